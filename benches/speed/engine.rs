@@ -1,0 +1,22 @@
+//! The engine against the library that it drives. Measured, on oneMKL's CPU device.
+
+use crate::support::{self, operands, race, symbol, time_call};
+use offblas::call::Call;
+
+pub fn against_mkl() {
+    print!(
+        "{}",
+        support::output(support::child("engine", "oneapi").env("OFFBLAS_MODE", "always").env("OFFBLAS_STRICT", "1"))
+    );
+}
+
+pub fn child() {
+    let held = operands(&Call::shaped("dgemm".parse().unwrap(), 3000, 3000, 3000));
+    let ours = symbol(&support::library(), "dgemm_");
+    time_call(ours, &held);
+    // The very MKL that the bridge has loaded.
+    let bridge = offblas::device::oneapi::bridge_path(offblas::config::settings()).unwrap();
+    let mkl = symbol(bridge.to_str().unwrap(), "dgemm_");
+    let [direct, through] = race(7, [&mut || time_call(mkl, &held), &mut || time_call(ours, &held)]);
+    println!("n = 3000 dgemm: MKL {:.1} GFLOPS, through the engine {:.2} of that", 54.0 / direct, direct / through);
+}

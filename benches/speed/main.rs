@@ -1,0 +1,44 @@
+//! The benchmarks behind `docs/performance.md` and `docs/model.md`: `cargo bench -- NAME...`.
+//! Each figure is a ratio to a peer in the same run. They use what `tests/setup` installs.
+
+mod auto;
+mod cpu;
+mod engine;
+mod pipeline;
+mod published;
+mod regret;
+mod support;
+
+const BENCHMARKS: [(&str, fn()); 9] = [
+    ("forwarding", cpu::forwarding),
+    ("preload", cpu::preload),
+    ("builtin", cpu::builtin),
+    ("packing", cpu::packing),
+    ("engine", engine::against_mkl),
+    ("pipeline", pipeline::main),
+    ("auto", auto::main),
+    ("regret-simulated", regret::simulated),
+    ("regret-measured", regret::measured),
+];
+
+fn main() {
+    let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["published", folder] => published::main(folder.as_ref()),
+        ["child", "forwarding", library, calls] => cpu::forward(library, calls.parse().unwrap()),
+        ["child", "engine"] => engine::child(),
+        ["child", "loop", routine, n, count] => auto::child(routine, n.parse().unwrap(), count.parse().unwrap()),
+        ["child", "regret"] => regret::child(),
+        ref names => {
+            let known = BENCHMARKS.map(|(name, _)| name);
+            assert!(
+                names.iter().all(|name| known.contains(name)),
+                "the benchmarks are {known:?} and \"published FOLDER\""
+            );
+            for (name, run) in BENCHMARKS.into_iter().filter(|(name, _)| names.is_empty() || names.contains(name)) {
+                println!("\n## {name}");
+                run();
+            }
+        }
+    }
+}

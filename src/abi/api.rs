@@ -1,0 +1,114 @@
+//! The functions of `include/offblas.h`, and the two entrances that our own programs use.
+
+use super::entry::Entry;
+use super::{binding, counters};
+use crate::call::Routine;
+use crate::config::Mode;
+use crate::host::{Spelling, find};
+use crate::runtime::rules;
+use crate::sys::dl::Address;
+use crate::sys::{self, guest::Guest};
+use libc::{c_char, c_int};
+use std::ffi::{CStr, OsStr};
+use std::os::unix::ffi::OsStrExt;
+
+const FAILED: c_int = -1;
+
+/// Runs `work` as a guest, with the name that C has passed. A panic is a failure.
+unsafe fn with_name<T>(name: *const c_char, work: impl FnOnce(Option<&str>) -> Option<T>) -> Option<T> {
+    let _guest = Guest::enter();
+    // SAFETY: the caller passes null or a C string.
+    let name = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) }.to_string_lossy());
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(name.as_deref()))).ok()?
+}
+
+fn change_rules(change: impl FnOnce()) -> Option<c_int> {
+    change();
+    binding::all().for_each(binding::Binding::update_gate);
+    Some(0)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn offblas_version() -> *const c_char {
+    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn offblas_get_mode() -> c_int {
+    // SAFETY: there is no name.
+    unsafe { with_name(std::ptr::null(), |_| Some(rules().mode() as c_int)) }.unwrap_or(FAILED)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn offblas_set_mode(mode: c_int) -> c_int {
+    let Some(&mode) = Mode::ALL.get(mode as usize) else { return FAILED };
+    // SAFETY: there is no name.
+    unsafe { with_name(std::ptr::null(), |_| change_rules(|| rules().set_mode(mode))) }.unwrap_or(FAILED)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn offblas_get_threshold(routine: *const c_char) -> i64 {
+    // SAFETY: the header asks for a C string.
+    unsafe { with_name(routine, |name| rules().threshold(name?.parse().ok()?)?.try_into().ok()) }
+        .unwrap_or(FAILED.into())
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn offblas_set_threshold(routine: *const c_char, threshold: i64) -> c_int {
+    let set = |routine: Routine| change_rules(|| rules().set_threshold(routine, threshold.try_into().ok()));
+    // SAFETY: the header asks for a C string.
+    unsafe { with_name(routine, |name| set(name?.parse().ok()?)) }.unwrap_or(FAILED)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn offblas_get_counters(routine: *const c_char, counters: Option<&mut [u64; 3]>) -> c_int {
+    let get = |name: Option<&str>| {
+        let is_named = |routine: &str| name.is_none_or(|name| name.eq_ignore_ascii_case(routine));
+        (0..Entry::COUNT).find(|&index| is_named(&Entry::from_index(index).to_string()))?;
+        let wanted = counters::by_routine().into_iter().filter(|(routine, _)| is_named(routine));
+        *counters? =
+            wanted.fold([0; 3], |total, (_, counts)| std::array::from_fn(|index| total[index] + counts[index]));
+        Some(0)
+    };
+    // SAFETY: the header asks for null or a C string.
+    unsafe { with_name(routine, get) }.unwrap_or(FAILED)
+}
+
+/// For our `libblas.so.3`: the installed BLAS's function of this name. Without one, the process ends.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn offblas_private_resolve(symbol: *const c_char) -> Address {
+    const AS_GIVEN: Spelling = Spelling { suffix: "", ..Spelling::FORTRAN };
+    let resolve = |name: Option<&str>| {
+        let name = name?;
+        let missing = || {
+            sys::stderr::fatal(format_args!(
+                "the program called {name}, which needs a CPU BLAS behind offblas's libblas.so.3, and none that has it is installed. \
+                 Install one (such as libopenblas0), or set OFFBLAS_HOST to its path."
+            ))
+        };
+        Some(find::system_blas(name, AS_GIVEN).unwrap_or_else(missing).address)
+    };
+    // SAFETY: our library passes a C string.
+    unsafe { with_name(symbol, resolve) }.unwrap_or_else(|| sys::process::exit_now(1))
+}
+
+/// Where the loader begins when it runs this library as a program: see `device::streams::probe`.
+#[unsafe(no_mangle)]
+#[unsafe(naked)]
+extern "C" fn offblas_private_main() -> ! {
+    // No constructor has run, so the standard library does not know the arguments.
+    unsafe extern "C" fn main(stack: *const usize) -> ! {
+        // SAFETY: a program begins with their count on its stack, and then a C string for each.
+        let arguments: Vec<_> = unsafe {
+            (1..*stack)
+                .map(|index| OsStr::from_bytes(CStr::from_ptr(*stack.add(1 + index) as _).to_bytes()).into())
+                .collect()
+        };
+        crate::device::streams::probe::serve(&arguments);
+        sys::stderr::fatal("this is a library: preload it, or use the offblas command.")
+    }
+    #[cfg(target_arch = "x86_64")]
+    std::arch::naked_asm!("xor ebp, ebp", "mov rdi, rsp", "and rsp, -16", "call {}", sym main);
+    #[cfg(target_arch = "aarch64")]
+    std::arch::naked_asm!("mov x29, 0", "mov x0, sp", "bl {}", sym main);
+}

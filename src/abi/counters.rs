@@ -1,0 +1,45 @@
+//! The counts of all bindings together, and the report at exit.
+
+use super::binding;
+use crate::config::settings;
+use crate::runtime::tally;
+use crate::sys::{guest::Guest, process};
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// The host, device and recovered calls of each routine that has been called.
+pub fn by_routine() -> BTreeMap<String, [u64; 3]> {
+    let mut routines = BTreeMap::<_, [u64; 3]>::new();
+    for (binding, counts) in
+        binding::all().map(|binding| (binding, binding.counts())).filter(|(_, counts)| *counts != [0; 3])
+    {
+        routines
+            .entry(binding.entry.to_string())
+            .or_default()
+            .iter_mut()
+            .zip(counts)
+            .for_each(|(total, count)| *total += count);
+    }
+    routines
+}
+
+/// Comes before the first call is counted.
+pub fn watch() {
+    static WATCHING: AtomicBool = AtomicBool::new(false);
+    extern "C" fn in_child() {
+        binding::all().for_each(binding::Binding::forget_counts);
+    }
+    if WATCHING.swap(true, Relaxed) {
+        return;
+    }
+    process::in_forked_child(in_child);
+    if settings().reports() {
+        process::when_exit_ends(|| {
+            let (_guest, counts) = (Guest::enter(), by_routine());
+            let hosts: std::collections::BTreeSet<_> = binding::all().map(|binding| binding.host.name()).collect();
+            if !counts.is_empty() {
+                tally::publish(&tally::report(counts, hosts.into_iter().collect()));
+            }
+        });
+    }
+}

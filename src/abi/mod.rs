@@ -1,0 +1,12 @@
+//! The C side: the exported names, and the way from each to the runtime or back to the caller's BLAS.
+
+mod api;
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+mod arch;
+mod binding;
+mod counters;
+mod decode;
+mod dispatch;
+mod entry;
+mod exports;

@@ -1,0 +1,141 @@
+//! `offblas tune`.
+
+use crate::Outcome;
+use crate::matrices::Matrices;
+use crate::measure::{self, Machine, Options};
+use offblas::call::{Call, Elem, Kind, Routine};
+use offblas::config::{Mode, settings};
+use offblas::device::Info;
+use offblas::model::profile::{self, DeviceProfile, Gflops, HostProfile, Profile};
+use offblas::policy::{self, Rules};
+use offblas::{engine, sys};
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+/// Sizes grow until a call takes this long, which is long enough to be at its full rate.
+const ENOUGH_SECONDS: f64 = 0.04;
+/// Below 800, libraries use other kernels; above 4096, even the fastest GPU gains nothing.
+const SIZES: [usize; 5] = [512, 1024, 1536, 2560, 4096];
+
+fn square(elem: Elem, n: usize) -> Call<()> {
+    Call::shaped(Routine::new(elem, Kind::Gemm), n, n, n)
+}
+
+/// Measures growing squares until `measure` gives a time that is long enough, and keeps the last.
+fn largest<T>(elem: Elem, mut measure: impl FnMut(&Call) -> Option<(f64, T)>) -> Option<(f64, T)> {
+    let mut last = None;
+    for n in SIZES {
+        let matrices = Matrices::random(&square(elem, n), 0);
+        let Some((seconds, rest)) = measure(&matrices.call()) else { break };
+        last = Some((matrices.call().flops() / seconds / 1e9, rest));
+        if seconds > ENOUGH_SECONDS {
+            break;
+        }
+    }
+    last
+}
+
+fn measure_machine(machine: &mut Machine) -> Profile {
+    let bar = measure::progress_bar(Elem::STANDARD.len());
+    let (mut on_host, mut on_device, mut copies) = (Gflops::new(), Gflops::new(), None);
+    for elem in bar.wrap_iter(Elem::STANDARD.into_iter()) {
+        bar.set_message(format!("{}gemm", elem.prefix()));
+        // SAFETY: `largest` owns the operands.
+        let host = largest(elem, |call| Some((unsafe { machine.host_seconds(call) }, ())));
+        on_host.extend(host.map(|(gflops, ())| (elem.prefix().into(), gflops)));
+        // SAFETY: as above.
+        let kernel = |call: &Call| unsafe { machine.plain(call) }.map(|plain| (plain.kernel_seconds, plain));
+        if let Some((gflops, plain)) = largest(elem, kernel) {
+            on_device.insert(elem.prefix().into(), gflops);
+            copies = Some(plain);
+        }
+    }
+    let tiny = Matrices::random(&square(Elem::S, 8), 0);
+    // SAFETY: `tiny` owns the operands.
+    let call_seconds = unsafe { machine.offloaded_seconds(&tiny.call()) };
+    let device = machine.info().zip(copies).zip(call_seconds).map(|((info, copies), call_seconds)| DeviceProfile {
+        backend: info.backend,
+        name: info.name.clone(),
+        gflops: on_device,
+        link_gbs: copies.link_rate / 1e9,
+        copy_gbs: copies.copy_rate / 1e9,
+        call_seconds,
+        start_seconds: machine.start_seconds,
+    });
+    let host = HostProfile {
+        blas: machine.host.name(),
+        tuned: machine.host.is_tuned(),
+        threads: machine.host.threads(),
+        gflops: on_host,
+    };
+    Profile { format: profile::FORMAT, hardware: profile::hardware(settings()), host, device }
+}
+
+/// The order from which every square product is faster on the device.
+fn crossover(profile: &Profile, info: &Info, elem: Elem) -> Option<usize> {
+    let rules = Rules::new(settings());
+    rules.set_mode(Mode::Auto);
+    let host = profile::host_speed(Some(profile), (profile.host.tuned, profile.host.threads));
+    let (device, limits) = (
+        profile::device_speed(Some(profile), info, sys::threads::count()),
+        engine::limits(info, settings(), info.memory_bytes, 1),
+    );
+    let orders = std::iter::successors(Some(16384), |n| Some(n * 19 / 20)).take_while(|&n| n >= 32);
+    orders
+        .take_while(|&n| policy::decide(&rules, &square(elem, n), &host, Some((&device, &limits))).route.is_ok())
+        .last()
+}
+
+pub fn main(options: Options) -> Outcome {
+    let mut machine = Machine::open(&options)?;
+    let path = settings()
+        .profile
+        .as_ref()
+        .ok_or("there is nowhere to store a profile: set OFFBLAS_PROFILE, XDG_CACHE_HOME or HOME")?;
+    let profile = measure_machine(&mut machine);
+    let json = serde_json::to_string_pretty(&profile)? + "\n";
+    let stored = path
+        .parent()
+        .map_or(Ok(()), std::fs::create_dir_all)
+        .and_then(|()| sys::replace_file(path, json.as_bytes(), 0o666));
+
+    let mut text = format!("CPU:    {}, {} threads\n", profile.host.blas, profile.host.threads);
+    match &profile.device {
+        Some(device) => writeln!(
+            text,
+            "Device: {} ({}), link {:.1} GB/s, start {:.1} s",
+            device.name, device.backend, device.link_gbs, device.start_seconds
+        )?,
+        None => writeln!(text, "Device: none (\"offblas doctor\" says why)")?,
+    }
+    writeln!(text, "\n  routine  CPU GFLOPS  device GFLOPS  the device wins from")?;
+    let (mut crossovers, mut thresholds) = (BTreeMap::new(), BTreeMap::new());
+    for elem in Elem::STANDARD {
+        let (name, order) =
+            (format!("{}gemm", elem.prefix()), machine.info().and_then(|info| crossover(&profile, info, elem)));
+        let rate = |gflops: Option<&Gflops>| {
+            gflops.and_then(|gflops| gflops.get(elem.prefix())).map_or("-".into(), |gflops| format!("{gflops:.1}"))
+        };
+        let [host, device] =
+            [Some(&profile.host.gflops), profile.device.as_ref().map(|device| &device.gflops)].map(rate);
+        writeln!(
+            text,
+            "  {name:<7} {host:>11} {device:>14}  {}",
+            order.map_or("never".into(), |n| format!("n = {n}"))
+        )?;
+        thresholds.extend(order.map(|n| (format!("BLIS_OFFLOAD_{}_THRESH", name.to_ascii_uppercase()), n * n)));
+        crossovers.insert(name, order);
+    }
+    writeln!(text, "\nauto needs no thresholds. For square products, these are equivalent:\n")?;
+    writeln!(text, "export BLIS_OFFLOAD={}", if thresholds.is_empty() { "never" } else { "threshold" })?;
+    thresholds.iter().try_for_each(|(name, area)| writeln!(text, "export {name}={area}"))?;
+    if stored.is_ok() {
+        writeln!(text, "\nStored in {}", path.display())?;
+    }
+    let printed = options.output.print(
+        &serde_json::json!({ "path": path, "profile": profile, "crossovers": crossovers, "thresholds": thresholds }),
+        text,
+    );
+    stored.map_err(|error| format!("cannot store the profile in {}: {error}", path.display()))?;
+    printed
+}

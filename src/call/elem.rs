@@ -1,0 +1,162 @@
+//! Element types, as values.
+
+use num_complex::{Complex32, Complex64};
+
+/// Any `alpha`, `beta` or matrix element. Every [`Format`] converts to it exactly.
+pub type Scalar = Complex64;
+
+/// The type of a routine: the `d` of `dgemm`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Elem {
+    /// Single precision.
+    S,
+    /// Double precision.
+    D,
+    /// Single-precision complex.
+    C,
+    /// Double-precision complex.
+    Z,
+    /// bfloat16 in, single precision out.
+    Bf16,
+    /// int8 in, int32 out.
+    I8,
+}
+
+impl Elem {
+    /// Every type, in the order of the discriminants.
+    pub const ALL: [Self; 6] = [Self::S, Self::D, Self::C, Self::Z, Self::Bf16, Self::I8];
+    /// The four types of the BLAS standard.
+    pub const STANDARD: [Self; 4] = [Self::S, Self::D, Self::C, Self::Z];
+
+    /// What routine names of this type begin with.
+    pub const fn prefix(self) -> &'static str {
+        ["s", "d", "c", "z", "sb", "i8"][self as usize]
+    }
+
+    /// How A and B are stored.
+    pub const fn input(self) -> Format {
+        use Format::*;
+        [F32, F64, C32, C64, Bf16, I8][self as usize]
+    }
+
+    /// How C, `alpha` and `beta` are stored.
+    pub const fn output(self) -> Format {
+        use Format::*;
+        [F32, F64, C32, C64, F32, I32][self as usize]
+    }
+
+    /// Whether this is `c` or `z`.
+    pub const fn is_complex(self) -> bool {
+        matches!(self, Self::C | Self::Z)
+    }
+
+    /// Whether this is `d` or `z`.
+    pub const fn is_double(self) -> bool {
+        matches!(self, Self::D | Self::Z)
+    }
+
+    /// The distance from 1 to the next number of the output's format; 0 for integers.
+    pub const fn epsilon(self) -> f64 {
+        match self {
+            Self::D | Self::Z => f64::EPSILON,
+            Self::S | Self::C | Self::Bf16 => f32::EPSILON as f64,
+            Self::I8 => 0.0,
+        }
+    }
+}
+
+/// How one number lies in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the names are the documentation")]
+pub enum Format {
+    F32,
+    F64,
+    C32,
+    C64,
+    Bf16,
+    I8,
+    I32,
+}
+
+/// One number in its own format, to be passed by address.
+#[derive(Clone, Copy, Default)]
+#[repr(C, align(16))]
+pub struct Encoded([u8; 16]);
+
+impl Encoded {
+    /// The number's address.
+    pub fn as_ptr(&self) -> *const u8 {
+        self.0.as_ptr()
+    }
+}
+
+impl Format {
+    /// The size of one number.
+    pub const fn bytes(self) -> usize {
+        [4, 8, 8, 16, 2, 1, 4][self as usize]
+    }
+
+    /// The format of the real part.
+    pub const fn real(self) -> Self {
+        match self {
+            Self::C32 => Self::F32,
+            Self::C64 => Self::F64,
+            real => real,
+        }
+    }
+
+    /// Reads one number.
+    ///
+    /// # Safety
+    /// `from` is readable for [`bytes`](Self::bytes). It need not be aligned.
+    #[inline]
+    pub unsafe fn read(self, from: *const u8) -> Scalar {
+        // SAFETY: each arm reads exactly `self.bytes()`, which the caller vouches for.
+        unsafe {
+            match self {
+                Self::F32 => f64::from(from.cast::<f32>().read_unaligned()).into(),
+                Self::F64 => from.cast::<f64>().read_unaligned().into(),
+                Self::C32 => {
+                    let value = from.cast::<Complex32>().read_unaligned();
+                    Scalar::new(value.re.into(), value.im.into())
+                }
+                Self::C64 => from.cast::<Complex64>().read_unaligned(),
+                Self::Bf16 => {
+                    let bits = u32::from(from.cast::<u16>().read_unaligned()) << 16;
+                    f64::from(f32::from_bits(bits)).into()
+                }
+                Self::I8 => f64::from(from.cast::<i8>().read()).into(),
+                Self::I32 => f64::from(from.cast::<i32>().read_unaligned()).into(),
+            }
+        }
+    }
+
+    /// Writes one number, dropping what the format cannot hold.
+    ///
+    /// # Safety
+    /// `to` is writable for [`bytes`](Self::bytes). It need not be aligned.
+    #[inline]
+    pub unsafe fn write(self, to: *mut u8, value: Scalar) {
+        let single = Complex32::new(value.re as f32, value.im as f32);
+        // SAFETY: each arm writes exactly `self.bytes()`, which the caller vouches for.
+        unsafe {
+            match self {
+                Self::F32 => to.cast::<f32>().write_unaligned(single.re),
+                Self::F64 => to.cast::<f64>().write_unaligned(value.re),
+                Self::C32 => to.cast::<Complex32>().write_unaligned(single),
+                Self::C64 => to.cast::<Complex64>().write_unaligned(value),
+                Self::Bf16 => to.cast::<u16>().write_unaligned((single.re.to_bits() >> 16) as u16),
+                Self::I8 => to.cast::<i8>().write(value.re as i8),
+                Self::I32 => to.cast::<i32>().write_unaligned(value.re as i32),
+            }
+        }
+    }
+
+    /// `value` in this format.
+    pub fn encode(self, value: Scalar) -> Encoded {
+        let mut encoded = Encoded::default();
+        // SAFETY: `Encoded` is as large as the largest format.
+        unsafe { self.write(encoded.0.as_mut_ptr(), value) };
+        encoded
+    }
+}

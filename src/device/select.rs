@@ -1,0 +1,136 @@
+//! Which back end to try first, and which of its devices to open.
+
+use super::{BACKENDS, Candidate, Class, Device, Info, Unusable, Vendor, detect};
+use crate::config::{Backend, Devices, Settings};
+
+/// One try at finding a device.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Attempt {
+    /// Where to look.
+    pub backend: Backend,
+    /// The worst kind of device to accept.
+    pub class: Class,
+    /// Whose devices to accept; `None` is anybody's.
+    pub vendors: Option<Vec<Vendor>>,
+}
+
+/// What to try, in order: discrete GPUs before integrated ones, and for each kind the vendors'
+/// libraries before CLBlast. A back end that was named is the only attempt, and may use a CPU device.
+pub fn attempts(settings: &Settings) -> Vec<Attempt> {
+    match settings.backend {
+        Backend::Cpu => return Vec::new(),
+        Backend::Auto => {}
+        backend => return vec![Attempt { backend, class: Class::Cpu, vendors: None }],
+    }
+    let gpus = detect::visible(settings);
+    let mut attempts = Vec::new();
+    for class in [Class::Discrete, Class::Integrated] {
+        let gpus = gpus.iter().filter(|gpu| gpu.class == class);
+        let native = gpus.clone().filter(|gpu| gpu.backend != Backend::Opencl);
+        attempts.extend(native.map(|gpu| Attempt { backend: gpu.backend, class, vendors: None }));
+        // AMD's OpenCL ignores HIP's variables, so it could hand us a card that belongs to another job.
+        let obeys = |vendor: &Vendor| {
+            let is_hips = |(name, _): &(&str, &str)| name.starts_with("HIP") || name.starts_with("CUDA");
+            *vendor != Vendor::Amd || !detect::visibility_variables(*vendor, settings).iter().any(is_hips)
+        };
+        let mut vendors: Vec<_> = gpus.map(|gpu| gpu.vendor).filter(obeys).collect();
+        vendors.dedup();
+        attempts.extend((!vendors.is_empty()).then_some(Attempt {
+            backend: Backend::Opencl,
+            class,
+            vendors: Some(vendors),
+        }));
+    }
+    attempts.dedup();
+    attempts
+}
+
+/// What [`open`] will probably find, told without loading anything.
+pub fn expected(settings: &Settings) -> Option<Info> {
+    let backend = attempts(settings).first()?.backend;
+    let gpu = detect::visible(settings).into_iter().find(|gpu| gpu.backend == backend || backend == Backend::Opencl);
+    let class = if matches!(backend, Backend::Cuda | Backend::Rocm) { Class::Discrete } else { Class::Cpu };
+    Some(Info { backend, ..gpu.unwrap_or_else(|| Info::sketch(backend, Vendor::Other, class)) })
+}
+
+/// Loads one back end and lists its devices.
+pub fn list(backend: Backend, settings: &Settings) -> Result<Vec<Candidate>, Unusable> {
+    BACKENDS.iter().find(|(name, _)| *name == backend).map_or(Ok(Vec::new()), |(_, list)| list(settings))
+}
+
+/// A device that is ready for work.
+pub struct Opened {
+    /// Its place in the back end's list.
+    pub index: usize,
+    /// What it is.
+    pub info: Info,
+    /// The device.
+    pub device: Box<dyn Device>,
+    /// How many MPI ranks use it.
+    pub sharers: usize,
+}
+
+/// Opens the devices of the first attempt that succeeds, or says why each failed.
+/// `carry_on` is asked before each slow step, and told whose it is.
+pub fn open(settings: &Settings, carry_on: impl Fn(Backend) -> bool) -> Result<Vec<Opened>, Vec<(Backend, Unusable)>> {
+    let mut failures = Vec::new();
+    for attempt in attempts(settings).iter().take_while(|attempt| carry_on(attempt.backend)) {
+        match list(attempt.backend, settings)
+            .and_then(|candidates| open_chosen(candidates, attempt, settings, &carry_on))
+        {
+            Ok(opened) => return Ok(opened),
+            Err(unusable) => failures.push((attempt.backend, unusable)),
+        }
+    }
+    Err(failures)
+}
+
+fn open_chosen(
+    candidates: Vec<Candidate>,
+    attempt: &Attempt,
+    settings: &Settings,
+    carry_on: impl Fn(Backend) -> bool,
+) -> Result<Vec<Opened>, Unusable> {
+    let count = candidates.len();
+    let wanted = |info: &Info| {
+        info.class <= attempt.class && attempt.vendors.as_ref().is_none_or(|vendors| vendors.contains(&info.vendor))
+    };
+    let mut chosen: Vec<_> =
+        candidates.into_iter().enumerate().filter(|(_, candidate)| wanted(&candidate.info)).collect();
+    let best_class = chosen.iter().map(|(_, candidate)| candidate.info.class).min();
+    let mut sharers = settings.rank.sharers(1);
+    match &settings.devices {
+        Devices::All => {}
+        Devices::Listed(indices) => {
+            if let Some(index) = indices.iter().find(|&&index| index >= count) {
+                let cause = format!("OFFBLAS_DEVICE names device {index}, of {count} that count from 0");
+                return Err(Unusable::new(cause, "set OFFBLAS_DEVICE to a listed index, or unset it"));
+            }
+            chosen.retain(|(index, _)| indices.contains(index));
+        }
+        Devices::Default if settings.rank.local.is_some() => {
+            chosen.retain(|(_, candidate)| Some(candidate.info.class) == best_class);
+            let own = settings.rank.device(chosen.len()).unwrap_or(0);
+            sharers = settings.rank.sharers(chosen.len());
+            chosen = chosen.into_iter().skip(own).take(1).collect();
+        }
+        // The best first; the others are there in case it does not open.
+        Devices::Default => {
+            chosen.sort_by_key(|(_, Candidate { info, .. })| {
+                (info.class, std::cmp::Reverse(info.compute_units * info.clock_mhz))
+            });
+        }
+    }
+
+    let mut failure = Unusable::new("it lists no suitable GPU", "install the GPU's driver for this back end");
+    let opened =
+        chosen.into_iter().take_while(|_| carry_on(attempt.backend)).filter_map(|(index, Candidate { info, open })| {
+            let device = open().map_err(|unusable| {
+                log::info!("{} does not open: {}", info.label(), unusable.cause);
+                failure = unusable;
+            });
+            Some(Opened { index, device: device.ok()?, info, sharers })
+        });
+    let opened: Vec<_> = opened.take(if settings.devices == Devices::Default { 1 } else { usize::MAX }).collect();
+    if opened.is_empty() { Err(failure) } else { Ok(opened) }
+}

@@ -1,0 +1,69 @@
+//! Vendor functions and constants as tables, which a test compares with the vendors' own headers.
+
+/// One vendor function, as we declare it.
+pub struct Declaration {
+    /// Its symbol for each vendor that the table serves. `?` and `#` stand for a type's letter, small and capital.
+    pub symbols: &'static [&'static str],
+    /// The Rust type and the size of each argument.
+    pub arguments: &'static [(&'static str, usize)],
+}
+
+/// One vendor constant: its C expression, and the value that we use.
+pub type Constant = (&'static str, i64);
+
+/// A handle that means something only to the vendor.
+pub type Handle = usize;
+
+/// A symbol of a [`Declaration`] for the type with this letter.
+pub fn typed_symbol(pattern: &str, letter: &str) -> String {
+    pattern.replace('?', letter).replace('#', &letter.to_ascii_uppercase())
+}
+
+/// Declares a table of C functions that are looked up at run time. They return `int` unless they say otherwise.
+macro_rules! functions {
+    (@returns) => { libc::c_int };
+    (@returns $returns:ty) => { $returns };
+    ($(#[$doc:meta])* $name:ident $(<$generic:ident>)? { $($field:ident: $symbols:tt($($argument:ty),*) $(-> $returns:ty)?;)+ }) => {
+        $(#[$doc])*
+        pub struct $name $(<$generic>)? {
+            $(pub(in crate::device) $field: unsafe extern "C" fn($($argument),*) -> $crate::device::table::functions!(@returns $($returns)?)),+
+        }
+
+        impl $(<$generic>)? Copy for $name $(<$generic>)? {}
+
+        impl $(<$generic>)? Clone for $name $(<$generic>)? {
+            fn clone(&self) -> Self {
+                *self
+            }
+        }
+
+        impl $(<$generic>)? $name $(<$generic>)? {
+            /// What the table declares.
+            pub const DECLARATIONS: &[$crate::device::table::Declaration] = &[$($crate::device::table::Declaration {
+                symbols: &$symbols,
+                arguments: &[$((stringify!($argument), size_of::<$argument>())),*],
+            }),+];
+
+            /// Looks up the symbols in column `vendor`, for the type with this letter.
+            pub(in crate::device) fn load(library: $crate::sys::dl::Library, vendor: usize, letter: &str) -> Result<Self, String> {
+                Ok(Self {$($field: {
+                    let symbol = $crate::device::table::typed_symbol($symbols[vendor], letter);
+                    let address = library.symbol(&symbol).ok_or_else(|| format!("it lacks {symbol}"))?;
+                    // SAFETY: the vendor's header gives the symbol this signature.
+                    unsafe { std::mem::transmute::<usize, unsafe extern "C" fn($($argument),*) -> _>(address) }
+                }),+})
+            }
+        }
+    };
+}
+pub(crate) use functions;
+
+/// Declares vendor constants, each with the C expression that it must equal.
+macro_rules! constants {
+    ($($name:ident: $type:ty = $value:expr, $c:literal;)+) => {
+        $(const $name: $type = $value;)+
+        /// The constants that this back end relies on.
+        pub const CONSTANTS: &[$crate::device::table::Constant] = &[$(($c, $name as i64)),+];
+    };
+}
+pub(crate) use constants;

@@ -1,0 +1,140 @@
+//! Finding the BLAS that a caller would have reached without us.
+
+use super::{Provider, Spelling};
+use crate::config::{HostChoice, settings};
+use crate::sys::dl::{Address, Library, Object};
+use crate::sys::{self, process};
+use once_cell::race::OnceBox;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+/// Only `liboffblas.so` exports this, whatever it has been renamed to.
+const LIBRARY_MARK: &str = "offblas_version";
+/// Only our `libblas.so.3` exports this.
+const DROP_IN_MARK: &str = "offblas_drop_in";
+
+/// The file of the oneMKL bridge. The number is the version of its interface.
+pub const BRIDGE_NAME: &str = "oneapi-bridge-1.so";
+
+/// Where distributions keep BLAS libraries that are not the `libblas.so.3` of the day, fastest first.
+const SYSTEM_LIBRARIES: [&str; 13] = [
+    "openblas-pthread/libblas.so.3",
+    "openblas-openmp/libblas.so.3",
+    "openblas-serial/libblas.so.3",
+    "libflexiblas.so.3",
+    "libopenblas.so.0",
+    "blis-openmp/libblas.so.3",
+    "blis-pthread/libblas.so.3",
+    "blis-serial/libblas.so.3",
+    "libblis.so.4",
+    "libmkl_rt.so",
+    "atlas/libblas.so.3",
+    "blas/libblas.so.3",
+    "libblas.so.3",
+];
+
+/// What a caller's reference to a symbol would have bound to.
+pub struct Found {
+    /// The definition, if there is one.
+    pub provider: Option<Provider>,
+    /// The callers for which the same holds.
+    pub callers: Range<Address>,
+    /// The caller's own scope had no definition, and this one is just some BLAS in the process.
+    pub guessed: bool,
+}
+
+fn is_ours(object: &Object) -> bool {
+    object.defines(LIBRARY_MARK) || object.defines(DROP_IN_MARK)
+}
+
+/// The definition of `name` in `library` or its dependencies, unless it is ours.
+pub(super) fn foreign_symbol(library: Library, name: &str) -> Option<Address> {
+    library.symbol(name).filter(|&address| Object::containing(address).is_some_and(|object| !is_ours(&object)))
+}
+
+/// Finds what the code at `caller` means by `routine` in this spelling.
+pub fn callers_blas(routine: &str, spelling: Spelling, caller: Address) -> Found {
+    let name = spelling.name(routine);
+    let objects = Object::all();
+    let containing = |address: Address| objects.iter().find(|object| object.span.contains(&address));
+    let accept = |address: Option<Address>| {
+        let object = containing(address?)?;
+        let provider = if object.defines(DROP_IN_MARK) {
+            system_blas(routine, spelling)?
+        } else {
+            Provider::new(address.filter(|_| !is_ours(object))?, spelling)?
+        };
+        Some((provider, object.position))
+    };
+
+    let global = accept(Library::NEXT.symbol(&name));
+    // A tail call hides the real caller, so any BLAS in the process may be its own; but not the
+    // MKL that our oneMKL bridge has brought in.
+    let bridge = objects.iter().find(|object| sys::is_named(&object.path, BRIDGE_NAME));
+    let is_the_programs = |&address: &Address| {
+        !bridge.is_some_and(|bridge| {
+            bridge.peek(&name) == Some(address)
+                && containing(address).is_some_and(|blas| blas.position > bridge.position)
+        })
+    };
+    let any = || objects.iter().find_map(|object| accept(object.peek(&name).filter(is_the_programs)));
+    if let Some((provider, _)) = global.clone().filter(|(_, position)| *position < process::objects_at_load()) {
+        return Found { provider: Some(provider), callers: 0..Address::MAX, guessed: false };
+    }
+    let Some(caller) = containing(caller).filter(|caller| caller.pin().is_some()) else {
+        // Generated code belongs to no object.
+        let page = caller & !0xfff;
+        let provider = global.or_else(any);
+        return Found { provider: provider.map(|(provider, _)| provider), callers: page..page + 0x1000, guessed: true };
+    };
+    // The caller is now pinned, or another plug-in could take over its addresses and this answer.
+    // A BLAS that became global after it was loaded came too late to be its BLAS.
+    let earlier_global = global.clone().filter(|(_, position)| *position < caller.position);
+    let certain = earlier_global.or_else(|| accept(caller.peek(&name))).or(global);
+    let guessed = certain.is_none();
+    let provider = certain.or_else(any);
+    Found { provider: provider.map(|(provider, _)| provider), callers: caller.span.clone(), guessed }
+}
+
+/// The library that `OFFBLAS_HOST` names, if it names a usable one.
+pub fn chosen_library() -> Option<Library> {
+    static CHOSEN: OnceBox<Option<Library>> = OnceBox::new();
+    let HostChoice::Path(path) = &settings().host else { return None };
+    if CHOSEN.get().is_none() {
+        let opened = open_blas(path);
+        if let (Ok(()), Err(cause)) = (CHOSEN.set(Box::new(opened.clone().ok())), opened) {
+            settings()
+                .complain(format_args!("OFFBLAS_HOST={}: {cause}; using the program's own BLAS.", path.display()));
+        }
+    }
+    *CHOSEN.get()?
+}
+
+fn open_blas(path: &Path) -> Result<Library, String> {
+    let library = Library::open_lazily(path)?;
+    let mut definitions = Spelling::all().into_iter().filter_map(|spelling| library.symbol(&spelling.name("dgemm")));
+    match definitions.next().and_then(Object::containing) {
+        None => Err("it is not a BLAS library (it has no dgemm)".into()),
+        Some(object) if is_ours(&object) => Err("that is offblas itself, and must be a CPU BLAS or builtin".into()),
+        Some(_) => Ok(library),
+    }
+}
+
+/// Where [`system_blas`] looks.
+pub fn system_folders() -> Vec<PathBuf> {
+    let multiarch = format!("usr/lib/{}-linux-gnu", std::env::consts::ARCH);
+    let listed = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let standard = [&multiarch, "usr/lib64", "usr/lib", "usr/local/lib"].map(|folder| settings().sysroot.join(folder));
+    std::env::split_paths(&listed).filter(|folder| folder.is_absolute()).chain(standard).collect()
+}
+
+/// The installed BLAS that our `libblas.so.3` stands in front of: the first that has the routine.
+pub fn system_blas(routine: &str, spelling: Spelling) -> Option<Provider> {
+    let paths = system_folders().into_iter().flat_map(|folder| SYSTEM_LIBRARIES.map(|name| folder.join(name)));
+    let installed = paths.filter(|path| path.exists()).filter_map(|path| open_blas(&path).ok());
+    chosen_library()
+        .into_iter()
+        .chain(installed)
+        .filter_map(|library| Provider::new(foreign_symbol(library, &spelling.name(routine))?, spelling))
+        .find(|provider| provider.width == super::Width::Lp64)
+}

@@ -1,0 +1,143 @@
+//! The names that BLAS libraries give one routine.
+
+/// How arguments are passed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Convention {
+    /// Everything by address, flags as letters.
+    Fortran,
+    /// The layout first; integers, flags and real scalars by value.
+    Cblas,
+}
+
+/// The width of a library's integers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Width {
+    /// 32 bits.
+    Lp64,
+    /// 64 bits.
+    Ilp64,
+}
+
+impl Width {
+    /// The size of an integer.
+    pub const fn bytes(self) -> usize {
+        if matches!(self, Self::Lp64) { 4 } else { 8 }
+    }
+
+    /// The integer that a register holds.
+    #[inline]
+    pub const fn narrow(self, word: usize) -> i64 {
+        if matches!(self, Self::Lp64) { word as i32 as i64 } else { word as i64 }
+    }
+
+    /// Reads an integer.
+    ///
+    /// # Safety
+    /// There is one of this width at `address`.
+    #[inline]
+    pub unsafe fn read(self, address: usize) -> i64 {
+        // SAFETY: the caller vouches for it.
+        unsafe {
+            if self == Self::Lp64 {
+                (address as *const i32).read_unaligned().into()
+            } else {
+                (address as *const i64).read_unaligned()
+            }
+        }
+    }
+
+    /// Writes an integer.
+    ///
+    /// # Safety
+    /// There is room for one of this width at `address`.
+    pub unsafe fn write(self, address: usize, value: i64) {
+        // SAFETY: the caller vouches for it, and the low bytes come first.
+        unsafe { std::ptr::copy_nonoverlapping(value.to_le_bytes().as_ptr(), address as *mut u8, self.bytes()) }
+    }
+}
+
+/// One way to write a routine's symbol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the columns of `spellings!`")]
+pub struct Spelling {
+    pub convention: Convention,
+    pub prefix: &'static str,
+    pub suffix: &'static str,
+    pub upper_case: bool,
+}
+
+/// The table of spellings, handed row by row to another macro: its position, the convention, the
+/// prefix, the suffix and the letter case.
+macro_rules! spellings {
+    ($row:ident!($($argument:tt)*)) => {
+        // Reference BLAS, OpenBLAS, BLIS and MKL. The integers may have either width.
+        $row!($($argument)* 0 Fortran "" "_" lower);
+        $row!($($argument)* 1 Cblas "cblas_" "" lower);
+        // OpenBLAS with 64-bit integers, as in NumPy 1, and the reference's 64-bit interface.
+        $row!($($argument)* 2 Fortran "" "_64_" lower);
+        $row!($($argument)* 3 Cblas "cblas_" "64_" lower);
+        $row!($($argument)* 4 Cblas "cblas_" "_64" lower);
+        // The SciPy and NumPy 2 wheels.
+        $row!($($argument)* 5 Fortran "scipy_" "_" lower);
+        $row!($($argument)* 6 Cblas "scipy_cblas_" "" lower);
+        $row!($($argument)* 7 Fortran "scipy_" "_64_" lower);
+        $row!($($argument)* 8 Cblas "scipy_cblas_" "64_" lower);
+        // What MKL's headers declare for C.
+        $row!($($argument)* 9 Fortran "" "" lower);
+        $row!($($argument)* 10 Fortran "" "_64" lower);
+        $row!($($argument)* 11 Fortran "" "" upper);
+    };
+}
+pub(crate) use spellings;
+
+/// One row of [`spellings!`] as a value.
+macro_rules! spelling {
+    ($convention:ident $prefix:literal $suffix:literal $case:ident) => {
+        $crate::host::Spelling {
+            convention: $crate::host::Convention::$convention,
+            prefix: $prefix,
+            suffix: $suffix,
+            upper_case: matches!(stringify!($case).as_bytes(), b"upper"),
+        }
+    };
+}
+
+impl Spelling {
+    /// The rows of the table.
+    pub const COUNT: usize = 12;
+    /// `dgemm_`.
+    pub const FORTRAN: Self = spelling!(Fortran "" "_" lower);
+    /// `cblas_dgemm`.
+    pub const CBLAS: Self = spelling!(Cblas "cblas_" "" lower);
+
+    /// Every spelling, the commonest first.
+    pub fn all() -> Vec<Self> {
+        let mut all = Vec::with_capacity(Self::COUNT);
+        macro_rules! add {
+            ($position:literal $($row:tt)+) => { all.push(spelling!($($row)+)) };
+        }
+        spellings!(add!());
+        all
+    }
+
+    /// The symbol of a routine, given its plain name.
+    pub fn name(&self, routine: impl std::fmt::Display) -> String {
+        let name = format!("{}{routine}{}", self.prefix, self.suffix);
+        if self.upper_case { name.to_ascii_uppercase() } else { name }
+    }
+
+    /// The width, where the name settles it.
+    pub fn width(&self) -> Option<Width> {
+        if self.suffix.contains("64") {
+            Some(Width::Ilp64)
+        } else {
+            self.prefix.starts_with("scipy").then_some(Width::Lp64)
+        }
+    }
+
+    /// The Fortran spelling in a library that has this one.
+    pub fn fortran(&self) -> Self {
+        let prefix = if self.prefix.starts_with("scipy") { "scipy_" } else { "" };
+        Self { prefix, suffix: if self.suffix.contains("64") { "_64_" } else { "_" }, ..Self::FORTRAN }
+    }
+}

@@ -1,0 +1,29 @@
+//! offblas sends the large matrix products of unchanged programs to a GPU.
+//!
+//! The product is `liboffblas.so` and its C interface. The Rust items are public only for the
+//! `offblas` command, the tests and the benchmarks, and may change in any release.
+//! `docs/architecture.md` follows a call through the modules; each uses only those listed before it.
+
+#[cfg(not(all(target_os = "linux", target_endian = "little", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+compile_error!("offblas runs on Linux, on x86-64 and aarch64");
+
+pub mod call;
+pub mod sys;
+
+pub mod config;
+pub mod pack;
+pub mod plan;
+pub mod report;
+
+pub mod host;
+
+pub mod device;
+
+pub mod engine;
+pub mod lapack;
+pub mod model;
+pub mod policy;
+
+pub mod runtime;
+
+mod abi;

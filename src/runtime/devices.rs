@@ -1,0 +1,96 @@
+//! Starting the devices: once, on a thread of ours, and only when a call needs them.
+
+use super::activity::{self, Activity};
+use super::worker::Worker;
+use crate::config::{Backend, Mode, settings};
+use crate::device::{Unusable, select};
+use crate::sys::{guest, lock, threads};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
+
+/// The devices of one process.
+#[derive(Default)]
+pub struct Devices {
+    begun: AtomicBool,
+    workers: OnceLock<Vec<Arc<Worker>>>,
+    signal: (Mutex<()>, Condvar),
+    activity: Activity,
+}
+
+impl Devices {
+    /// The devices, once the start is over. There may be none.
+    pub fn ready(&self) -> Option<&[Arc<Worker>]> {
+        self.workers.get().map(Vec::as_slice)
+    }
+
+    /// Begins the start, if nobody has.
+    pub fn start(&'static self, mode: Mode) {
+        if self.begun.swap(true, Relaxed) {
+            return;
+        }
+        if select::attempts(settings()).is_empty() {
+            // In `auto`, a machine without a GPU is nothing to remark on.
+            if settings().backend != Backend::Cpu && (mode != Mode::Auto || settings().strict) {
+                settings().complain(format_args!(
+                    "the mode is {mode}, but no GPU was found; using the CPU. Run \"offblas doctor\"."
+                ));
+            }
+            return self.finish(Vec::new());
+        }
+        activity::watch();
+        let start = || self.finish(self.activity.run(|| guest::keeping_signal_handlers(open)).unwrap_or_default());
+        if let Err(error) = threads::spawn(threads::START, start) {
+            settings().complain(format_args!("cannot start a thread ({error}); using the CPU."));
+            self.finish(Vec::new());
+        }
+    }
+
+    /// Starts the devices and waits for them.
+    pub fn wait(&'static self, mode: Mode) -> &'static [Arc<Worker>] {
+        if self.ready().is_none() {
+            self.start(mode);
+            let (mutex, changed) = &self.signal;
+            let waited = changed.wait_timeout_while(lock(mutex), settings().timeout, |()| self.ready().is_none());
+            drop(waited.unwrap_or_else(PoisonError::into_inner));
+            if self.workers.set(Vec::new()).is_ok() {
+                self.activity.abandon();
+                settings().complain("the device did not start within OFFBLAS_TIMEOUT; using the CPU.");
+            }
+        }
+        self.ready().unwrap_or_default()
+    }
+
+    fn finish(&self, workers: Vec<Arc<Worker>>) {
+        let _held = lock(&self.signal.0);
+        let _ = self.workers.set(workers);
+        self.signal.1.notify_all();
+    }
+}
+
+fn open() -> Vec<Arc<Worker>> {
+    let loading = |backend| {
+        if backend == Backend::Oneapi {
+            activity::teardown_hangs_in_children();
+        }
+        activity::obstacle().is_ok()
+    };
+    let opened = select::open(settings(), loading);
+    activity::precede_new_destructors();
+    let failures = match opened {
+        Ok(opened) => {
+            opened.iter().for_each(|opened| {
+                log::info!("using {} ({} device {})", opened.info.label(), opened.info.backend, opened.index)
+            });
+            return opened.into_iter().filter_map(|opened| Worker::spawn(opened).ok()).collect();
+        }
+        Err(failures) => failures,
+    };
+    if activity::obstacle().is_ok() {
+        let causes: Vec<_> = failures
+            .iter()
+            .map(|(backend, Unusable { cause, .. })| format!("{backend} is unusable: {cause}"))
+            .collect();
+        settings().complain(format_args!("{}; using the CPU. Run \"offblas doctor\".", causes.join("; ")));
+    }
+    Vec::new()
+}

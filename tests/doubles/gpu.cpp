@@ -1,0 +1,435 @@
+#include "gpu.hpp"
+
+#include <dlfcn.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <deque>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <random>
+#include <string>
+#include <vector>
+
+namespace gpu {
+
+// Something that belongs to one device, and that a reset destroys.
+struct Owned {
+    Owned();
+    void check() const;
+    int device;
+    long generation;
+};
+
+struct Position {
+    Stream *stream = nullptr;
+    long count = 0;
+    bool reached() const;
+};
+
+struct Stream : Owned {
+    struct Work {
+        Position after;
+        std::function<void()> run;
+    };
+    std::deque<Work> queue;
+    long done = 0;
+    Position end() { return {this, done + static_cast<long>(queue.size())}; }
+};
+
+struct Event : Owned {
+    Position position;
+};
+
+struct Handle : Owned {
+    Stream *stream = nullptr;
+    bool tf32 = false;
+};
+
+namespace {
+
+struct Buffer : Owned {
+    size_t bytes;
+    char *contents;
+    bool pinned;
+    uint64_t id;
+    long queued = 0;
+};
+
+struct State {
+    std::recursive_mutex mutex;
+    pid_t pid = 0;
+    bool torn_down = false, lost = false;
+    long generation = 0, countdown = 0;
+    Fault armed = NONE;
+    std::map<const char *, Buffer> buffers;
+    std::vector<Stream *> streams;
+    std::vector<Owned *> owned;
+    std::map<std::string, long> stats;
+    std::minstd_rand random;
+};
+
+State &state = *new State;
+thread_local int current = -1;
+
+// Like a real library's static objects, this is destroyed by `exit`.
+struct Teardown {
+    ~Teardown() {
+        if (state.pid != getpid()) {
+            return;
+        }
+        const std::lock_guard lock(state.mutex);
+        state.torn_down = true;
+        if (FILE *log = getenv("DOUBLE_LOG") ? fopen(getenv("DOUBLE_LOG"), "w") : nullptr) {
+            for (const auto &[name, value] : state.stats) {
+                fprintf(log, "%s %ld\n", name.c_str(), value);
+            }
+            fclose(log);
+        }
+    }
+} teardown;
+
+std::unique_lock<std::recursive_mutex> enter() {
+    require(state.pid == getpid(), "a call before initialisation, or in a forked child");
+    std::unique_lock lock(state.mutex);
+    require(!state.torn_down, "a call after static destructors");
+    require(current >= 0, "no device is current on this thread");
+    return lock;
+}
+
+// The fault of this step, if any.
+Fault step(std::unique_lock<std::recursive_mutex> &lock) {
+    static const long rate = setting("DOUBLE_FAULT_RATE", 0), honest = setting("DOUBLE_HONEST_KERNELS", 0);
+    Fault fault = state.countdown > 0 && --state.countdown == 0 ? state.armed : NONE;
+    fault = rate && state.stats["kernels"] >= honest && state.random() % rate == 0 ? OUT_OF_MEMORY : fault;
+    state.stats["faults"] += fault != NONE;
+    if (fault == HANG) {
+        lock.unlock();
+        for (;;) {
+            pause();
+        }
+    }
+    if (fault == LATE) {
+        // Work that is queued from here on never runs, and only a wait tells.
+        state.stats["dying"] = 1;
+        return NONE;
+    }
+    state.lost |= fault == LOST;
+    return state.lost ? LOST : fault;
+}
+
+Buffer &buffer_at(const void *address, size_t bytes, bool pinned, char **contents) {
+    const auto *start = static_cast<const char *>(address);
+    auto found = state.buffers.upper_bound(start);
+    require(found != state.buffers.begin(), "an address that is in no buffer");
+    auto &[base, buffer] = *--found;
+    require(start + bytes <= base + buffer.bytes, "an access beyond the end of a buffer");
+    require(buffer.pinned == pinned, "device memory and pinned memory are mixed up");
+    buffer.check();
+    *contents = buffer.contents + (start - base);
+    return buffer;
+}
+
+void enqueue(Stream *stream, std::vector<Buffer *> uses, std::function<void()> run) {
+    require(stream, "the default stream would synchronise with the program's");
+    stream->check();
+    for (auto *buffer : uses) {
+        ++buffer->queued;
+    }
+    stream->queue.push_back({{}, [=, dead = state.stats["dying"]] {
+                                 if (!dead) {
+                                     run();
+                                 }
+                                 for (auto *buffer : uses) {
+                                     --buffer->queued;
+                                 }
+                             }});
+}
+
+Fault run_until(Position position) {
+    auto lock = enter();
+    const Fault fault = step(lock);
+    if (fault != NONE && fault != LOST) {
+        return fault;
+    }
+    // One stream runs as far as it can before another has a turn, which exposes a missing dependency.
+    while (!position.reached()) {
+        Stream *stream = state.streams[state.random() % state.streams.size()];
+        while (!position.reached() && stream->device == current && !stream->queue.empty() && stream->queue.front().after.reached()) {
+            stream->queue.front().run();
+            stream->queue.pop_front();
+            ++stream->done;
+        }
+    }
+    state.lost |= state.stats["dying"] != 0;
+    return state.lost ? LOST : NONE;
+}
+
+size_t element_bytes(char type, bool output) {
+    return type == 'b' ? (output ? 4 : 2) : type == 'i' ? (output ? 4 : 1) : type == 's' ? 4 : type == 'z' ? 16 : 8;
+}
+
+template <class Sum, class Read> void mixed_gemm(const Kernel &x, Read read) {
+    const Sum alpha = *static_cast<const Sum *>(x.alpha), beta = *static_cast<const Sum *>(x.beta);
+    for (long j = 0; j < x.n; ++j) {
+        for (long i = 0; i < x.m; ++i) {
+            Sum sum = 0, &c = static_cast<Sum *>(x.c)[i + j * x.ldc];
+            for (long l = 0; l < x.k; ++l) {
+                sum += read(x.a, x.transa == 'N' ? i + l * x.lda : l + i * x.lda) * read(x.b, x.transb == 'N' ? l + j * x.ldb : j + l * x.ldb);
+            }
+            c = alpha * sum + (beta ? beta * c : 0);
+        }
+    }
+}
+
+float from_bits(uint32_t bits) {
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+bool lists(const char *variable, char type) { return getenv(variable) && strchr(getenv(variable), type); }
+
+} // namespace
+
+void compute(const Kernel &x, bool tf32) {
+    static void *const blis = dlopen("libblis.so.4", RTLD_NOW | RTLD_DEEPBIND);
+    require(blis, "the double computes with libblis.so.4 (Debian's libblis4-serial), which is missing");
+    if (x.type == 'i') {
+        mixed_gemm<int32_t>(x, [](const void *p, long i) { return int32_t{static_cast<const int8_t *>(p)[i]}; });
+    } else if (x.type == 'b') {
+        mixed_gemm<float>(x, [](const void *p, long i) { return from_bits(uint32_t{static_cast<const uint16_t *>(p)[i]} << 16); });
+    } else if (x.type == 's' && x.kind == 'g' && tf32) {
+        mixed_gemm<float>(x, [](const void *p, long i) { return from_bits(static_cast<const uint32_t *>(p)[i] & ~0x1fffu); });
+    } else {
+        const std::string symbol = x.type + std::string(x.kind == 'g' ? "gemm_" : x.kind == 's' ? "trsm_" : "trmm_");
+        const auto routine = reinterpret_cast<void (*)(...)>(dlsym(blis, symbol.c_str()));
+        if (x.kind == 'g') {
+            routine(&x.transa, &x.transb, &x.m, &x.n, &x.k, x.alpha, x.a, &x.lda, x.b, &x.ldb, x.beta, x.c, &x.ldc, 1L, 1L);
+        } else {
+            routine(&x.side, &x.uplo, &x.transa, &x.diag, &x.m, &x.n, x.alpha, x.a, &x.lda, x.c, &x.ldc, 1L, 1L, 1L, 1L);
+        }
+    }
+}
+
+Owned::Owned() : device(current), generation(state.generation) {}
+
+void Owned::check() const {
+    require(generation == state.generation, "an object from before a reset");
+    require(device == current, "an object of a device that is not current");
+}
+
+bool Position::reached() const { return !stream || stream->done >= count; }
+
+void require(bool condition, const char *rule) {
+    if (!condition) {
+        fprintf(stderr, "double: VIOLATION: %s\n", rule);
+        abort();
+    }
+}
+
+long setting(const char *name, long otherwise) { return getenv(name) ? atol(getenv(name)) : otherwise; }
+
+const char *name() { return getenv("DOUBLE_NAME") ? getenv("DOUBLE_NAME") : "Test Double"; }
+
+void init() {
+    require(state.pid == 0 || state.pid == getpid(), "initialisation in a forked child");
+    state.pid = getpid();
+    usleep(1000 * setting("DOUBLE_START_MS", 0));
+}
+
+int devices() {
+    require(state.pid == getpid(), "a call before initialisation, or in a forked child");
+    return setting("DOUBLE_DEVICES", 1);
+}
+
+void select(int device) {
+    require(device >= 0 && device < devices(), "no such device");
+    current = device;
+}
+
+size_t free_bytes() {
+    const auto lock = enter();
+    // The memory that it admits to may be more than it will give.
+    return setting("DOUBLE_STATED_MEMORY", setting("DOUBLE_MEMORY", 1L << 30)) - state.stats["held" + std::to_string(current)];
+}
+
+Fault allocate(void **address, size_t bytes, bool pinned) {
+    auto lock = enter();
+    require(bytes > 0, "an empty allocation");
+    if (const Fault fault = step(lock)) {
+        return fault;
+    }
+    long &held = state.stats["held" + std::to_string(current)];
+    const long size = bytes;
+    if (!pinned && (held + size > setting("DOUBLE_MEMORY", 1L << 30) || size > setting("DOUBLE_LARGEST_BUFFER", 1L << 40))) {
+        return OUT_OF_MEMORY;
+    }
+    char *contents = static_cast<char *>(memset(malloc(bytes), 0xff, bytes));
+    *address = pinned ? contents : mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    state.buffers.emplace(static_cast<char *>(*address), Buffer{{}, bytes, contents, pinned, static_cast<uint64_t>(++state.stats["allocations"])});
+    held += pinned ? 0 : size;
+    state.stats[pinned ? "pinned" : "held"] += size;
+    state.stats["peak"] = std::max(state.stats["peak"], held);
+    return NONE;
+}
+
+static void destroy(std::map<const char *, Buffer>::iterator found) {
+    const auto &[address, buffer] = *found;
+    state.stats[buffer.pinned ? "pinned" : "held"] -= buffer.bytes;
+    if (!buffer.pinned) {
+        state.stats["held" + std::to_string(buffer.device)] -= buffer.bytes;
+        munmap(const_cast<char *>(address), buffer.bytes);
+    }
+    free(buffer.contents);
+    state.buffers.erase(found);
+}
+
+void release(void *address, bool pinned) {
+    const auto lock = enter();
+    const auto found = state.buffers.find(static_cast<char *>(address));
+    require(found != state.buffers.end() && found->second.pinned == pinned, "freeing what is not such a buffer");
+    require(found->second.queued == 0, "freeing a buffer that queued work uses");
+    found->second.check();
+    destroy(found);
+}
+
+uint64_t buffer_id(const void *address) {
+    const auto lock = enter();
+    const auto found = state.buffers.find(static_cast<const char *>(address));
+    return found == state.buffers.end() ? 0 : found->second.id;
+}
+
+Stream *create_stream() {
+    const auto lock = enter();
+    return state.streams.emplace_back(new Stream);
+}
+
+Event *create_event() {
+    const auto lock = enter();
+    return static_cast<Event *>(state.owned.emplace_back(new Event));
+}
+
+Handle *create_handle() {
+    const auto lock = enter();
+    ++state.stats["handles"];
+    return static_cast<Handle *>(state.owned.emplace_back(new Handle));
+}
+
+void set_stream(Handle *handle, Stream *stream) { handle->stream = stream; }
+
+void set_tf32(Handle *handle, bool tf32) { handle->tf32 = tf32; }
+
+Fault copy(Stream *stream, void *to, const void *from, size_t bytes, bool upload) {
+    auto lock = enter();
+    char *target, *source;
+    const std::vector uses{&buffer_at(to, bytes, !upload, &target), &buffer_at(from, bytes, upload, &source)};
+    if (const Fault fault = step(lock)) {
+        return fault;
+    }
+    state.stats["uploaded"] += upload ? bytes : 0;
+    enqueue(stream, uses, [=] { memcpy(target, source, bytes); });
+    return NONE;
+}
+
+Fault launch(Handle *handle, const Kernel &given) {
+    auto lock = enter();
+    handle->check();
+    Kernel x = given;
+    require(x.m > 0 && x.n > 0 && x.k > 0, "a size that is not positive");
+    require(x.side && x.uplo && x.transa && x.transb && x.diag, "a flag that is not of its enumeration");
+    require(x.type != 'i' || (x.lda % 4 == 0 && x.ldb % 4 == 0), "int8 needs leading dimensions that are multiples of 4");
+    std::vector<Buffer *> uses;
+    const auto place = [&](const void *address, long rows, long cols, long ld, bool output) {
+        require(ld >= rows, "a leading dimension below the rows");
+        const size_t size = element_bytes(x.type, output);
+        require(reinterpret_cast<uintptr_t>(address) % size == 0, "a misaligned matrix");
+        char *contents;
+        uses.push_back(&buffer_at(address, ((cols - 1) * ld + rows) * size, false, &contents));
+        return contents;
+    };
+    if (x.kind == 'g') {
+        x.a = x.transa == 'N' ? place(x.a, x.m, x.k, x.lda, false) : place(x.a, x.k, x.m, x.lda, false);
+        x.b = x.transb == 'N' ? place(x.b, x.k, x.n, x.ldb, false) : place(x.b, x.n, x.k, x.ldb, false);
+    } else {
+        x.a = place(x.a, x.k, x.k, x.lda, false);
+    }
+    x.c = place(x.c, x.m, x.n, x.ldc, true);
+    if (const Fault fault = lists("DOUBLE_LACKS", x.type) ? REFUSED : step(lock)) {
+        return fault;
+    }
+    // Scalars on the host are read before the call returns.
+    std::array<std::array<double, 2>, 2> scalars{};
+    memcpy(&scalars[0], x.alpha, element_bytes(x.type, true));
+    memcpy(&scalars[1], x.beta ? x.beta : x.alpha, element_bytes(x.type, true));
+    const long number = ++state.stats["kernels"];
+    ++state.stats["device" + std::to_string(current)];
+    enqueue(handle->stream, uses, [=, tf32 = handle->tf32]() mutable {
+        x.alpha = &scalars[0];
+        x.beta = &scalars[1];
+        sleep(number == setting("DOUBLE_SLOW_KERNEL", 0) ? 2 : 0);
+        compute(x, tf32);
+        if (lists("DOUBLE_CORRUPT", x.type) && number > setting("DOUBLE_HONEST_KERNELS", 0)) {
+            // Element (0, 0) is in either triangle.
+            if (x.type == 'd' || x.type == 'z') {
+                *static_cast<double *>(x.c) += 0.5;
+            } else {
+                *static_cast<float *>(x.c) += 0.5f;
+            }
+        }
+    });
+    return NONE;
+}
+
+Fault record(Event *event, Stream *stream) {
+    const auto lock = enter();
+    event->check();
+    stream->check();
+    event->position = stream->end();
+    return state.lost ? LOST : NONE;
+}
+
+Fault order(Stream *stream, Event *event) {
+    const auto lock = enter();
+    event->check();
+    stream->check();
+    require(event->position.stream, "waiting for an event that was never recorded");
+    stream->queue.push_back({event->position, [] {}});
+    return state.lost ? LOST : NONE;
+}
+
+Fault wait(Event *event) {
+    event->check();
+    return run_until(event->position);
+}
+
+Fault wait(Stream *stream) {
+    stream->check();
+    return run_until(stream->end());
+}
+
+} // namespace gpu
+
+void double_arm(long step, Fault fault) {
+    const std::lock_guard lock(gpu::state.mutex);
+    gpu::state.countdown = step;
+    gpu::state.armed = fault;
+}
+
+long double_stat(const char *name) {
+    const std::lock_guard lock(gpu::state.mutex);
+    return gpu::state.stats[name];
+}
+
+void double_reset() {
+    const std::lock_guard lock(gpu::state.mutex);
+    ++gpu::state.generation;
+    while (!gpu::state.buffers.empty()) {
+        gpu::destroy(gpu::state.buffers.begin());
+    }
+}

@@ -1,0 +1,79 @@
+// A strict stand-in for a GPU, behind the CUDA and HIP doubles.
+//
+// Its memory cannot be touched from the host and starts as NaN. Queued work runs only when
+// somebody waits, and the streams take turns at random. Whatever the vendors document as an
+// error or as undefined aborts the process with a message.
+//
+// DOUBLE_DEVICES, DOUBLE_NAME, DOUBLE_MEMORY, DOUBLE_LARGEST_BUFFER   what it is
+// DOUBLE_FAULT_RATE=N     one step in N runs out of memory, after DOUBLE_HONEST_KERNELS good kernels
+// DOUBLE_CORRUPT=d        kernels of that type give a wrong element, after DOUBLE_HONEST_KERNELS good ones
+// DOUBLE_LACKS=dz         kernels of those types are refused
+// DOUBLE_SLOW_KERNEL=N    kernel N takes two seconds
+// DOUBLE_LOG=FILE         `double_stat`'s numbers, at exit
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+extern "C" {
+// What a step can fail with. A lost device stays lost. LATE is a loss that shows only at a wait.
+enum Fault { NONE, OUT_OF_MEMORY, LOST, LATE, HANG, REFUSED };
+
+// Makes the `step`th allocation, copy, kernel or wait from now fail.
+void double_arm(long step, Fault fault);
+// faults, kernels, uploaded, allocations, held, pinned, peak, handles, or device0, device1, ... for kernels.
+long double_stat(const char *name);
+// What the program's cudaDeviceReset does to us.
+void double_reset();
+}
+
+namespace gpu {
+
+struct Stream;
+struct Event;
+struct Handle;
+
+// A kernel, in BLAS's terms. `type` is s, d, c, z, b (bf16) or i (int8); `kind` is g, m or s.
+struct Kernel {
+    char type, kind, side, uplo, transa, transb, diag;
+    int m, n, k;
+    const void *alpha, *a;
+    int lda;
+    const void *b;
+    int ldb;
+    const void *beta;
+    void *c;
+    int ldc;
+};
+
+void require(bool condition, const char *rule);
+long setting(const char *name, long otherwise);
+const char *name();
+void init();
+int devices();
+void select(int device);
+
+size_t free_bytes();
+Fault allocate(void **buffer, size_t bytes, bool pinned);
+void release(void *buffer, bool pinned);
+// 0 if this is no buffer.
+uint64_t buffer_id(const void *buffer);
+
+Stream *create_stream();
+Event *create_event();
+Handle *create_handle();
+void set_stream(Handle *handle, Stream *stream);
+// Whether sgemm rounds its inputs to TF32.
+void set_tf32(Handle *handle, bool tf32);
+
+// Runs a kernel at once, on host memory.
+void compute(const Kernel &kernel, bool tf32 = false);
+
+Fault copy(Stream *stream, void *to, const void *from, size_t bytes, bool upload);
+Fault launch(Handle *handle, const Kernel &kernel);
+Fault record(Event *event, Stream *stream);
+Fault order(Stream *stream, Event *event);
+Fault wait(Event *event);
+Fault wait(Stream *stream);
+
+} // namespace gpu

@@ -1,0 +1,93 @@
+// librocblas.so, from ROCm 5's header. With -DROCM6, trmm has the signature that the header calls
+// trmm_outofplace, as it has from ROCm 6 on. With DOUBLE_ABORTS=FILE the card has no kernels:
+// the first gemm adds a line to that file and aborts.
+#include "gpu.hpp"
+
+#include <rocblas/rocblas.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+namespace {
+
+gpu::Handle *own(rocblas_handle handle) { return reinterpret_cast<gpu::Handle *>(handle); }
+
+char letter(rocblas_operation op) {
+    return op == rocblas_operation_none ? 'N' : op == rocblas_operation_transpose ? 'T' : op == rocblas_operation_conjugate_transpose ? 'C' : 0;
+}
+char letter(rocblas_side side) { return side == rocblas_side_left ? 'L' : side == rocblas_side_right ? 'R' : 0; }
+char letter(rocblas_fill fill) { return fill == rocblas_fill_upper ? 'U' : fill == rocblas_fill_lower ? 'L' : 0; }
+char letter(rocblas_diagonal diag) { return diag == rocblas_diagonal_unit ? 'U' : diag == rocblas_diagonal_non_unit ? 'N' : 0; }
+
+bool atomics = true;
+
+rocblas_status launch(rocblas_handle handle, const gpu::Kernel &kernel) {
+    if (FILE *log = getenv("DOUBLE_ABORTS") ? fopen(getenv("DOUBLE_ABORTS"), "a") : nullptr) {
+        fputs("abort\n", log);
+        fclose(log);
+        fputs("rocBLAS error: Cannot read TensileLibrary.dat\n", stderr);
+        abort();
+    }
+    gpu::require(!atomics, "with atomics, results do not repeat");
+    switch (gpu::launch(own(handle), kernel)) {
+    // What trsm says when it is short of workspace is only a warning.
+    case NONE: return kernel.kind == 's' ? rocblas_status_perf_degraded : rocblas_status_success;
+    case OUT_OF_MEMORY: return rocblas_status_memory_error;
+    case REFUSED: return rocblas_status_not_implemented;
+    default: return rocblas_status_internal_error;
+    }
+}
+
+} // namespace
+
+rocblas_status rocblas_create_handle(rocblas_handle *handle) {
+    *handle = reinterpret_cast<rocblas_handle>(gpu::create_handle());
+    return rocblas_status_success;
+}
+rocblas_status rocblas_set_stream(rocblas_handle handle, hipStream_t stream) {
+    gpu::set_stream(own(handle), reinterpret_cast<gpu::Stream *>(stream));
+    return rocblas_status_success;
+}
+rocblas_status rocblas_set_atomics_mode(rocblas_handle, rocblas_atomics_mode mode) {
+    atomics = mode != rocblas_atomics_not_allowed;
+    return rocblas_status_success;
+}
+
+#define TRIANGLE rocblas_handle handle, rocblas_side side, rocblas_fill uplo, rocblas_operation trans, rocblas_diagonal diag, int m, int n
+#define TRIANGLE_KERNEL(type, kind) \
+    {type, kind, letter(side), letter(uplo), letter(trans), 'N', letter(diag), m, n, letter(side) == 'L' ? m : n, alpha, a, lda, nullptr, 0, nullptr, b, ldb}
+#ifdef ROCM6
+#define TRMM(x, T) \
+    extern "C" decltype(rocblas_##x##trmm_outofplace) x##trmm6 __asm__("rocblas_" #x "trmm"); \
+    rocblas_status x##trmm6(TRIANGLE, const T *alpha, const T *a, int lda, const T *input, int input_ld, T *b, int ldb) { \
+        gpu::require(input == b && input_ld == ldb, "the double has trmm only in place"); \
+        return launch(handle, TRIANGLE_KERNEL(*#x, 'm')); \
+    }
+#else
+#define TRMM(x, T) \
+    rocblas_status rocblas_##x##trmm(TRIANGLE, const T *alpha, const T *a, int lda, T *b, int ldb) { return launch(handle, TRIANGLE_KERNEL(*#x, 'm')); }
+#endif
+#define ROUTINES(x, T) \
+    rocblas_status rocblas_##x##gemm(rocblas_handle handle, rocblas_operation transa, rocblas_operation transb, int m, int n, int k, const T *alpha, \
+                                     const T *a, int lda, const T *b, int ldb, const T *beta, T *c, int ldc) { \
+        return launch(handle, {*#x, 'g', 'L', 'L', letter(transa), letter(transb), 'N', m, n, k, alpha, a, lda, b, ldb, beta, c, ldc}); \
+    } \
+    rocblas_status rocblas_##x##trsm(TRIANGLE, const T *alpha, const T *a, int lda, T *b, int ldb) { return launch(handle, TRIANGLE_KERNEL(*#x, 's')); } \
+    TRMM(x, T)
+
+ROUTINES(s, float)
+ROUTINES(d, double)
+ROUTINES(c, rocblas_float_complex)
+ROUTINES(z, rocblas_double_complex)
+
+#undef rocblas_gemm_ex
+rocblas_status rocblas_gemm_ex(rocblas_handle handle, rocblas_operation transa, rocblas_operation transb, int m, int n, int k, const void *alpha,
+                               const void *a, rocblas_datatype a_type, int lda, const void *b, rocblas_datatype b_type, int ldb, const void *beta,
+                               const void *c, rocblas_datatype c_type, int ldc, void *d, rocblas_datatype d_type, int ldd, rocblas_datatype compute,
+                               rocblas_gemm_algo algorithm, int32_t solution, uint32_t flags) {
+    const bool integers = a_type == rocblas_datatype_i8_r && c_type == rocblas_datatype_i32_r;
+    const bool halves = a_type == rocblas_datatype_bf16_r && c_type == rocblas_datatype_f32_r;
+    gpu::require(a_type == b_type && c_type == d_type && c_type == compute && (integers || halves), "a combination of types that rocBLAS lacks");
+    gpu::require(c == d && ldc == ldd && algorithm == rocblas_gemm_algo_standard && !solution && !flags, "the double has gemm_ex only plain and in place");
+    return launch(handle, {integers ? 'i' : 'b', 'g', 'L', 'L', letter(transa), letter(transb), 'N', m, n, k, alpha, a, lda, b, ldb, beta, d, ldd});
+}

@@ -1,0 +1,163 @@
+//! `auto`, `tune` and `explain`, in real processes.
+
+use crate::support::build::{self, system};
+use crate::support::machine::Machine;
+use crate::support::run::{Run, Target};
+use serde_json::{Value, json};
+
+fn auto(machine: &Machine, steps: &str) -> Run {
+    Run::scenario(steps)
+        .with(Target::Cuda)
+        .env("OFFBLAS_SYSROOT", machine.root())
+        .envs("OFFBLAS_MODE=auto DOUBLE_NAME=H100")
+}
+
+#[test]
+fn offloads_that_would_lose_never_start_the_device() {
+    let (machine, weak) = (Machine::new().nvidia("NVIDIA H100 80GB HBM3"), Machine::new().intel_integrated());
+    let runs = [
+        auto(&machine, "repeat:8:1000000"),
+        auto(&machine, "product:4096:4096:4 product:4096:4096:4"),
+        auto(&machine, "product:500"),
+        auto(&weak, "repeat:1000:30"),
+    ];
+    for run in runs {
+        let ended = run.path(&system("openblas-pthread")).ok();
+        assert_eq!((&ended.report()["devices"], ended.run.read("double.log")), (&json!([]), None));
+    }
+}
+
+#[test]
+fn one_large_call_pays_for_the_start() {
+    let machine = Machine::new().nvidia("NVIDIA H100 80GB HBM3");
+    assert_eq!(auto(&machine, "product:1600").ok().counts("dgemm"), [0, 1, 0]);
+}
+
+#[test]
+fn many_calls_start_it_in_the_background_and_are_not_held_up() {
+    let machine = Machine::new().nvidia("NVIDIA H100 80GB HBM3");
+    // By the priors each of these saves 0.14 s of a 1 s start.
+    let ended =
+        auto(&machine, "repeat:600:10 sleep:5000 repeat:600:3").envs("DOUBLE_START_MS=3000 OFFBLAS_LEARN=0").ok();
+    assert_eq!(
+        (ended.counts("dgemm"), &ended.report()["routines"]["dgemm"]["reasons"]["not_started"]),
+        ([10, 3, 0], &10.into())
+    );
+}
+
+#[test]
+fn a_slow_first_kernel_is_not_learnt_as_the_devices_speed() {
+    let machine = Machine::new().nvidia("NVIDIA H100 80GB HBM3");
+    // Under strictness the device starts at once. Its third kernel is the program's first.
+    let ended = auto(&machine, "repeat:500:12").envs("OFFBLAS_STRICT=1 DOUBLE_SLOW_KERNEL=3").ok();
+    assert!(ended.counts("dgemm")[1] >= 10, "{}", ended.report());
+}
+
+#[test]
+fn a_device_that_is_slower_than_its_name_is_left_unless_learning_is_off() {
+    // PoCL is many times slower than OpenBLAS, and this profile says otherwise.
+    let mut profile = tuned();
+    profile["device"] = json!({ "backend": "opencl", "name": pocl(), "gflops": { "d": 9e4 }, "link_gbs": 90, "copy_gbs": 90, "call_seconds": 1e-6, "start_seconds": 1e-6 });
+    let run = || {
+        Run::scenario("repeat:500:20")
+            .path(&system("openblas-pthread"))
+            .on(Target::Opencl)
+            .file("p.json", profile.to_string())
+            .envs("OFFBLAS_PROFILE=p.json OFFBLAS_MODE=auto")
+    };
+    assert!(matches!(run().ok().counts("dgemm"), [_, 1..=5, 0]));
+    assert_eq!(run().env("OFFBLAS_LEARN", 0).ok().counts("dgemm"), [0, 20, 0]);
+}
+
+#[test]
+fn the_host_takes_a_share_beside_a_card_with_slow_doubles() {
+    let machine = Machine::new().nvidia("Tesla T4");
+    let run = auto(&machine, "product:2000")
+        .path(&system("openblas-pthread"))
+        .envs("OFFBLAS_STRICT=1 OFFBLAS_LEARN=0 DOUBLE_NAME=T4 OPENBLAS_NUM_THREADS=2");
+    let ended = run.ok();
+    let tally = &ended.report()["routines"]["dgemm"];
+    let share = tally["host_flops"].as_f64().unwrap() / 16e9;
+    assert!(ended.counts("dgemm") == [0, 1, 0] && (0.05..0.5).contains(&share), "{tally}");
+}
+
+fn pocl() -> Value {
+    Run::command("doctor --json").with(Target::Opencl).ok().json()["backends"][3]["devices"][0]["name"].clone()
+}
+
+/// This machine's profile without a device.
+fn tuned() -> Value {
+    let folder = build::once("tuned", |folder| {
+        _ = Run::command("tune").env("OFFBLAS_PROFILE", format!("{folder}/profile.json")).ok()
+    });
+    serde_json::from_slice(&std::fs::read(folder + "/profile.json").unwrap()).unwrap()
+}
+
+#[test]
+fn tune_stores_a_profile_that_explain_uses_and_prints_thresholds() {
+    let command = |arguments| {
+        Run::command(arguments)
+            .on(Target::Oneapi)
+            .unset("OFFBLAS_MODE")
+            .env("OFFBLAS_HOST", system("blas/libblas.so.3"))
+            .env("OFFBLAS_PROFILE", "p.json")
+    };
+    let ended = command("tune").ok();
+    let profile = ended.json_file("p.json");
+    assert!(
+        ended.stdout.contains("export BLIS_OFFLOAD_DGEMM_THRESH=")
+            && profile["format"] == 1
+            && profile["device"]["backend"] == "oneapi",
+        "{ended}"
+    );
+    let explained = command("explain dgemm 4000 4000 4000 --json").file("p.json", profile.to_string()).ok().json();
+    let rate = 128.0 / explained["host_seconds"].as_f64().unwrap() / profile["host"]["gflops"]["d"].as_f64().unwrap();
+    assert!(explained["route"] == "device" && (0.98..1.0).contains(&rate), "{explained}");
+}
+
+#[test]
+fn a_bad_profile_gets_one_message_and_is_left_alone() {
+    let changed = |key: &str, value: Value| {
+        let mut profile = tuned();
+        profile[key] = value;
+        profile.to_string()
+    };
+    let profiles = [
+        (tuned().to_string()[..40].into(), "corrupt"),
+        (changed("format", 2.into()), "newer"),
+        (changed("hardware", "an abacus".into()), "other hardware (an abacus)"),
+        (" ".repeat(1 << 20), "larger than the limit of 64 KiB"),
+    ];
+    for (profile, cause) in profiles {
+        let run = Run::scenario("repeat:200:3")
+            .on(Target::Cuda)
+            .file("p.json", &profile)
+            .envs("OFFBLAS_PROFILE=p.json OFFBLAS_MODE=auto");
+        assert_eq!(run.warns(&["p.json", cause, "offblas tune"]).run.read("p.json"), Some(profile));
+    }
+}
+
+#[test]
+fn explain_prices_a_machine_that_is_not_here() {
+    let explain = |arguments: &str| Run::command(&format!("explain --json {arguments}")).ok().json();
+    let routes = [
+        ("dgemm 8192 8192 8192 --gpu H100 --host-gflops 2000", "device"),
+        ("dgemm 8 8 8 --gpu H100 --host-gflops 2000", "host"),
+        ("dgemm 4096 4096 4 --gpu H100 --host-gflops 2000", "host"),
+        ("dgemm 8192 8192 8192 --gpu L4 --host-gflops 2000", "host"),
+        ("sgemm 8192 8192 8192 --gpu L4 --host-gflops 4000", "device"),
+        ("dsyrk 8192 8192 8192 --gpu-gflops 9000 --link-gbs 0.01 --host-gflops 100", "host"),
+    ];
+    for (arguments, route) in routes {
+        let answer = explain(arguments);
+        assert_eq!(answer["route"], route, "{arguments}: {answer}");
+    }
+    let arc =
+        Run::command("explain dgemm 9000 9000 9000 --json --gpu").arg("Intel(R) Arc(TM) A770 Graphics").ok().json();
+    assert_eq!(
+        (&arc["route"], &arc["device_seconds"], &arc["gpu"]),
+        (&"host".into(), &Value::Null, &json!({ "known": true, "name": "Arc A770" }))
+    );
+    assert_eq!(explain("dgemm 900 900 900 --gpu Abacus")["gpu"], json!({ "known": false, "name": "Abacus" }));
+    assert_eq!(explain("dgemm 900 900 900")["device_seconds"], Value::Null);
+}

@@ -1,0 +1,24 @@
+//! The tests. Most run a real program with the built library preloaded; `tests/setup` installs what they need.
+
+mod support {
+    pub mod build;
+    pub mod machine;
+    pub mod run;
+}
+
+mod auto;
+mod command;
+mod detection;
+mod drop_in;
+mod faults;
+mod guest;
+mod host;
+mod lapack;
+mod many_gpus;
+mod model;
+mod netlib;
+mod parity;
+mod plan;
+mod programs;
+mod settings;
+mod vendor_headers;
