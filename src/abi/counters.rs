@@ -2,6 +2,7 @@
 
 use super::binding;
 use crate::config::settings;
+use crate::report::store;
 use crate::runtime::tally;
 use crate::sys::{guest::Guest, process};
 use std::collections::BTreeMap;
@@ -38,7 +39,7 @@ pub fn watch() {
             let (_guest, counts) = (Guest::enter(), by_routine());
             let hosts: std::collections::BTreeSet<_> = binding::all().map(|binding| binding.host.name()).collect();
             if !counts.is_empty() {
-                tally::publish(&tally::report(counts, hosts.into_iter().collect()));
+                store::publish(&tally::report(counts, hosts.into_iter().collect()));
             }
         });
     }

@@ -3,7 +3,7 @@
 use super::arch::WORD_REGISTERS;
 use crate::call::{Arg, Call, Diag, Elem, Family, Format, Matrix, Operand, Routine, Scalar, Side, Trans, Uplo};
 use crate::host::{Arguments, COLUMN_MAJOR, Convention, Width};
-use crate::lapack::{Driver, Param, Pivots, Problem};
+use crate::lapack::{Driver, Param, Problem};
 use crate::sys::dl::Address;
 
 /// A call's arguments, as the trampoline lays them out.
@@ -173,19 +173,8 @@ impl<'f> Reader<'f> {
     /// # Safety
     /// The frame holds the arguments of `driver`.
     pub unsafe fn lapack(&mut self, elem: Elem, driver: Driver) -> Result<Problem, Invalid> {
-        let ipiv = Pivots { address: 0, width: self.width };
-        let mut problem = Problem {
-            driver,
-            elem,
-            trans: Trans::N,
-            uplo: Uplo::Lower,
-            m: 0,
-            n: 0,
-            nrhs: 0,
-            a: NO_MATRIX,
-            b: NO_MATRIX,
-            ipiv,
-        };
+        let mut problem = Problem::shaped(elem, driver, [0; 3]);
+        problem.ipiv.width = self.width;
         for (&param, position) in driver.signature().iter().zip(1..) {
             // SAFETY: the arguments are read as the signature lists them.
             unsafe {

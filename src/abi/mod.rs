@@ -10,3 +10,5 @@ mod decode;
 mod dispatch;
 mod entry;
 mod exports;
+mod lapack;
+mod xerbla;

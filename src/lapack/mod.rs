@@ -46,6 +46,12 @@ impl Driver {
         ["getrf", "getrs", "gesv", "potrf", "potrs", "posv"][self as usize]
     }
 
+    /// The type and driver of a name such as `dgetrf`.
+    pub fn named(name: &str) -> Option<(Elem, Self)> {
+        let mut all = Elem::STANDARD.into_iter().flat_map(|elem| Self::ALL.map(|driver| (elem, driver)));
+        all.find(|(elem, driver)| name.strip_prefix(elem.prefix()) == Some(driver.name()))
+    }
+
     /// The arguments in order.
     pub const fn signature(self) -> &'static [Param] {
         use Param::*;
@@ -99,6 +105,12 @@ pub struct Problem {
 }
 
 impl Problem {
+    /// A problem of these sizes with plain flags, whose arrays are still to be placed.
+    pub fn shaped(elem: Elem, driver: Driver, [m, n, nrhs]: [usize; 3]) -> Self {
+        let (a, ipiv) = (Matrix { ptr: std::ptr::null_mut(), ld: 1 }, Pivots { address: 0, width: Width::Lp64 });
+        Self { driver, elem, trans: Trans::N, uplo: Uplo::Lower, m, n, nrhs, a, b: a, ipiv }
+    }
+
     /// Whether there is nothing to compute.
     pub fn is_empty(&self) -> bool {
         self.m == 0 || self.n == 0 || self.driver.solves() && self.nrhs == 0
@@ -115,21 +127,41 @@ impl Problem {
         (factoring + 2.0 * short * short * self.nrhs as f64) * if self.elem.is_complex() { 4.0 } else { 1.0 }
     }
 
+    /// The solve and the product that come between the two halves of a factorisation.
+    fn between_halves(&self) -> Option<[Call<()>; 2]> {
+        let shaped = |kind, m, n, k| Call::shaped(Routine::new(self.elem, kind), m, n, k);
+        let half = self.m.min(self.n) / 2;
+        let (rows, cols) = (self.m - half, self.n - half);
+        let update = match self.driver.factoring()? {
+            Driver::Getrf => shaped(Kind::Gemm, rows, cols, half),
+            _ => shaped(if self.elem.is_complex() { Kind::Herk } else { Kind::Syrk }, cols, cols, half),
+        };
+        Some([shaped(Kind::Trsm, half, cols, half), Call { beta: 1.0.into(), ..update }])
+    }
+
+    /// Either of the two triangular solves with the right-hand sides.
+    fn substitution(&self) -> Call<()> {
+        Call::shaped(Routine::new(self.elem, Kind::Trsm), self.n, self.nrhs, self.n)
+    }
+
     /// The largest level-3 call that the recursion would make: if that stays on the CPU, all would.
     pub fn largest_update(&self) -> Call<()> {
-        let routine = |kind| Routine::new(self.elem, kind);
-        let half = self.m.min(self.n) / 2;
-        let solve = Call::shaped(routine(Kind::Trsm), self.n, self.nrhs, self.n);
-        let update = match self.driver.factoring() {
-            Some(Driver::Getrf) => Call::shaped(routine(Kind::Gemm), self.m - half, self.n - half, half),
-            Some(_) => Call::shaped(
-                routine(if self.elem.is_complex() { Kind::Herk } else { Kind::Syrk }),
-                0,
-                self.n - half,
-                half,
-            ),
-            None => return solve,
-        };
-        if solve.flops() > update.flops() { solve } else { Call { beta: 1.0.into(), ..update } }
+        let solve = self.substitution();
+        self.between_halves().map(|[_, update]| update).filter(|update| update.flops() >= solve.flops()).unwrap_or(solve)
+    }
+
+    /// The sizes of every level-3 call that the recursion makes on its way down to panels of this width.
+    pub fn updates(&self, panel: usize) -> Vec<Call<()>> {
+        let mut updates = if self.nrhs > 0 { vec![self.substitution(); 2] } else { Vec::new() };
+        let mut pending = vec![Self { nrhs: 0, ..*self }];
+        while let Some(part) = pending.pop() {
+            if let Some(between) = part.between_halves().filter(|_| part.m.min(part.n) > panel.max(1)) {
+                let half = part.m.min(part.n) / 2;
+                let rows = if part.driver.factoring() == Some(Driver::Getrf) { part.m } else { half };
+                pending.extend([Self { m: rows, n: half, ..part }, Self { m: part.m - half, n: part.n - half, ..part }]);
+                updates.extend(between);
+            }
+        }
+        updates
     }
 }

@@ -1,5 +1,6 @@
 //! The report: what was called, and where it ran.
 
+pub mod store;
 mod table;
 
 pub use table::seconds;
@@ -31,6 +32,8 @@ pub struct Report {
     pub processes: u64,
     #[serde(default)]
     pub rank: Option<usize>,
+    #[serde(default)]
+    pub threads: usize,
     #[serde(default)]
     pub wall_seconds: f64,
 }
@@ -92,10 +95,12 @@ pub struct Shape {
     pub m: usize,
     pub n: usize,
     pub k: usize,
+    pub reads_c: bool,
     pub on_device: bool,
     pub calls: u64,
     pub flops: f64,
     pub seconds: f64,
+    pub saved_seconds: f64,
 }
 
 impl Shape {
@@ -109,6 +114,7 @@ impl Shape {
         self.calls = self.calls.saturating_add(other.calls);
         self.flops += other.flops;
         self.seconds += other.seconds;
+self.saved_seconds += other.saved_seconds;
     }
 }
 
@@ -153,6 +159,23 @@ impl Report {
     /// The report as it is stored.
     pub fn to_json(&self) -> String {
         serde_json::to_string_pretty(self).expect("every key is a string") + "\n"
+    }
+
+    /// All routines together.
+    pub fn total(&self) -> Tally {
+        let mut total = Tally::default();
+        self.routines.values().for_each(|tally| total.add(tally));
+        total
+    }
+
+    /// The time of the timed calls, on both routes.
+    pub fn blas_seconds(&self) -> f64 {
+        self.routines.values().fold(0.0, |sum, tally| sum + tally.host_seconds + tally.device_seconds)
+    }
+
+    /// Their share of the run. Calls from several threads at once may add up to more than all of it.
+    pub fn blas_share(&self) -> f64 {
+        if self.wall_seconds > 0.0 { (self.blas_seconds() / self.wall_seconds).clamp(0.0, 1.0) } else { 0.0 }
     }
 
     /// The sum of two processes' reports. Their times add up, as a job's core-hours do.

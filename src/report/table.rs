@@ -1,7 +1,10 @@
 //! The report as a table for a terminal.
 
-use super::Report;
+use super::{Report, Shape};
 use std::fmt;
+
+/// The table lists this many of the heaviest shapes.
+const LISTED_SHAPES: usize = 3;
 
 /// A time, in the unit that suits it.
 pub fn seconds(seconds: f64) -> String {
@@ -50,6 +53,21 @@ impl fmt::Display for Report {
                 &seconds(tally.device_seconds),
                 &reasons.join(", "),
             ])?;
+        }
+        for shape in self.shapes.iter().take(LISTED_SHAPES) {
+            let Shape { routine, m, n, k, calls, .. } = shape;
+            let route = if shape.on_device { "device" } else { "host" };
+            let (name, time) = (format!("{routine} {m}x{n}x{k}"), seconds(shape.seconds));
+            writeln!(f, "  heaviest: {name:<26} {calls:>7} on the {route:<6} {time:>10}")?;
+        }
+        if self.blas_share() > 0.0 {
+            write!(f, "  Timed calls took {:.0} % of {}.", 100.0 * self.blas_share(), seconds(self.wall_seconds))?;
+            match self.total().saved_seconds {
+                0.0 => {}
+                saved @ 0.0.. => write!(f, " Offloading saved an estimated {}.", seconds(saved))?,
+                saved => write!(f, " Offloading lost an estimated {}.", seconds(-saved))?,
+            }
+            writeln!(f)?;
         }
         Ok(())
     }

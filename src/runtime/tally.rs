@@ -1,12 +1,12 @@
-//! Collecting the report in bounded memory, and writing it at exit.
+//! Collecting the report, in bounded memory.
 
 use super::{DEVICES, rules};
-use crate::config::{REPORT_TO_STDERR, settings};
+use crate::config::settings;
 use crate::report::{self, DeviceEntry, MOST_SHAPES, Report, Shape, Tally};
 use crate::sys::process::PerProcess;
-use crate::sys::{self, lock};
+use crate::sys::{lock, threads};
 use std::collections::{BTreeMap, HashMap};
-use std::path::{Path, PathBuf};
+use std::cell::Cell;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -18,13 +18,34 @@ struct Details {
 
 static DETAILS: PerProcess<Mutex<Details>> = PerProcess::new(Mutex::default);
 
+// While this thread is in a factorisation that is timed whole: the device time of its inner calls.
+thread_local!(static INNER_DEVICE_SECONDS: Cell<Option<f64>> = const { Cell::new(None) });
+
+/// Whether this thread's time on the CPU already counts towards an enclosing call.
+pub fn is_enclosed() -> bool {
+    INNER_DEVICE_SECONDS.get().is_some()
+}
+
+/// Runs a LAPACK routine, which may call BLAS through us. Gives the time that those calls spent
+/// on a device; their time on the CPU is the routine's.
+pub fn enclosing(routine: impl FnOnce()) -> f64 {
+    let outer = INNER_DEVICE_SECONDS.replace(Some(0.0));
+    routine();
+    INNER_DEVICE_SECONDS.replace(outer).unwrap_or(0.0)
+}
+
 /// Adds what is known of one call besides its count: times, flops, bytes and reason.
-pub fn add(routine: String, [m, n, k]: [usize; 3], tally: &Tally) {
+pub fn add(routine: String, [m, n, k]: [usize; 3], reads_c: bool, mut tally: Tally) {
+    if let Some(seconds) = INNER_DEVICE_SECONDS.get() {
+        INNER_DEVICE_SECONDS.set(Some(seconds + tally.device_seconds));
+        (tally.host_seconds, tally.host_flops) = (0.0, 0.0);
+    }
     let details = &mut *lock(DETAILS.get());
     let (flops, seconds) = (tally.host_flops + tally.device_flops, tally.host_seconds + tally.device_seconds);
-    details.routines.entry(routine.clone()).or_default().add(tally);
+    details.routines.entry(routine.clone()).or_default().add(&tally);
     if seconds > 0.0 {
-        let shape = Shape { routine, m, n, k, on_device: tally.device_flops > 0.0, calls: 1, flops, seconds };
+        let (on_device, saved_seconds) = (tally.device_flops > 0.0, tally.saved_seconds);
+        let shape = Shape { routine, m, n, k, reads_c, on_device, calls: 1, flops, seconds, saved_seconds };
         details.shapes.entry(shape.key()).and_modify(|known| known.add(&shape)).or_insert(shape);
     }
     if details.shapes.len() > 4 * MOST_SHAPES {
@@ -75,43 +96,7 @@ pub fn report(counts: BTreeMap<String, [u64; 3]>, host_blas: Vec<String>) -> Rep
         host_blas,
         processes: 1,
         rank: settings().rank.world,
+threads: threads::count(),
         wall_seconds: wall_seconds().unwrap_or(0.0),
-    }
-}
-
-/// The file that a process writes. Ranks other than 0 never share one: without `%r` or `%p`,
-/// the rank goes before the extension.
-pub fn report_path(pattern: &Path, pid: u32, rank: Option<usize>) -> PathBuf {
-    let text = pattern.to_string_lossy();
-    let path = PathBuf::from(text.replace("%p", &pid.to_string()).replace("%r", &rank.unwrap_or(0).to_string()));
-    match rank {
-        Some(rank @ 1..) if path == pattern && !sys::is_stream(pattern) => path.with_extension(
-            path.extension().map_or(rank.to_string(), |extension| format!("{rank}.{}", extension.display())),
-        ),
-        _ => path,
-    }
-}
-
-/// Writes the report wherever it was asked for.
-pub fn publish(report: &Report) {
-    if let Some(folder) = &settings().run_dir {
-        // On another node of a job the folder does not exist, and that is no fault.
-        let _ =
-            sys::replace_file(&folder.join(format!("{}.json", std::process::id())), report.to_json().as_bytes(), 0o666);
-    }
-    match &settings().report {
-        Some(target) if target == Path::new(REPORT_TO_STDERR) => sys::stderr::write(&report.to_string()),
-        Some(pattern) => store(report, &report_path(pattern, std::process::id(), report.rank)),
-        None => {}
-    }
-}
-
-/// Writes a report to a file, or failing that to stderr.
-pub fn store(report: &Report, path: &Path) {
-    if let Err(error) = sys::replace_file(path, report.to_json().as_bytes(), 0o666) {
-        sys::stderr::write(&format!(
-            "offblas: cannot write the report {} ({error}); here it is instead.\n{report}",
-            path.display()
-        ));
     }
 }

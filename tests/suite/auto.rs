@@ -22,7 +22,8 @@ fn offloads_that_would_lose_never_start_the_device() {
         auto(&weak, "repeat:1000:30"),
     ];
     for run in runs {
-        let ended = run.path(&system("openblas-pthread")).ok();
+        // On a busy machine the host would be learnt to be slow.
+let ended = run.path(&system("openblas-pthread")).env("OFFBLAS_LEARN", 0).ok();
         assert_eq!((&ended.report()["devices"], ended.run.read("double.log")), (&json!([]), None));
     }
 }

@@ -77,7 +77,7 @@ fn the_two_built_files_are_enough_wherever_they_are() {
             && routes.iter().all(|route| cases[0][format!("{route}_gflops")].as_f64() > Some(0.0)),
         "{cases}"
     );
-    assert!(plot.matches("crossover").count() == 2 && plot.contains("&lt;b>&amp;"), "{plot}");
+    assert!(plot.matches("crossover").count() == 2 && plot.contains("&lt;b&gt;&amp;"), "{plot}");
 }
 
 #[test]

@@ -2,8 +2,8 @@
 
 use crate::{Outcome, Output, measure};
 use offblas::call::{Call, Routine};
-use offblas::config::{Backend, Mode, settings, values};
-use offblas::device::{Class, Info, Vendor, select};
+use offblas::config::{Mode, settings, values};
+use offblas::device::{Info, select};
 use offblas::model::gpus;
 use offblas::model::profile::{self, Profile};
 use offblas::policy::{self, Route, Rules};
@@ -63,12 +63,6 @@ fn rate(text: &str) -> Result<f64, &'static str> {
         .ok_or("expected a number above 0")
 }
 
-/// A card that is not here.
-fn described(name: &str) -> Info {
-    let memory_bytes = gpus::find(name, "").map_or(16, |gpu| gpu.memory_gib) << 30;
-    Info { name: name.into(), memory_bytes, ..Info::sketch(Backend::Auto, Vendor::Nvidia, Class::Discrete) }
-}
-
 pub fn main(options: Options) -> Outcome {
     let call = Call { beta: options.beta.into(), ..Call::shaped(options.routine, options.m, options.n, options.k) };
     let (elem, blas) = (call.routine.elem as usize, measure::host());
@@ -82,7 +76,7 @@ pub fn main(options: Options) -> Outcome {
 
     let elsewhere = options.gpu.is_some() || options.gpu_gflops.is_some();
     let here = || Some(select::open(settings(), |_| true).ok()?.into_iter().next()?.info);
-    let info = if elsewhere { Some(described(options.gpu.as_deref().unwrap_or(""))) } else { here() };
+    let info = if elsewhere { Some(gpus::described(options.gpu.as_deref().unwrap_or(""))) } else { here() };
     let device = info.as_ref().map(|info| {
         let mut speed = profile::device_speed(profile.as_ref().filter(|_| !elsewhere), info, sys::threads::count());
         speed.flops[elem] = options.gpu_gflops.unwrap_or(speed.flops[elem]);

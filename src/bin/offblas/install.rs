@@ -1,7 +1,7 @@
 //! `offblas install`.
 
 use crate::{Outcome, Output, library};
-use offblas::sys;
+use clap_complete::Shell;
 use std::path::{Path, PathBuf};
 
 const DROP_IN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libblas.so.3"));
@@ -9,7 +9,7 @@ const HEADER: &[u8] = include_bytes!("../../../include/offblas.h");
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Where bin, lib and include go
+    /// Where bin, lib, include and share go
     #[arg(long, value_name = "DIR")]
     prefix: PathBuf,
     #[command(flatten)]
@@ -32,16 +32,15 @@ pub fn main(options: Options) -> Outcome {
         ("lib/offblas/libblas.so.3", DROP_IN.into(), 0o777),
         ("include/offblas.h", HEADER.into(), 0o666),
         ("lib/pkgconfig/offblas.pc", pkg_config(&prefix).into(), 0o666),
-        ("bin/offblas", std::fs::read(std::env::current_exe()?)?, 0o777),
+        ("share/bash-completion/completions/offblas", crate::completions(Shell::Bash).into(), 0o666),
+("share/zsh/site-functions/_offblas", crate::completions(Shell::Zsh).into(), 0o666),
+("share/fish/vendor_completions.d/offblas.fish", crate::completions(Shell::Fish).into(), 0o666),
+("bin/offblas", std::fs::read(std::env::current_exe()?)?, 0o777),
     ];
     let mut written = Vec::new();
     for (name, contents, mode) in files {
         let path = prefix.join(name);
-        let result = path
-            .parent()
-            .map_or(Ok(()), std::fs::create_dir_all)
-            .and_then(|()| sys::replace_file(&path, &contents, mode));
-        result.map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+        crate::write_file(&path, contents, mode)?;
         written.push(path);
     }
     let link = prefix.join("lib/offblas/libblas.so");

@@ -1,6 +1,8 @@
 //! The `offblas` command.
 
+mod advise;
 mod bench;
+mod chart;
 mod demo;
 mod doctor;
 mod explain;
@@ -44,12 +46,21 @@ enum Command {
     Explain(explain::Options),
     /// Measure this machine, store its profile, and print the thresholds that it implies
     Tune(measure::Options),
+    /// Predict from a run's report what each GPU would save
+    Advise(advise::Options),
     /// Compare the CPU with the device, by type and shape
     Bench(bench::Options),
     /// Check every routine on this machine's device
     Selftest(library::ClientOptions),
     /// Lay out the libraries, the header and a pkg-config file
     Install(install::Options),
+    /// Print the script that completes this command in a shell
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+        #[command(flatten)]
+        output: Output,
+    },
 }
 
 #[derive(clap::Args, Clone, Copy)]
@@ -71,6 +82,20 @@ impl Output {
     }
 }
 
+fn completions(shell: clap_complete::Shell) -> String {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut <Cli as clap::CommandFactory>::command(), "offblas", &mut script);
+    String::from_utf8_lossy(&script).into_owned()
+}
+
+/// Writes a file that the user has asked for.
+fn write_file(path: &std::path::Path, contents: impl AsRef<[u8]>, mode: u32) -> Result<(), String> {
+    let written = path.parent().map_or(Ok(()), std::fs::create_dir_all);
+    written
+        .and_then(|()| offblas::sys::replace_file(path, contents.as_ref(), mode))
+        .map_err(|error| format!("cannot write {}: {error}", path.display()))
+}
+
 fn main() -> ExitCode {
     offblas::device::streams::probe::serve(&std::env::args_os().skip(1).collect::<Vec<_>>());
     let outcome = match Cli::parse().command {
@@ -83,9 +108,14 @@ fn main() -> ExitCode {
         Command::Setup(target) => setup::main(target),
         Command::Explain(options) => explain::main(options),
         Command::Tune(options) => tune::main(options),
-        Command::Bench(options) => bench::main(options),
+        Command::Advise(options) => advise::main(options),
+Command::Bench(options) => bench::main(options),
         Command::Selftest(options) => selftest::main(options),
         Command::Install(options) => install::main(options),
+ Command::Completions { shell, output } => {
+ let script = completions(shell);
+ output.print(&serde_json::json!({ "script": script }), &script)
+ }
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("offblas: {error}");

@@ -94,10 +94,7 @@ pub fn main(options: Options) -> Outcome {
         .ok_or("there is nowhere to store a profile: set OFFBLAS_PROFILE, XDG_CACHE_HOME or HOME")?;
     let profile = measure_machine(&mut machine);
     let json = serde_json::to_string_pretty(&profile)? + "\n";
-    let stored = path
-        .parent()
-        .map_or(Ok(()), std::fs::create_dir_all)
-        .and_then(|()| sys::replace_file(path, json.as_bytes(), 0o666));
+    let stored = crate::write_file(path, json, 0o666);
 
     let mut text = format!("CPU:    {}, {} threads\n", profile.host.blas, profile.host.threads);
     match &profile.device {
@@ -136,6 +133,6 @@ pub fn main(options: Options) -> Outcome {
         &serde_json::json!({ "path": path, "profile": profile, "crossovers": crossovers, "thresholds": thresholds }),
         text,
     );
-    stored.map_err(|error| format!("cannot store the profile in {}: {error}", path.display()))?;
+    stored?;
     printed
 }

@@ -184,9 +184,7 @@ pub fn main(options: Options) -> Outcome {
         .output
         .print(&json!({ "host": machine.host.name(), "device": described, "cases": cases }), text);
     if let Some(path) = &options.svg {
-        let svg = plot::svg(&format!("{device} against {host}"), &rows)?;
-        offblas::sys::replace_file(path, svg.as_bytes(), 0o666)
-            .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+        crate::write_file(path, plot::svg(&format!("{device} against {host}"), &rows), 0o666)?;
     }
     printed
 }

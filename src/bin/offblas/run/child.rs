@@ -1,0 +1,49 @@
+//! Standing between the program and whoever started us, without either noticing.
+
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitCode, ExitStatus};
+
+/// Runs the child, passing on the signals that are sent to us. Those from the terminal reach it anyway.
+pub fn supervise(command: &mut Command) -> std::io::Result<ExitStatus> {
+    use libc::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU};
+    // SAFETY: plain system calls on initialised sets; those between fork and exec are async-signal-safe.
+    unsafe {
+        let (mut watched, mut before, mut info) = std::mem::zeroed();
+        for signal in [SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU] {
+            libc::sigaddset(&mut watched, signal);
+        }
+        libc::sigprocmask(libc::SIG_BLOCK, &watched, &mut before);
+        // Were this ignored, we could not wait.
+        libc::signal(SIGCHLD, libc::SIG_DFL);
+        command.pre_exec(move || {
+            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+            libc::sigprocmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+            Ok(())
+        });
+        let mut child = command.spawn()?;
+        loop {
+            if let Some(status) = child.try_wait()? {
+                return Ok(status);
+            }
+            let signal = libc::sigwaitinfo(&watched, &mut info);
+            if signal > 0 && signal != SIGCHLD && info.si_code <= libc::SI_USER {
+                libc::kill(child.id() as libc::pid_t, signal);
+            }
+        }
+    }
+}
+
+/// Ends as the child did, by its signal if it had one.
+pub fn end_as(status: ExitStatus) -> ExitCode {
+    if let Some(signal) = status.signal() {
+        // SAFETY: plain system calls on an initialised set.
+        unsafe {
+            libc::prctl(libc::PR_SET_DUMPABLE, 0);
+            libc::signal(signal, libc::SIG_DFL);
+            libc::raise(signal);
+            libc::sigprocmask(libc::SIG_SETMASK, &std::mem::zeroed(), std::ptr::null_mut());
+        }
+    }
+    ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
+}
+
