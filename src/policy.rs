@@ -194,6 +194,11 @@ pub enum Start {
     AndWait,
 }
 
+/// Whether one call is sure to gain even if it waits for the start, however far off the priors are.
+pub fn pays_for_start(host_seconds: f64, device_seconds: f64, start_seconds: f64) -> bool {
+    host_seconds - device_seconds > PRIOR_ERROR * start_seconds && host_seconds > PRIOR_ERROR * device_seconds
+}
+
 /// The time that a running device would have saved so far.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Savings(f64);
@@ -202,13 +207,12 @@ impl Savings {
     /// Adds one call. The device is started once it would have paid for its start, as one buys
     /// skis once the rent has reached their price: a program of any length loses at most that much.
     pub fn add(&mut self, host_seconds: f64, device_seconds: f64, start_seconds: f64) -> Start {
-        let saving = host_seconds - device_seconds;
-        if saving > PRIOR_ERROR * start_seconds && host_seconds > PRIOR_ERROR * device_seconds {
+        if pays_for_start(host_seconds, device_seconds, start_seconds) {
             return Start::AndWait;
         }
         // A device that looks only a little slower may really be faster: a long program finds out.
         let benefit_of_doubt = if device_seconds < PRIOR_ERROR * host_seconds { 0.01 * host_seconds } else { 0.0 };
-        self.0 += saving.max(benefit_of_doubt);
+        self.0 += (host_seconds - device_seconds).max(benefit_of_doubt);
         if self.0 >= start_seconds { Start::InBackground } else { Start::Later }
     }
 }

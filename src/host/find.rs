@@ -1,6 +1,6 @@
 //! Finding the BLAS that a caller would have reached without us.
 
-use super::{Provider, Spelling};
+use super::{Arguments, Provider, Spelling};
 use crate::config::{HostChoice, settings};
 use crate::sys::dl::{Address, Library, Object};
 use crate::sys::{self, process};
@@ -47,6 +47,20 @@ fn is_ours(object: &Object) -> bool {
     object.defines(LIBRARY_MARK) || object.defines(DROP_IN_MARK)
 }
 
+/// Whether `object` is a libblastrampoline that has been told to send `routine` here, as Julia's may be.
+fn forwards_to_us(object: &Object, routine: &str) -> bool {
+    let Some(get_forward) = object.peek("lbt_get_forward").filter(|address| object.span.contains(address)) else {
+        return false;
+    };
+    let name = format!("{routine}_\0");
+    [32, 64].into_iter().any(|integer_bits| {
+        let mut arguments = Arguments::default();
+        [name.as_ptr() as usize, integer_bits, 0].into_iter().for_each(|word| arguments.push_word(word));
+        // SAFETY: it takes a name, the width of integers and 0 for the plain calling convention.
+        Object::containing(unsafe { arguments.call(get_forward) }).is_some_and(|target| is_ours(&target))
+    })
+}
+
 /// The definition of `name` in `library` or its dependencies, unless it is ours.
 pub(super) fn foreign_symbol(library: Library, name: &str) -> Option<Address> {
     library.symbol(name).filter(|&address| Object::containing(address).is_some_and(|object| !is_ours(&object)))
@@ -62,7 +76,7 @@ pub fn callers_blas(routine: &str, spelling: Spelling, caller: Address) -> Found
         let provider = if object.defines(DROP_IN_MARK) {
             system_blas(routine, spelling)?
         } else {
-            Provider::new(address.filter(|_| !is_ours(object))?, spelling)?
+            Provider::new(address.filter(|_| !is_ours(object) && !forwards_to_us(object, routine))?, spelling)?
         };
         Some((provider, object.position))
     };

@@ -99,7 +99,20 @@ impl Advisor {
         let (host_seconds, device_seconds) =
             (self.host_seconds(call, host), self.price(call, None).ok_or(Reason::Unsupported)?.total_seconds);
         let start = lock(&self.state).savings.add(host_seconds, device_seconds, speed.start_seconds);
-        if start == Start::Later && host_seconds <= device_seconds { Err(Reason::HostFaster) } else { Ok(start) }
+        match start {
+            Start::Later if host_seconds <= device_seconds => Err(Reason::HostFaster),
+            // Which calls a start in the background overtakes differs from run to run.
+            Start::InBackground if !settings().learn => Ok(Start::AndWait),
+            start => Ok(start),
+        }
+    }
+
+    /// Whether `call` may go to `worker` now. The first use of a routine loads or compiles kernels,
+    /// which is part of the start: it happens in the background, unless the call pays for waiting.
+    pub fn is_ready(&self, call: &Call<()>, host: &Host, worker: &Worker) -> bool {
+        let start_seconds = self.expected.map_or(0.0, |(speed, _)| speed.start_seconds);
+        let pays = |price: Price| policy::pays_for_start(self.host_seconds(call, host), price.total_seconds, start_seconds);
+        !settings().learn || settings().strict || worker.warm_up(call.routine, start_seconds) || self.price(call, Some(worker)).is_some_and(pays)
     }
 
     /// Whether `worker`, which with its peers is `speedup` times as fast, should have the call; if

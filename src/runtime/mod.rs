@@ -97,7 +97,9 @@ fn decide(call: &Call<()>, host: &Host, run: bool) -> Result<Team, Reason> {
     if mode == Mode::Auto {
         team.host_share = advisor().choose(call, host, team.leader(), team.speedup(), run)?;
     }
-    may_wait().map(|()| team)
+    may_wait()?;
+    let cold = || team.workers().filter(|worker| !advisor().is_ready(call, host, worker)).count();
+    if mode == Mode::Auto && cold() > 0 && run { Err(Reason::NotStarted) } else { Ok(team) }
 }
 
 /// Whether `auto` learns from its calls.

@@ -56,6 +56,10 @@ impl Team {
         Ok(Self { members: able.into_iter().map(|worker| (worker, speed(worker))).collect(), host_share: 0.0 })
     }
 
+    pub(super) fn workers(&self) -> impl Iterator<Item = &'static Worker> {
+        self.members.iter().map(|(worker, _)| *worker)
+    }
+
     pub(super) fn leader(&self) -> &'static Worker {
         self.members[0].0
     }

@@ -32,10 +32,14 @@ pub struct Worker {
     retired: AtomicBool,
     /// By routine, the kernels that are turned off.
     refused: [AtomicBool; Routine::COUNT],
+    /// The routines whose first use has been queued, and those whose first use is over.
+    warming: [AtomicBool; Routine::COUNT],
+    warm: [AtomicBool; Routine::COUNT],
 }
 
-/// Calls that run in order on one device.
+/// Calls that run in order on one device. With none, it only makes a routine ready.
 pub struct Job {
+    routine: Routine,
     /// Each call, and how far it has come.
     pub pieces: Vec<(Call, Ledger)>,
     expected_nanos: u64,
@@ -59,6 +63,8 @@ impl Worker {
             activity: Activity::default(),
             retired: AtomicBool::new(false),
             refused: [const { AtomicBool::new(false) }; Routine::COUNT],
+warming: [const { AtomicBool::new(false) }; Routine::COUNT],
+warm: [const { AtomicBool::new(false) }; Routine::COUNT],
         });
         let own = worker.clone();
         threads::spawn(threads::DEVICE, move || own.serve(engine, jobs)).map(|()| worker)
@@ -81,14 +87,27 @@ impl Worker {
         self.backlog_nanos.load(Relaxed) as f64 * 1e-9
     }
 
-    /// Queues calls.
+    /// Whether the kernels of `routine` have been loaded and checked. If not, that begins now.
+    pub fn warm_up(&self, routine: Routine, expected_seconds: f64) -> bool {
+        let is_warm = self.warm[routine.index()].load(Relaxed);
+        if !is_warm && !self.warming[routine.index()].swap(true, Relaxed) {
+            self.enqueue(routine, Vec::new(), expected_seconds);
+        }
+        is_warm
+    }
+
+    /// Queues calls, of which there is at least one.
     ///
     /// # Safety
     /// Their matrices are as BLAS requires until [`wait`](Self::wait) returns.
     pub unsafe fn submit(&self, calls: &[Call], expected_seconds: f64) -> Arc<Job> {
         let pieces = calls.iter().map(|&call| (call, Ledger::new(self.heartbeat.clone()))).collect();
+        self.enqueue(calls[0].routine, pieces, expected_seconds)
+    }
+
+    fn enqueue(&self, routine: Routine, pieces: Vec<(Call, Ledger)>, expected_seconds: f64) -> Arc<Job> {
         let expected_nanos = (expected_seconds * 1e9) as u64 + 1;
-        let job = Arc::new(Job { pieces, expected_nanos, result: Mutex::new(None), finished: Condvar::new() });
+        let job = Arc::new(Job { routine, pieces, expected_nanos, result: Mutex::new(None), finished: Condvar::new() });
         self.backlog_nanos.fetch_add(expected_nanos, Relaxed);
         if self.queue.send(job.clone()).is_err() {
             *lock(&job.result) = Some(Err(Stop::Revoked));
@@ -130,7 +149,7 @@ impl Worker {
     }
 
     fn serve(&self, mut engine: Engine, jobs: Receiver<Arc<Job>>) {
-        let (mut holding, mut seen) = (false, Vec::new());
+        let mut holding = false;
         loop {
             let job = match if holding { jobs.recv_timeout(settings().idle) } else { jobs.recv().map_err(Into::into) } {
                 Ok(job) => job,
@@ -141,13 +160,13 @@ impl Worker {
                     continue;
                 }
             };
-            let routine = job.pieces[0].0.routine;
+            let routine = job.routine;
             let result = self.activity.run(|| {
-                if seen.contains(&routine) {
+                if self.warm[routine.index()].load(Relaxed) {
                     return self.work(&mut engine, &job);
                 }
                 // A first use loads and compiles, and so brings new static objects and signal handlers.
-                seen.push(routine);
+                
                 let result = guest::keeping_signal_handlers(|| self.work(&mut engine, &job));
                 activity::precede_new_destructors();
                 result
@@ -157,14 +176,15 @@ impl Worker {
                 Err(_) => Err(Stop::Revoked),
             });
             match &result {
-                Ok(_) => _ = self.jobs.fetch_add(1, Relaxed),
+                Ok(_) => _ = self.jobs.fetch_add((!job.pieces.is_empty()).into(), Relaxed),
                 Err(Stop::Fault(fault @ Fault::Lost(_))) => self.retire(fault),
                 Err(stop @ Stop::Fault(Fault::Unsupported(_))) => {
                     self.refuse(engine::kernels_of(routine).last().unwrap_or(routine), stop)
                 }
                 Err(stop @ Stop::Untrusted(kernel)) => self.refuse(*kernel, stop),
-                Err(stop) => log::info!("{} on {}: {stop}", job.pieces[0].0, self.info.label()),
-            }
+                Err(stop) => log::info!("{routine} on {}: {stop}", self.info.label()),
+}
+self.warm[routine.index()].store(true, Relaxed);
             self.backlog_nanos.fetch_sub(job.expected_nanos, Relaxed);
             *lock(&job.result) = Some(result);
             job.finished.notify_all();
@@ -174,7 +194,10 @@ impl Worker {
     }
 
     fn work(&self, engine: &mut Engine, job: &Job) -> Result<Effort, Stop> {
-        let mut total = Effort::default();
+        if job.pieces.is_empty() && self.is_alive() {
+engine.prepare(job.routine, &Ledger::new(self.heartbeat.clone()))?;
+}
+let mut total = Effort::default();
         for (call, ledger) in &job.pieces {
             if !self.is_alive() {
                 return Err(Stop::Revoked);

@@ -47,6 +47,21 @@ static void do_inventory(void) {
     CHECK(system(command) == 0);
 }
 
+static long offloaded(void) {
+    long counters[3];
+    ((int (*)(const char *, long *))dlsym(RTLD_DEFAULT, "offblas_get_counters"))(0, counters);
+    return counters[1];
+}
+
+/* Products until the double has begun its start, and then its first kernel. None may have waited for either. */
+static void do_until_offloaded(void) {
+    while (!dlopen(getenv("DOUBLE_LIBRARY"), RTLD_NOW | RTLD_NOLOAD)) product(x);
+    CHECK(!offloaded());
+    while (stat_of("kernels") < y) product(x);
+    CHECK(!offloaded());
+    while (!offloaded()) product(x);
+}
+
 static void do_cblas(void) {
     double *a = filled(x * x, 1), *c = filled(x * x, NAN);
     cblas_dgemm(101, 111, 112, x, x, x, 2, a, x, a, x, 0, c, x);
@@ -257,7 +272,7 @@ static const struct { const char *name; void (*run)(void); } steps[] = {
     STEP(inventory), STEP(cblas), STEP(bad_argument), STEP(beta_zero), STEP(alpha_zero), STEP(single), STEP(double), STEP(complex),
     STEP(huge_lda), STEP(hidden_lengths), STEP(other_triangle), STEP(wild_values), STEP(background), STEP(exit_on_thread),
     STEP(threads), STEP(small_threads), STEP(small_during_hang), STEP(fork), STEP(atexit), STEP(plugin), STEP(guest), STEP(round_up),
-    STEP(break_stderr),
+    STEP(break_stderr), STEP(until_offloaded),
 };
 
 int main(int count, char **arguments) {

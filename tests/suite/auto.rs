@@ -37,13 +37,20 @@ fn one_large_call_pays_for_the_start() {
 #[test]
 fn many_calls_start_it_in_the_background_and_are_not_held_up() {
     let machine = Machine::new().nvidia("NVIDIA H100 80GB HBM3");
+    // The double's second kernel is that of the first-use check.
+    let ended = auto(&machine, "until_offloaded:400:2").envs("DOUBLE_START_MS=2000 DOUBLE_SLOW_KERNEL=2").ok();
+    let [host, device, _] = ended.counts("dgemm");
+    assert_eq!((device, &ended.report()["routines"]["dgemm"]["reasons"]["not_started"]), (1, &host.into()));
+}
+
+#[test]
+fn without_learning_the_start_comes_at_the_same_call_however_long_it_takes() {
+    let machine = Machine::new().nvidia("NVIDIA H100 80GB HBM3");
     // By the priors each of these saves 0.14 s of a 1 s start.
-    let ended =
-        auto(&machine, "repeat:600:10 sleep:5000 repeat:600:3").envs("DOUBLE_START_MS=3000 OFFBLAS_LEARN=0").ok();
-    assert_eq!(
-        (ended.counts("dgemm"), &ended.report()["routines"]["dgemm"]["reasons"]["not_started"]),
-        ([10, 3, 0], &10.into())
-    );
+    for start_ms in [0, 1000] {
+        let run = auto(&machine, "repeat:600:10").env("OFFBLAS_LEARN", 0).env("DOUBLE_START_MS", start_ms);
+        assert_eq!(run.ok().counts("dgemm"), [6, 4, 0]);
+    }
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! `offblas demo`.
 
 use crate::Outcome;
-use crate::library::{self, ClientOptions, Preload, Went};
+use crate::preload::{self, ClientOptions, Preload, Went};
 use crate::matrices::Matrices;
 use offblas::call::{Call, Routine};
 use offblas::config::{Mode, Settings};
@@ -30,7 +30,7 @@ fn client() -> Result<Vec<Row>, String> {
         let matrices = Matrices::random(&Call::shaped(name.parse::<Routine>()?, n, n, n), 0);
         let began = Instant::now();
         // SAFETY: `matrices` owns the operands.
-        let went = unsafe { library::call_preloaded(&matrices.call(), Convention::Cblas) }?;
+        let went = unsafe { preload::call_preloaded(&matrices.call(), Convention::Cblas) }?;
         let seconds = began.elapsed().as_secs_f64();
         Ok(Row { routine: name.into(), n, went, seconds, error: matrices.check((n * n / 1000) | 1, n as f64).err() })
     };
@@ -57,7 +57,7 @@ pub fn main(options: ClientOptions) -> Outcome {
     let rows: Vec<Row> = preload.client("demo", &variables)?;
     let report = Report::load(&path)?;
 
-    let mut text = format!("An ordinary CBLAS client, with {} preloaded.\n", library::find()?.display());
+    let mut text = format!("An ordinary CBLAS client, with {} preloaded.\n", crate::library::find()?.display());
     if forced {
         writeln!(text, "Outputs of {THRESHOLD} and larger are offloaded; the first also starts the device.")?;
     }

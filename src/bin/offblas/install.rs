@@ -28,7 +28,7 @@ fn pkg_config(prefix: &Path) -> String {
 pub fn main(options: Options) -> Outcome {
     let prefix = std::path::absolute(&options.prefix)?;
     let files = [
-        ("lib/liboffblas.so", std::fs::read(library::find()?)?, 0o777),
+        ("lib/liboffblas.so", library::contents()?, 0o777),
         ("lib/offblas/libblas.so.3", DROP_IN.into(), 0o777),
         ("include/offblas.h", HEADER.into(), 0o666),
         ("lib/pkgconfig/offblas.pc", pkg_config(&prefix).into(), 0o666),

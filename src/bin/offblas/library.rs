@@ -1,125 +1,110 @@
-//! Finding `liboffblas.so`, putting it into a child, and calling it from there.
+//! Where this command's `liboffblas.so` is.
 
-use offblas::call::{Call, Elem};
-use offblas::host::{self, Convention, Spelling};
-use offblas::sys::dl::Library;
-use std::ffi::{OsString, c_char};
+use offblas::config::Settings;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
-/// The library that belongs to this command.
+const NAME: &str = "liboffblas.so";
+/// The copy that `build.rs` has made. Empty in a debug build, and without the `embed` feature.
+static EMBEDDED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/liboffblas.so"));
+
+/// The library's file: the one beside the command, or in its prefix, or else the embedded one, unpacked.
 pub fn find() -> Result<PathBuf, String> {
     let command =
         std::env::current_exe().map_err(|error| format!("cannot find the offblas command itself: {error}"))?;
     let folder = command.parent().unwrap_or(Path::new("/"));
     let modified = |path: &PathBuf| path.metadata().and_then(|file| file.modified()).ok();
     // `cargo run` and `cargo test` refresh only the copy in `deps`.
-    let built = ["deps/liboffblas.so", "liboffblas.so"]
-        .map(|name| folder.join(name))
-        .into_iter()
-        .filter(|path| path.exists())
-        .max_by_key(modified);
-    built.or_else(|| folder.join("../lib/liboffblas.so").canonicalize().ok()).ok_or_else(|| {
-        format!("liboffblas.so is not in {} or ../lib; copy it there from target/release", folder.display())
+    let beside = [folder.join("deps").join(NAME), folder.join(NAME)].into_iter().filter(|path| path.exists());
+    // A prefix may hold what an older command installed.
+    let in_prefix = || folder.join("../lib").join(NAME).canonicalize().ok().filter(|path| EMBEDDED.is_empty() || holds(path, EMBEDDED));
+    match beside.max_by_key(modified).or_else(in_prefix) {
+        Some(path) => Ok(path),
+        None if EMBEDDED.is_empty() => {
+            Err(format!("{NAME} is not in {} or ../lib, and this build does not carry it; copy it there", folder.display()))
+        }
+        None => unpack(EMBEDDED, Settings::from_environment().cache, &std::env::temp_dir()),
+    }
+}
+
+/// The library, as it should be installed with this command.
+pub fn contents() -> Result<Vec<u8>, Box<dyn std::error::Error>> {
+    Ok(if EMBEDDED.is_empty() { std::fs::read(find()?)? } else { EMBEDDED.into() })
+}
+
+fn holds(path: &Path, contents: &[u8]) -> bool {
+    std::fs::read(path).is_ok_and(|found| found == contents)
+}
+
+/// Writes the library under the user's cache, or failing that in a private temporary folder.
+fn unpack(contents: &[u8], cache: Option<PathBuf>, temporary: &Path) -> Result<PathBuf, String> {
+    let in_cache = cache.ok_or_else(|| io::Error::other("HOME is not set")).and_then(|cache| unpack_in(&cache, contents));
+    in_cache.or_else(|cause| {
+        private_folder(temporary).and_then(|folder| unpack_in(&folder, contents)).map_err(|second| {
+            format!(
+                "cannot unpack {NAME} in the cache ({cause}), nor in {} ({second}); set XDG_CACHE_HOME to a folder that you can write to",
+                temporary.display()
+            )
+        })
     })
 }
 
-/// The options of a command that runs itself again, under the library, as a BLAS client.
-#[derive(clap::Args)]
-pub struct ClientOptions {
-    /// auto, cuda, rocm, oneapi, opencl or cpu
-    #[arg(long)]
-    pub backend: Option<offblas::config::Backend>,
-    #[arg(long, hide = true)]
-    pub client: bool,
-    #[command(flatten)]
-    pub output: crate::Output,
+/// Code that gets preloaded must not lie where another user could replace it.
+fn private_folder(parent: &Path) -> io::Result<PathBuf> {
+    // SAFETY: this system call cannot fail.
+    let user = unsafe { libc::geteuid() };
+    let folder = std::path::absolute(parent.join(format!("offblas-{user}")))?;
+    let created = std::fs::DirBuilder::new().mode(0o700).create(&folder);
+    let found = folder.symlink_metadata().map_err(|error| created.err().unwrap_or(error))?;
+    let is_private = found.is_dir() && found.uid() == user && found.mode() & 0o022 == 0;
+    if is_private { Ok(folder) } else { Err(io::Error::other(format!("{} is not yours alone", folder.display()))) }
 }
 
-/// The library, ready for children to preload, and a folder for what they leave.
-pub struct Preload {
-    pub folder: tempfile::TempDir,
-    value: OsString,
-}
-
-impl Preload {
-    pub fn new() -> Result<Self, Box<dyn std::error::Error>> {
-        let builder = tempfile::Builder::new().prefix("offblas-").clone();
-        let folder = builder
-            .tempdir()
-            .or_else(|_| builder.tempdir_in("/tmp"))
-            .map_err(|error| format!("cannot make a temporary folder: {error}"))?;
-        let mut path = find()?;
-        // The loader splits its list at spaces and colons, and has no way to quote them.
-        if path.to_string_lossy().contains([' ', ':']) {
-            let link = folder.path().join("liboffblas.so");
-            std::os::unix::fs::symlink(std::mem::replace(&mut path, link.clone()), link)?;
-        }
-        let mut list: Vec<_> = std::env::var_os("LD_PRELOAD").filter(|others| !others.is_empty()).into_iter().collect();
-        // We must come before a preloaded BLAS, but AddressSanitizer insists on being first.
-        list.insert(usize::from(list.iter().any(|others| others.to_string_lossy().contains("asan"))), path.into());
-        Ok(Self { folder, value: list.join(":".as_ref()) })
-    }
-
-    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
-        let mut command = Command::new(program);
-        command.env("LD_PRELOAD", &self.value);
-        command
-    }
-
-    /// Runs this command's own `subcommand --client` under the library, and reads what it prints.
-    pub fn client<T: serde::de::DeserializeOwned>(
-        &self,
-        subcommand: &str,
-        variables: &[(&str, String)],
-    ) -> Result<T, Box<dyn std::error::Error>> {
-        let mut command = self.command(std::env::current_exe()?);
-        let output = command
-            .args([subcommand, "--client", "--json"])
-            .envs(variables.iter().cloned())
-            .stderr(Stdio::inherit())
-            .output()?;
-        if output.status.success() {
-            Ok(serde_json::from_slice(&output.stdout)?)
-        } else {
-            Err(format!("the BLAS client failed ({})", output.status).into())
+/// The folder is named after the contents, so that an upgrade leaves a running job's library alone.
+fn unpack_in(parent: &Path, contents: &[u8]) -> io::Result<PathBuf> {
+    let mut hasher = DefaultHasher::new();
+    contents.hash(&mut hasher);
+    let folder = parent.join(format!("lib-{:016x}", hasher.finish()));
+    let path = folder.join(NAME);
+    if !holds(&path, contents) {
+        std::fs::create_dir_all(&folder)?;
+        let mut draft = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o755)).tempfile_in(&folder)?;
+        draft.write_all(contents)?;
+        // Many ranks may get here at once, and on NFS replacing a mapped file kills its users.
+        if let Err(refused) = draft.persist_noclobber(&path)
+            && !holds(&path, contents)
+        {
+            refused.file.persist(&path)?;
         }
     }
+    Ok(path)
 }
 
-/// Where a call ran, by the library's own counters.
-#[derive(Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Went {
-    Host,
-    Device,
-    Recovered,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// Makes a call by name, as any program would.
-///
-/// # Safety
-/// The call's matrices are as BLAS requires.
-pub unsafe fn call_preloaded(call: &Call, convention: Convention) -> Result<Went, String> {
-    let (name, convention) = match (call.routine.elem, convention) {
-        (Elem::I8, _) => ("offblas_i8gemm".into(), Convention::Cblas),
-        (_, Convention::Fortran) => (Spelling::FORTRAN.name(call.routine), convention),
-        (_, Convention::Cblas) => (Spelling::CBLAS.name(call.routine), convention),
-    };
-    let symbol = |name: &str| Library::GLOBAL.symbol(name).ok_or(format!("the preloaded library lacks {name}"));
-    // SAFETY: this is the function's type in `offblas.h`.
-    let get = unsafe {
-        std::mem::transmute::<usize, extern "C" fn(*const c_char, &mut [u64; 3]) -> i32>(symbol(
-            "offblas_get_counters",
-        )?)
-    };
-    let (mut before, mut after) = ([0; 3], [0; 3]);
-    get(std::ptr::null(), &mut before);
-    // SAFETY: the caller vouches for the matrices, and the name is the routine's in this convention.
-    unsafe { host::invoke(symbol(&name)?, convention, call) };
-    get(std::ptr::null(), &mut after);
-    let counted = [Went::Host, Went::Device, Went::Recovered]
-        .into_iter()
-        .find(|&went| after[went as usize] > before[went as usize]);
-    counted.ok_or(format!("the library did not count a call of {name}"))
+    #[test]
+    fn each_version_gets_one_file_which_is_mended_if_damaged() {
+        let cache = tempfile::tempdir().unwrap();
+        let unpacked = |contents| unpack(contents, Some(cache.path().into()), Path::new("/no/such")).unwrap();
+        let (first, second) = (unpacked(b"first"), unpacked(b"second"));
+        let inode = first.metadata().unwrap().ino();
+        assert!(holds(&first, b"first") && holds(&second, b"second"));
+        assert_eq!(unpacked(b"first").metadata().unwrap().ino(), inode);
+        std::fs::write(&first, "fir").unwrap();
+        assert!(holds(&unpacked(b"first"), b"first"));
+    }
+
+    #[test]
+    fn without_a_cache_only_a_private_folder_is_used() {
+        let temporary = tempfile::tempdir().unwrap();
+        let unpacked = || unpack(b"code", Some("/dev/null/cache".into()), temporary.path());
+        let path = unpacked().unwrap();
+        assert!(path.starts_with(&temporary) && holds(&path, b"code"));
+        std::fs::set_permissions(path.ancestors().nth(2).unwrap(), PermissionsExt::from_mode(0o777)).unwrap();
+        assert!(unpacked().is_err_and(|message| message.contains("not yours alone") && message.contains("XDG_CACHE_HOME")));
+    }
 }

@@ -10,6 +10,7 @@ mod install;
 mod library;
 mod matrices;
 mod measure;
+mod preload;
 mod run;
 mod selftest;
 mod setup;
@@ -34,7 +35,7 @@ enum Command {
     /// Run a program under the library, and summarise its BLAS calls
     Run(run::Options),
     /// Run a small BLAS client under the library, and show where each call went
-    Demo(library::ClientOptions),
+    Demo(preload::ClientOptions),
     /// Print the library's path, for LD_PRELOAD
     Path(Output),
     /// Show what was found, what was not, and how to mend it
@@ -51,7 +52,7 @@ enum Command {
     /// Compare the CPU with the device, by type and shape
     Bench(bench::Options),
     /// Check every routine on this machine's device
-    Selftest(library::ClientOptions),
+    Selftest(preload::ClientOptions),
     /// Lay out the libraries, the header and a pkg-config file
     Install(install::Options),
     /// Print the script that completes this command in a shell

@@ -1,6 +1,6 @@
 //! `offblas selftest`: one parity suite, for every back end, through the library's C interface.
 
-use crate::library::{self, ClientOptions, Preload, Went};
+use crate::preload::{self, ClientOptions, Preload, Went};
 use crate::matrices::Matrices;
 use crate::{Outcome, measure};
 use offblas::call::{Arg, Call, Diag, Elem, Family, Kind, Operand, Routine, Scalar, Side, Trans, Uplo};
@@ -60,7 +60,7 @@ fn suite(routine: Routine) -> Result<Row, String> {
     let mut run = |matrices: Matrices, stride, roundings| {
         let call = matrices.call();
         // SAFETY: `matrices` owns the operands.
-        let went = unsafe { library::call_preloaded(&call, [Convention::Fortran, Convention::Cblas][row.cases % 2]) }?;
+        let went = unsafe { preload::call_preloaded(&call, [Convention::Fortran, Convention::Cblas][row.cases % 2]) }?;
         row.cases += 1;
         row.on_device += usize::from(went == Went::Device);
         let Call { side, uplo, transa, transb, diag, beta, .. } = call;

@@ -4,7 +4,7 @@ mod child;
 mod unseen;
 
 use crate::Outcome;
-use crate::library::Preload;
+use crate::preload::Preload;
 use offblas::config::{Backend, REPORT_TO_STDERR, Settings, values};
 use offblas::report::{Report, store};
 use offblas::sys;

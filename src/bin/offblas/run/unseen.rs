@@ -20,7 +20,7 @@ pub fn likely_cause(program: &Path, status: ExitStatus) -> &'static str {
     } else if is_static(&path) == Some(true) {
         "The program is statically linked, so nothing can be preloaded; link it with \"pkg-config --libs offblas\"."
     } else if sys::is_named(&path, "julia") {
-        "Julia looks its BLAS up by handle; forward it to offblas's libblas.so.3 with BLAS.lbt_forward."
+        "Julia looks its BLAS up by handle; the Julia recipe in docs/recipes.md sends it here, with BLAS.lbt_set_forward."
     } else {
         "The program may make none, have its BLAS statically linked, look it up by handle, or leave by _exit."
     }
