@@ -45,6 +45,7 @@ fn main() {
         let out = Path::new(&out);
         drop_in(out);
         let embeds = env::var_os("CARGO_FEATURE_EMBED").is_some() && variable("PROFILE") == "release";
-        std::fs::write(out.join("liboffblas.so"), if embeds { library(out) } else { Vec::new() }).expect("OUT_DIR is ours");
+        std::fs::write(out.join("liboffblas.so"), if embeds { library(out) } else { Vec::new() })
+            .expect("OUT_DIR is ours");
     }
 }

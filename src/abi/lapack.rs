@@ -88,8 +88,8 @@ pub unsafe fn handle(binding: &'static Binding, elem: Elem, driver: Driver, read
     let (began, mut updates) =
         (Instant::now(), Updates { binding, guest: &guest, panel_routine, total: Tally::default() });
     let panels_device_seconds = tally::enclosing(|| {
-    // SAFETY: the problem is valid, and the program vouches for its arrays.
-    set_info(if problem.m.min(problem.n) == 0 { 0 } else { unsafe { lapack::run(&problem, &mut updates) } } as i64);
+        // SAFETY: the problem is valid, and the program vouches for its arrays.
+        set_info(if problem.m.min(problem.n) == 0 { 0 } else { unsafe { lapack::run(&problem, &mut updates) } } as i64);
     });
     let total = updates.total;
     let counted = match (total.recovered, total.device) {
@@ -103,4 +103,3 @@ pub unsafe fn handle(binding: &'static Binding, elem: Elem, driver: Driver, read
     account(binding, sizes, true, Tally { host, device, recovered, reasons, host_seconds, host_flops, ..total });
     Then::Return
 }
-

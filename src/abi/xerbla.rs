@@ -8,9 +8,9 @@ use crate::sys::{self, dl::Library};
 /// Does what a BLAS does with a bad argument, in a process that has none. The handler may never
 /// return, so nothing here has a destructor by then.
 pub fn call(binding: &Binding, position: Invalid) {
-    let (mut name, mut arguments) = ([0_u8; 32], Arguments::default());
+    let mut name = [0_u8; 32];
     let by_value = binding.spelling.convention == Convention::Cblas;
-    let handler = {
+    let (handler, arguments) = {
         let text = if by_value {
             Spelling::CBLAS.name(binding.entry)
         } else {
@@ -21,7 +21,7 @@ pub fn call(binding: &Binding, position: Invalid) {
             true => ("cblas_xerbla", [position + 1, name.as_ptr() as usize, c"".as_ptr() as usize]),
             false => ("xerbla_", [name.as_ptr() as usize, &raw const position as usize, text.len()]),
         };
-        words.into_iter().for_each(|word| arguments.push_word(word));
+
         let handler = Library::GLOBAL.symbol(symbol).or_else(|| binding.host.provider()?.sibling(symbol));
         if handler.is_none() {
             let number = position + usize::from(by_value);
@@ -30,7 +30,7 @@ pub fn call(binding: &Binding, position: Invalid) {
                 text.trim()
             ));
         }
-        handler
+        (handler, Arguments::of(words))
     };
     // SAFETY: these are the handlers' documented arguments.
     handler.inspect(|&handler| _ = unsafe { arguments.call(handler) });

@@ -19,6 +19,13 @@ pub struct Arguments {
 }
 
 impl Arguments {
+    /// A list of integers and pointers.
+    pub fn of(words: impl IntoIterator<Item = usize>) -> Self {
+        let mut arguments = Self::default();
+        words.into_iter().for_each(|word| arguments.push_word(word));
+        arguments
+    }
+
     /// Appends an integer or a pointer.
     #[inline]
     pub fn push_word(&mut self, word: usize) {

@@ -54,8 +54,7 @@ fn forwards_to_us(object: &Object, routine: &str) -> bool {
     };
     let name = format!("{routine}_\0");
     [32, 64].into_iter().any(|integer_bits| {
-        let mut arguments = Arguments::default();
-        [name.as_ptr() as usize, integer_bits, 0].into_iter().for_each(|word| arguments.push_word(word));
+        let arguments = Arguments::of([name.as_ptr() as usize, integer_bits, 0]);
         // SAFETY: it takes a name, the width of integers and 0 for the plain calling convention.
         Object::containing(unsafe { arguments.call(get_forward) }).is_some_and(|target| is_ours(&target))
     })

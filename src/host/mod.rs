@@ -56,11 +56,8 @@ impl Provider {
 /// A plain name does not tell the width, so ask: this `n` is 3 in its low half and negative as a whole.
 fn measure_width(library: Library) -> Width {
     let (n, x, step) = (0xffff_ffff_0000_0003_usize, [1.0_f32, 2.0, 1.0], 1_usize);
-    let (mut by_address, mut by_value) = (Arguments::default(), Arguments::default());
-    [&raw const n as usize, x.as_ptr() as usize, &raw const step as usize]
-        .into_iter()
-        .for_each(|word| by_address.push_word(word));
-    [n, x.as_ptr() as usize, step].into_iter().for_each(|word| by_value.push_word(word));
+    let by_address = Arguments::of([&raw const n as usize, x.as_ptr() as usize, &raw const step as usize]);
+    let by_value = Arguments::of([n, x.as_ptr() as usize, step]);
     let ask = |name, arguments: Arguments| {
         // SAFETY: three valid elements, or none, as the library sees `n`.
         find::foreign_symbol(library, name).map(|isamax| unsafe { arguments.call(isamax) } as u32)

@@ -82,12 +82,12 @@ impl Problem {
             .filter(|_| width < 2 || !backing.should_split(width, &Self { nrhs: 0, ..*self }.largest_update()))?;
         let (first, mut info) =
             (if self.driver.factoring() == Some(Driver::Getrf) { self.m } else { self.uplo.letter().into() }, 0_usize);
-        let mut arguments = Arguments::default();
+
         let address = |integer: &usize| std::ptr::from_ref(integer) as usize;
         let ipiv = (self.driver.factoring() == Some(Driver::Getrf)).then_some(self.ipiv.address);
         let words =
             [address(&first), address(&self.n), self.a.ptr as usize, address(&self.a.ld)].into_iter().chain(ipiv);
-        words.chain([&raw mut info as usize]).for_each(|word| arguments.push_word(word));
+        let arguments = Arguments::of(words.chain([&raw mut info as usize]));
         // SAFETY: this is getrf's or potrf's list, and the panel is within the caller's arrays.
         unsafe { arguments.call(routine) };
         Some(info)

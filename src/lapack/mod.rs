@@ -147,7 +147,10 @@ impl Problem {
     /// The largest level-3 call that the recursion would make: if that stays on the CPU, all would.
     pub fn largest_update(&self) -> Call<()> {
         let solve = self.substitution();
-        self.between_halves().map(|[_, update]| update).filter(|update| update.flops() >= solve.flops()).unwrap_or(solve)
+        self.between_halves()
+            .map(|[_, update]| update)
+            .filter(|update| update.flops() >= solve.flops())
+            .unwrap_or(solve)
     }
 
     /// The sizes of every level-3 call that the recursion makes on its way down to panels of this width.
@@ -158,7 +161,8 @@ impl Problem {
             if let Some(between) = part.between_halves().filter(|_| part.m.min(part.n) > panel.max(1)) {
                 let half = part.m.min(part.n) / 2;
                 let rows = if part.driver.factoring() == Some(Driver::Getrf) { part.m } else { half };
-                pending.extend([Self { m: rows, n: half, ..part }, Self { m: part.m - half, n: part.n - half, ..part }]);
+                pending
+                    .extend([Self { m: rows, n: half, ..part }, Self { m: part.m - half, n: part.n - half, ..part }]);
                 updates.extend(between);
             }
         }

@@ -114,7 +114,7 @@ impl Shape {
         self.calls = self.calls.saturating_add(other.calls);
         self.flops += other.flops;
         self.seconds += other.seconds;
-self.saved_seconds += other.saved_seconds;
+        self.saved_seconds += other.saved_seconds;
     }
 }
 

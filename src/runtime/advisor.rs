@@ -111,8 +111,12 @@ impl Advisor {
     /// which is part of the start: it happens in the background, unless the call pays for waiting.
     pub fn is_ready(&self, call: &Call<()>, host: &Host, worker: &Worker) -> bool {
         let start_seconds = self.expected.map_or(0.0, |(speed, _)| speed.start_seconds);
-        let pays = |price: Price| policy::pays_for_start(self.host_seconds(call, host), price.total_seconds, start_seconds);
-        !settings().learn || settings().strict || worker.warm_up(call.routine, start_seconds) || self.price(call, Some(worker)).is_some_and(pays)
+        let pays =
+            |price: Price| policy::pays_for_start(self.host_seconds(call, host), price.total_seconds, start_seconds);
+        !settings().learn
+            || settings().strict
+            || worker.warm_up(call.routine, start_seconds)
+            || self.price(call, Some(worker)).is_some_and(pays)
     }
 
     /// Whether `worker`, which with its peers is `speedup` times as fast, should have the call; if

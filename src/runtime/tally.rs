@@ -5,8 +5,8 @@ use crate::config::settings;
 use crate::report::{self, DeviceEntry, MOST_SHAPES, Report, Shape, Tally};
 use crate::sys::process::PerProcess;
 use crate::sys::{lock, threads};
-use std::collections::{BTreeMap, HashMap};
 use std::cell::Cell;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -96,7 +96,7 @@ pub fn report(counts: BTreeMap<String, [u64; 3]>, host_blas: Vec<String>) -> Rep
         host_blas,
         processes: 1,
         rank: settings().rank.world,
-threads: threads::count(),
+        threads: threads::count(),
         wall_seconds: wall_seconds().unwrap_or(0.0),
     }
 }

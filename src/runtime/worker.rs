@@ -63,8 +63,8 @@ impl Worker {
             activity: Activity::default(),
             retired: AtomicBool::new(false),
             refused: [const { AtomicBool::new(false) }; Routine::COUNT],
-warming: [const { AtomicBool::new(false) }; Routine::COUNT],
-warm: [const { AtomicBool::new(false) }; Routine::COUNT],
+            warming: [const { AtomicBool::new(false) }; Routine::COUNT],
+            warm: [const { AtomicBool::new(false) }; Routine::COUNT],
         });
         let own = worker.clone();
         threads::spawn(threads::DEVICE, move || own.serve(engine, jobs)).map(|()| worker)
@@ -166,7 +166,7 @@ warm: [const { AtomicBool::new(false) }; Routine::COUNT],
                     return self.work(&mut engine, &job);
                 }
                 // A first use loads and compiles, and so brings new static objects and signal handlers.
-                
+
                 let result = guest::keeping_signal_handlers(|| self.work(&mut engine, &job));
                 activity::precede_new_destructors();
                 result
@@ -183,8 +183,8 @@ warm: [const { AtomicBool::new(false) }; Routine::COUNT],
                 }
                 Err(stop @ Stop::Untrusted(kernel)) => self.refuse(*kernel, stop),
                 Err(stop) => log::info!("{routine} on {}: {stop}", self.info.label()),
-}
-self.warm[routine.index()].store(true, Relaxed);
+            }
+            self.warm[routine.index()].store(true, Relaxed);
             self.backlog_nanos.fetch_sub(job.expected_nanos, Relaxed);
             *lock(&job.result) = Some(result);
             job.finished.notify_all();
@@ -195,9 +195,9 @@ self.warm[routine.index()].store(true, Relaxed);
 
     fn work(&self, engine: &mut Engine, job: &Job) -> Result<Effort, Stop> {
         if job.pieces.is_empty() && self.is_alive() {
-engine.prepare(job.routine, &Ledger::new(self.heartbeat.clone()))?;
-}
-let mut total = Effort::default();
+            engine.prepare(job.routine, &Ledger::new(self.heartbeat.clone()))?;
+        }
+        let mut total = Effort::default();
         for (call, ledger) in &job.pieces {
             if !self.is_alive() {
                 return Err(Stop::Revoked);

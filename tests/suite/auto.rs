@@ -23,7 +23,7 @@ fn offloads_that_would_lose_never_start_the_device() {
     ];
     for run in runs {
         // On a busy machine the host would be learnt to be slow.
-let ended = run.path(&system("openblas-pthread")).env("OFFBLAS_LEARN", 0).ok();
+        let ended = run.path(&system("openblas-pthread")).env("OFFBLAS_LEARN", 0).ok();
         assert_eq!((&ended.report()["devices"], ended.run.read("double.log")), (&json!([]), None));
     }
 }

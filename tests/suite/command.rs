@@ -52,9 +52,12 @@ fn run_sums_up_all_its_processes() {
 fn run_says_why_it_may_have_seen_nothing() {
     let script = "echo 'int main() {}' > main.c; gcc -static main.c -o static; gcc main.c -o julia; cp julia plain; cp julia setuid; chmod u+s setuid";
     let folder = build::once("unseen", |folder| _ = build::shell(folder, script));
-    for (program, cause) in
-        [("static", "is statically linked"), ("julia", "lbt_set_forward"), ("setuid", "set-uid"), ("plain", "by handle")]
-    {
+    for (program, cause) in [
+        ("static", "is statically linked"),
+        ("julia", "lbt_set_forward"),
+        ("setuid", "set-uid"),
+        ("plain", "by handle"),
+    ] {
         Run::command(&format!("run {folder}/{program}")).exits(0).says(&["no level-3 BLAS call", cause]);
     }
 }

@@ -71,7 +71,10 @@ impl Panel {
         }
         let (across, down) = ((LEFT + RIGHT) / 2.0, (TOP + BOTTOM) / 2.0);
         svg += &format!(r#"<text x="{across}" y="{BOTTOM}" dy="36" text-anchor="middle">{}</text>"#, panel.x.label);
-        svg += &format!(r#"<text transform="translate(18 {down}) rotate(-90)" text-anchor="middle">{}</text>"#, panel.y.label);
+        svg += &format!(
+            r#"<text transform="translate(18 {down}) rotate(-90)" text-anchor="middle">{}</text>"#,
+            panel.y.label
+        );
         panel.svg = svg;
         panel
     }
@@ -81,7 +84,8 @@ impl Panel {
     }
 
     pub fn line(&mut self, points: &[[f64; 2]], colour: &str) {
-        let points: String = points.iter().map(|&point| self.place(point)).map(|[x, y]| format!("{x:.1},{y:.1} ")).collect();
+        let points: String =
+            points.iter().map(|&point| self.place(point)).map(|[x, y]| format!("{x:.1},{y:.1} ")).collect();
         self.svg += &format!(r#"<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="2"/>"#);
     }
 
@@ -108,10 +112,15 @@ pub fn svg(title: &str, legend: &[(&str, &str)], panels: &[Panel]) -> String {
     let mut svg = format!(
         r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="12">"#
     );
-    svg += &format!(r#"<rect width="100%" height="100%" fill="white"/><text x="12" y="20" font-size="14">{}</text>"#, escape(title));
+    svg += &format!(
+        r#"<rect width="100%" height="100%" fill="white"/><text x="12" y="20" font-size="14">{}</text>"#,
+        escape(title)
+    );
     for (place, (name, colour)) in legend.iter().enumerate() {
         let x = 12 + 140 * place;
-        svg += &format!(r#"<path d="M{x} 40h20" stroke="{colour}" stroke-width="3"/><text x="{x}" dx="26" y="44">{name}</text>"#);
+        svg += &format!(
+            r#"<path d="M{x} 40h20" stroke="{colour}" stroke-width="3"/><text x="{x}" dx="26" y="44">{name}</text>"#
+        );
     }
     for (index, panel) in panels.iter().enumerate() {
         let (x, y) = (WIDTH * (index % 2) as f64, HEADER + HEIGHT * (index / 2) as f64);

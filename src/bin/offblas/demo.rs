@@ -1,8 +1,8 @@
 //! `offblas demo`.
 
 use crate::Outcome;
-use crate::preload::{self, ClientOptions, Preload, Went};
 use crate::matrices::Matrices;
+use crate::preload::{self, ClientOptions, Preload, Went};
 use offblas::call::{Call, Routine};
 use offblas::config::{Mode, Settings};
 use offblas::device::select;

@@ -33,9 +33,9 @@ pub fn main(options: Options) -> Outcome {
         ("include/offblas.h", HEADER.into(), 0o666),
         ("lib/pkgconfig/offblas.pc", pkg_config(&prefix).into(), 0o666),
         ("share/bash-completion/completions/offblas", crate::completions(Shell::Bash).into(), 0o666),
-("share/zsh/site-functions/_offblas", crate::completions(Shell::Zsh).into(), 0o666),
-("share/fish/vendor_completions.d/offblas.fish", crate::completions(Shell::Fish).into(), 0o666),
-("bin/offblas", std::fs::read(std::env::current_exe()?)?, 0o777),
+        ("share/zsh/site-functions/_offblas", crate::completions(Shell::Zsh).into(), 0o666),
+        ("share/fish/vendor_completions.d/offblas.fish", crate::completions(Shell::Fish).into(), 0o666),
+        ("bin/offblas", std::fs::read(std::env::current_exe()?)?, 0o777),
     ];
     let mut written = Vec::new();
     for (name, contents, mode) in files {

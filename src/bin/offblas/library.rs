@@ -19,12 +19,15 @@ pub fn find() -> Result<PathBuf, String> {
     // `cargo run` and `cargo test` refresh only the copy in `deps`.
     let beside = [folder.join("deps").join(NAME), folder.join(NAME)].into_iter().filter(|path| path.exists());
     // A prefix may hold what an older command installed.
-    let in_prefix = || folder.join("../lib").join(NAME).canonicalize().ok().filter(|path| EMBEDDED.is_empty() || holds(path, EMBEDDED));
+    let in_prefix = || {
+        folder.join("../lib").join(NAME).canonicalize().ok().filter(|path| EMBEDDED.is_empty() || holds(path, EMBEDDED))
+    };
     match beside.max_by_key(modified).or_else(in_prefix) {
         Some(path) => Ok(path),
-        None if EMBEDDED.is_empty() => {
-            Err(format!("{NAME} is not in {} or ../lib, and this build does not carry it; copy it there", folder.display()))
-        }
+        None if EMBEDDED.is_empty() => Err(format!(
+            "{NAME} is not in {} or ../lib, and this build does not carry it; copy it there",
+            folder.display()
+        )),
         None => unpack(EMBEDDED, Settings::from_environment().cache, &std::env::temp_dir()),
     }
 }
@@ -40,7 +43,8 @@ fn holds(path: &Path, contents: &[u8]) -> bool {
 
 /// Writes the library under the user's cache, or failing that in a private temporary folder.
 fn unpack(contents: &[u8], cache: Option<PathBuf>, temporary: &Path) -> Result<PathBuf, String> {
-    let in_cache = cache.ok_or_else(|| io::Error::other("HOME is not set")).and_then(|cache| unpack_in(&cache, contents));
+    let in_cache =
+        cache.ok_or_else(|| io::Error::other("HOME is not set")).and_then(|cache| unpack_in(&cache, contents));
     in_cache.or_else(|cause| {
         private_folder(temporary).and_then(|folder| unpack_in(&folder, contents)).map_err(|second| {
             format!(
@@ -105,6 +109,8 @@ mod tests {
         let path = unpacked().unwrap();
         assert!(path.starts_with(&temporary) && holds(&path, b"code"));
         std::fs::set_permissions(path.ancestors().nth(2).unwrap(), PermissionsExt::from_mode(0o777)).unwrap();
-        assert!(unpacked().is_err_and(|message| message.contains("not yours alone") && message.contains("XDG_CACHE_HOME")));
+        assert!(
+            unpacked().is_err_and(|message| message.contains("not yours alone") && message.contains("XDG_CACHE_HOME"))
+        );
     }
 }

@@ -110,13 +110,13 @@ fn main() -> ExitCode {
         Command::Explain(options) => explain::main(options),
         Command::Tune(options) => tune::main(options),
         Command::Advise(options) => advise::main(options),
-Command::Bench(options) => bench::main(options),
+        Command::Bench(options) => bench::main(options),
         Command::Selftest(options) => selftest::main(options),
         Command::Install(options) => install::main(options),
- Command::Completions { shell, output } => {
- let script = completions(shell);
- output.print(&serde_json::json!({ "script": script }), &script)
- }
+        Command::Completions { shell, output } => {
+            let script = completions(shell);
+            output.print(&serde_json::json!({ "script": script }), &script)
+        }
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("offblas: {error}");

@@ -1,7 +1,7 @@
 //! `offblas selftest`: one parity suite, for every back end, through the library's C interface.
 
-use crate::preload::{self, ClientOptions, Preload, Went};
 use crate::matrices::Matrices;
+use crate::preload::{self, ClientOptions, Preload, Went};
 use crate::{Outcome, measure};
 use offblas::call::{Arg, Call, Diag, Elem, Family, Kind, Operand, Routine, Scalar, Side, Trans, Uplo};
 use offblas::config::{Backend, Settings};

@@ -115,8 +115,10 @@ impl Forecast {
     pub fn new(workload: &Workload, gpu: &'static str) -> Self {
         let info = gpus::described(gpu);
         let speed = DeviceSpeed::prior(&info, workload.threads);
-        let machine = (Rules::new(&workload.settings), speed, engine::limits(&info, &workload.settings, info.memory_bytes, 1));
-        let mut forecast = Self { gpu, seconds: 0.0, speedup: 1.0, offloaded: Vec::new(), thresholds: BTreeMap::new(), machine };
+        let machine =
+            (Rules::new(&workload.settings), speed, engine::limits(&info, &workload.settings, info.memory_bytes, 1));
+        let mut forecast =
+            Self { gpu, seconds: 0.0, speedup: 1.0, offloaded: Vec::new(), thresholds: BTreeMap::new(), machine };
 
         // What each group would gain, or lose, if it were sent.
         let mut gains = Vec::new();

@@ -43,13 +43,18 @@ struct Advice {
 
 /// A forecast's thresholds, as variables.
 fn variables(forecast: &Forecast) -> BTreeMap<String, u64> {
-    forecast.thresholds.iter().map(|(gemm, &area)| (format!("OFFBLAS_{gemm}_THRESH").to_ascii_uppercase(), area)).collect()
+    forecast
+        .thresholds
+        .iter()
+        .map(|(gemm, &area)| (format!("OFFBLAS_{gemm}_THRESH").to_ascii_uppercase(), area))
+        .collect()
 }
 
 impl Advice {
     fn summary(&self) -> String {
         let (report, total) = (&self.report, self.report.total());
-        let whose = if report.processes > 1 { format!(", summed over {} processes", report.processes) } else { String::new() };
+        let whose =
+            if report.processes > 1 { format!(", summed over {} processes", report.processes) } else { String::new() };
         let mut text = format!(
             "Level-3 BLAS, LU and Cholesky took {:.0} % of the run: {} of {}{whose}.",
             100.0 * report.blas_share(),
@@ -59,7 +64,10 @@ impl Advice {
         if report.wall_seconds <= 0.0 {
             text = "The report holds no times, so nothing can be predicted from it.".into();
         } else if self.workload.groups.is_empty() {
-            text = format!("None of the run's {} calls was large enough for a GPU.", total.host.saturating_add(total.device));
+            text = format!(
+                "None of the run's {} calls was large enough for a GPU.",
+                total.host.saturating_add(total.device)
+            );
         }
         if total.device > 0 {
             text += " The run used a device already, and speed-ups are against that run.";
@@ -85,14 +93,22 @@ impl Advice {
             return ("No GPU above is predicted to help this run.".into(), String::new());
         }
         if best.thresholds.is_empty() {
-            return (format!("On {}, no M*N threshold parts the calls that gain from those that lose:", best.gpu), "export OFFBLAS_MODE=auto\n".into());
+            return (
+                format!("On {}, no M*N threshold parts the calls that gain from those that lose:", best.gpu),
+                "export OFFBLAS_MODE=auto\n".into(),
+            );
         }
         let lines: String = variables(best).iter().map(|(name, area)| format!("export {name}={area}\n")).collect();
-        (format!("auto needs no thresholds. To set them for {}:", best.gpu), format!("export OFFBLAS_MODE=threshold\n{lines}"))
+        (
+            format!("auto needs no thresholds. To set them for {}:", best.gpu),
+            format!("export OFFBLAS_MODE=threshold\n{lines}"),
+        )
     }
 
     fn text(&self) -> String {
-        let row = |[gpu, speedup, time, thresholds]: &[String; 4]| format!("  {gpu:<10} {speedup:>18} {time:>15}  {thresholds}\n");
+        let row = |[gpu, speedup, time, thresholds]: &[String; 4]| {
+            format!("  {gpu:<10} {speedup:>18} {time:>15}  {thresholds}\n")
+        };
         let (table, (sentence, lines)) = (self.table().iter().map(row).collect::<String>(), self.recommendation());
         format!("{}\n\n{table}\n{ASSUMPTIONS}\n\n{sentence}\n\n{lines}", self.summary())
     }
@@ -128,7 +144,9 @@ pub fn main(options: Options) -> Outcome {
     let advice = Advice { report, workload, forecasts };
     let printed = options.output.print(&advice.json(), advice.text());
     if let Some(path) = &options.html {
-        let same_file = |report: &PathBuf| path.canonicalize().is_ok_and(|path| report.canonicalize().is_ok_and(|report| report == path));
+        let same_file = |report: &PathBuf| {
+            path.canonicalize().is_ok_and(|path| report.canonicalize().is_ok_and(|report| report == path))
+        };
         if options.reports.iter().any(same_file) {
             return Err(format!("--html {} would overwrite that report", path.display()).into());
         }

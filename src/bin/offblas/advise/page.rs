@@ -7,7 +7,8 @@ use offblas::call::{Call, Elem, Kind, Routine};
 use offblas::report::{Shape, seconds};
 use std::path::PathBuf;
 
-const LEGEND: [(&str, &str); 3] = [("stays on the CPU", COLOURS[2]), ("goes to the GPU", COLOURS[1]), ("crossover", COLOURS[0])];
+const LEGEND: [(&str, &str); 3] =
+    [("stays on the CPU", COLOURS[2]), ("goes to the GPU", COLOURS[1]), ("crossover", COLOURS[0])];
 const LISTED_SHAPES: usize = 20;
 /// The crossover is looked for on a grid of this many steps each way, and in no call with more flops than this.
 const STEPS: u32 = 48;
@@ -78,7 +79,10 @@ fn panel(workload: &Workload, forecast: &Forecast, elem: Elem) -> Panel {
         panel.dot(place(group), radius, LEGEND[usize::from(on_gpu.is_some())].1, &tip);
     }
     let threshold = forecast.thresholds.get(&gemm);
-    panel.mark(&threshold.map_or("no threshold".into(), |area| format!("threshold {area}")), threshold.map(|&area| area as f64));
+    panel.mark(
+        &threshold.map_or("no threshold".into(), |area| format!("threshold {area}")),
+        threshold.map(|&area| area as f64),
+    );
     panel
 }
 
@@ -88,7 +92,10 @@ pub fn html(advice: &Advice, paths: &[PathBuf]) -> String {
     let (sentence, lines) = advice.recommendation();
     let mut html = format!("{HEAD}{}", paragraph(&advice.summary()));
     if best.speedup > 1.0 {
-        html += &format!("<p>With {} it is predicted to run <strong>{:.2} times</strong> as fast.</p>\n", best.gpu, best.speedup);
+        html += &format!(
+            "<p>With {} it is predicted to run <strong>{:.2} times</strong> as fast.</p>\n",
+            best.gpu, best.speedup
+        );
     }
     let panels: Vec<_> = workload.elems().map(|elem| panel(workload, best, elem)).collect();
     if !panels.is_empty() {

@@ -46,4 +46,3 @@ pub fn end_as(status: ExitStatus) -> ExitCode {
     }
     ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
 }
-

@@ -1,0 +1,111 @@
+//! The four standard types, and matrices of them.
+
+use crate::call::{Matrix, Scalar, Trans};
+
+/// One of the four standard types.
+pub trait Number: num_traits::NumAssign + Copy {
+    /// It is stored as one or two of these.
+    type Real: Number;
+    const PARTS: usize = size_of::<Self>() / size_of::<Self::Real>();
+
+    /// The real and the imaginary part.
+    fn parts(self) -> [Self::Real; 2];
+
+    /// For a complex number, its product with i.
+    fn turned(self) -> Self {
+        self
+    }
+
+    fn narrowed(value: Scalar) -> Self;
+
+    fn conjugate(self) -> Self {
+        self
+    }
+
+    fn over(self, divisor: Self) -> Self {
+        self / divisor
+    }
+}
+
+macro_rules! numbers {
+    ($($real:ty),+) => {$(
+        impl Number for $real {
+            type Real = Self;
+
+            fn parts(self) -> [Self; 2] {
+                [self, 0.0]
+            }
+
+            fn narrowed(value: Scalar) -> Self {
+                value.re as $real
+            }
+        }
+
+        impl Number for num_complex::Complex<$real> {
+            type Real = $real;
+
+            fn parts(self) -> [$real; 2] {
+                [self.re, self.im]
+            }
+
+            fn turned(self) -> Self {
+                Self::new(-self.im, self.re)
+            }
+
+            fn narrowed(value: Scalar) -> Self {
+                Self::new(value.re as $real, value.im as $real)
+            }
+
+            fn conjugate(self) -> Self {
+                self.conj()
+            }
+
+            // The textbook formula squares the divisor, and overflows at half the exponent range.
+            fn over(self, divisor: Self) -> Self {
+                let size = divisor.re.abs().max(divisor.im.abs());
+                self.unscale(size) / divisor.unscale(size)
+            }
+        }
+    )+};
+}
+numbers!(f32, f64);
+
+/// op(X), by strides.
+#[derive(Clone, Copy)]
+pub struct Strided<T> {
+    ptr: *mut T,
+    pub row_stride: usize,
+    col_stride: usize,
+    conjugated: bool,
+}
+
+impl<T: Number> Strided<T> {
+    pub fn new(matrix: Matrix, trans: Trans) -> Self {
+        let stored =
+            Self { ptr: matrix.ptr.cast(), row_stride: 1, col_stride: matrix.ld, conjugated: trans == Trans::C };
+        if trans == Trans::N { stored } else { stored.transposed() }
+    }
+
+    pub fn transposed(self) -> Self {
+        Self { row_stride: self.col_stride, col_stride: self.row_stride, ..self }
+    }
+
+    #[inline(always)]
+    pub fn at(&self, row: usize, col: usize) -> *mut T {
+        self.ptr.wrapping_add(row * self.row_stride + col * self.col_stride)
+    }
+
+    /// The block that begins at this element.
+    pub fn starting(self, row: usize, col: usize) -> Self {
+        Self { ptr: self.at(row, col), ..self }
+    }
+
+    /// # Safety
+    /// The element is stored.
+    #[inline(always)]
+    pub unsafe fn get(&self, row: usize, col: usize) -> T {
+        // SAFETY: the caller names a stored element.
+        let value = unsafe { *self.at(row, col) };
+        if self.conjugated { value.conjugate() } else { value }
+    }
+}
