@@ -5,6 +5,7 @@
 //! and tiles are committed in order. After a fault, the rest of that order still applies to what
 //! C holds, and the CPU runs it: see [`Plan::remainder`].
 
+mod order;
 mod schedule;
 mod tiling;
 

@@ -2,12 +2,13 @@
 //!
 //! The whole future is known, so a full device gives up the block that is needed last.
 
+use super::order::SOLO_STEPS;
 use super::{Action, INPUT_SLOTS, OUTPUT_SLOTS, Origin, Plan, Queue, Slot, Source, Step, Tiling, View};
 use crate::call::{Block, Call, Fill, Operand};
 use std::collections::{HashMap, VecDeque};
 
 /// A buffer that one of this many last kernels used is better left alone: an upload to it would wait.
-const RECENT_KERNELS: usize = 2;
+const RECENT_KERNELS: usize = 3;
 /// How far uploads may run ahead into buffers of their own before those of dead blocks are reused.
 const SPARE_SLOTS: usize = 6;
 
@@ -48,13 +49,15 @@ pub(super) fn schedule(call: &Call<Origin>, tiling: Tiling, in_place: bool) -> P
     let (mut tiles, mut terms) = (Vec::new(), Vec::new());
     for group in tiling.groups(&call.shape()) {
         let lists: Vec<_> = group.iter().map(|tile| call.terms(tile, tiling.k)).collect();
-        for turn in 0..lists.iter().map(Vec::len).max().unwrap_or(0) {
-            for (tile, list) in group.iter().zip(&lists).filter(|(_, list)| turn < list.len()) {
-                let finishes_tile = turn + 1 == list.len();
-                terms.push(Term { call: list[turn], next_use: Vec::new(), finishes_tile });
-                tiles.extend(finishes_tile.then(|| tile.clone()));
-            }
+        let term = |call: &Call<Origin>, finishes_tile| Term { call: *call, next_use: Vec::new(), finishes_tile };
+        let parts: Vec<_> = lists.iter().map(|list| list.split_at(list.len().saturating_sub(SOLO_STEPS))).collect();
+        for turn in 0..parts.iter().map(|(together, _)| together.len()).max().unwrap_or(0) {
+            terms.extend(parts.iter().filter_map(|(together, _)| together.get(turn)).map(|call| term(call, false)));
         }
+        for (_, solo) in parts {
+            terms.extend(solo.iter().zip(1..).map(|(call, count)| term(call, count == solo.len())));
+        }
+        tiles.extend(group);
     }
     let mut next_use = HashMap::new();
     for (index, term) in terms.iter_mut().enumerate().rev() {
@@ -125,7 +128,7 @@ impl Scheduler {
         if let Some(&slot) = self.resident.get(&block.place) {
             return slot;
         }
-        let slot = self.make_room(now, block.place.operand == Operand::C && self.plan.tiling.output_slots > 0);
+        let slot = self.make_room(now, block.place.operand == Operand::C && self.plan.tiling.order.output_slots > 0);
         if let Some(evicted) = self.slots[slot].holds.replace(block.place) {
             self.resident.remove(&evicted);
         }
@@ -145,7 +148,8 @@ impl Scheduler {
     }
 
     fn make_room(&mut self, now: usize, is_output_slot: bool) -> Slot {
-        let capacity = if is_output_slot { self.plan.tiling.output_slots } else { self.plan.tiling.input_slots };
+        let capacity =
+            if is_output_slot { self.plan.tiling.order.output_slots } else { self.plan.tiling.order.input_slots };
         let (count, dead) = &mut self.pools[usize::from(is_output_slot)];
         if *count < capacity && dead.len() < SPARE_SLOTS {
             *count += 1;

@@ -1,12 +1,15 @@
-//! How a call is cut, and in what order the pieces are taken.
+//! How a call is cut.
 
-use super::{Limits, OUTPUT_SLOTS};
+use super::Limits;
+use super::order::{Order, Room};
 use crate::call::{Call, Family, Operand, Side, Tile, cuts};
 
 /// The largest block, and so the largest piece of staging. Tiles of this size run at a GPU's full rate.
 const BLOCK_BYTES: usize = 32 << 20;
 /// Below this edge, smaller tiles lose more to launches than they gain in overlap.
 const OVERLAP_EDGE: f64 = 768.0;
+/// Shorter inner sums than this slow a kernel down.
+const LEAST_HALVED_EDGE: usize = 512;
 /// Two inputs in use while two more arrive.
 const LEAST_INPUT_SLOTS: usize = 4;
 /// One output in use while another leaves.
@@ -21,12 +24,7 @@ pub struct Tiling {
     pub n: usize,
     /// Length of a tile's inner sums in one kernel.
     pub k: usize,
-    pub(super) input_bytes: usize,
-    pub(super) output_bytes: usize,
-    pub(super) input_slots: usize,
-    pub(super) output_slots: usize,
-    /// Tiles in a square of this edge accumulate together.
-    group: usize,
+    pub(super) order: Order,
 }
 
 /// An edge of at most `most` that cuts `len` into nearly equal parts.
@@ -68,6 +66,14 @@ impl Tiling {
             n = stretched(call.n, m.max(k));
         }
 
+        // Shorter inner sums leave room for more tiles, which may spare whole uploads.
+        let whole = Self::with_sizes(call, limits, [m, n, k])?;
+        let halved = (!sided && k >= 2 * LEAST_HALVED_EDGE)
+            .then(|| Self::with_sizes(call, limits, [m, n, balanced(call.k, k / 2)]));
+        Some(halved.flatten().filter(|halved| halved.order.uploads < whole.order.uploads).unwrap_or(whole))
+    }
+
+    fn with_sizes(call: &Call<()>, limits: &Limits, [m, n, k]: [usize; 3]) -> Option<Self> {
         let bytes = |operand| Call { m, n, k, ..*call }.block(operand).packed_bytes();
         // A tile of trmm or trsm is the input of other tiles, so there all blocks share their slots.
         let shared = call.family() == Family::Triangular;
@@ -80,16 +86,14 @@ impl Tiling {
             return None;
         }
 
-        let slots = limits.memory_bytes / input_bytes.max(output_bytes);
-        // With long inner sums, or too little room for whole panels, it is C that should stay put.
-        let deep = !shared && (grid[2] > grid[0].max(grid[1]) || slots < 3 * grid[2] + OUTPUT_SLOTS);
-        let fits = |group: &usize| group * group + 4 * group < slots;
-        let group = if deep { (1..=grid[0].max(grid[1])).take_while(fits).last().unwrap_or(1) } else { 1 };
-        let spare = (slots.saturating_sub(group * group + 4 * group) / 4).clamp(1, OUTPUT_SLOTS + 1);
-        let output_slots =
-            if shared { 0 } else { (group.min(grid[0]) * group.min(grid[1]) + spare).min(grid[0] * grid[1]) };
-        let input_slots = (limits.memory_bytes - output_slots * output_bytes) / input_bytes;
-        Some(Self { m, n, k, input_bytes, output_bytes, input_slots, output_slots, group })
+        let room = Room {
+            grid: [grid[0].min(grid[1]), grid[0].max(grid[1])],
+            panel: grid[2] * if call.family() == Family::RankK && call.routine.kind.has_b() { 2 } else { 1 },
+            memory_bytes: limits.memory_bytes,
+            input_bytes,
+            output_bytes: if shared { 0 } else { output_bytes },
+        };
+        Some(Self { m, n, k, order: room.order()? })
     }
 
     /// How many kernels the call takes, at most.
@@ -98,8 +102,6 @@ impl Tiling {
     }
 
     /// The tiles in the order that they are finished. Those of one group take turns along the inner sums.
-    ///
-    /// Every order here visits each row and each column of tiles in sequence, as trmm and trsm need.
     pub(super) fn groups(&self, call: &Call<()>) -> Vec<Vec<Tile>> {
         let along = |len, edge| {
             let mut ranges: Vec<_> = cuts(len, edge).collect();
@@ -109,32 +111,16 @@ impl Tiling {
             ranges
         };
         let (rows, cols) = (along(call.m, self.m), along(call.n, self.n));
-        let short = rows.len().min(cols.len());
-        let panels = self.input_slots
-            / (call.k.div_ceil(self.k)
-                * if call.family() == Family::RankK && call.routine.kind.has_b() { 2 } else { 1 });
-        // A band of panels from the short side stays on the device while the long side streams past.
-        let band =
-            if self.group > 1 { self.group } else { short.div_ceil(short.div_ceil(panels.saturating_sub(2).max(1))) };
         let mut tiles = Vec::new();
         for (j, cols_range) in cols.iter().enumerate() {
             for (i, rows_range) in rows.iter().enumerate() {
-                let (near, far) = if rows.len() <= cols.len() { (i, j) } else { (j, i) };
-                let (band_index, within) = (near / band, near % band);
-                // A growing square gives the most work for each panel uploaded, so the device
-                // starves least at the start; it takes as many panels of the long side too.
-                let square = if band_index == 0 { panels.saturating_sub(band + 1).min(band) } else { 0 };
-                let key = match (self.group, within.max(far) < square) {
-                    (1, true) => (band_index, 0, within.max(far), within, far),
-                    (1, false) => (band_index, 1, far, within, 0),
-                    (group, _) => (band_index, far / group, within.max(far % group), within, far),
-                };
-                tiles.push((key, Tile { rows: rows_range.clone(), cols: cols_range.clone() }));
+                let rank = if rows.len() <= cols.len() { self.order.rank(i, j) } else { self.order.rank(j, i) };
+                tiles.push((rank, Tile { rows: rows_range.clone(), cols: cols_range.clone() }));
             }
         }
         tiles.retain(|(_, tile)| call.writes(tile));
-        tiles.sort_by_key(|(key, _)| *key);
-        let groups = tiles.chunk_by(|(a, _), (b, _)| self.group > 1 && (a.0, a.1) == (b.0, b.1));
+        tiles.sort_by_key(|(rank, _)| *rank);
+        let groups = tiles.chunk_by(|((a, _), _), ((b, _), _)| a == b);
         groups.map(|group| group.iter().map(|(_, tile)| tile.clone()).collect()).collect()
     }
 }
