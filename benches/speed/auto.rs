@@ -34,9 +34,8 @@ pub fn child(routine: &str, n: usize, count: usize) {
         return (0..count).for_each(|_| _ = time_call(function, &held));
     }
     let (Call { a, b, .. }, mut pivots, mut info, one) = (held.0, vec![0_i32; n], 0_i32, 1_usize);
-    let mut arguments = Arguments::default();
     let address = |integer: &usize| std::ptr::from_ref(integer) as usize;
-    let words = [
+    let arguments = Arguments::of([
         address(&n),
         address(&one),
         a.ptr as usize,
@@ -45,8 +44,7 @@ pub fn child(routine: &str, n: usize, count: usize) {
         b.ptr as usize,
         address(&b.ld),
         &raw mut info as usize,
-    ];
-    words.into_iter().for_each(|word| arguments.push_word(word));
+    ]);
     // SAFETY: these are dgesv's arguments.
     (0..count).for_each(|_| _ = unsafe { arguments.call(function) });
     assert_eq!(info, 0);
@@ -59,10 +57,10 @@ pub fn main() {
     let cases = [
         (&reference, "dgemm 1200 8", 1),
         (&reference, "dgesv 3000 1", 1),
-        (&openblas, "dgemm 1200 40", 7),
+        (&openblas, "dgemm 1200 40", 15),
         (&openblas, "dgesv 3000 4", 7),
         (&openblas, "dgemm 8 1000000", 61),
-        (&openblas, "dgemm 500 1", 101),
+        (&openblas, "dgemm 500 1", 301),
     ];
     println!("host       device  routine, n, calls   alone s  time with offblas over alone");
     for ((name, blas, backend), program, rounds) in cases {
@@ -71,7 +69,9 @@ pub fn main() {
             seconds(|| _ = output(command.env("LD_PRELOAD", format!("{preload} {blas}")).env("OFFBLAS_MODE", "auto")))
         };
         let pairs: Vec<_> = (0..rounds).map(|_| [run(""), run(&support::library())]).collect();
-        let [alone, with] = [0, 1].map(|which| median(pairs.iter().map(|pair| pair[which])));
-        println!("{name:<10} {backend}  {program:<18} {alone:>8.3}  {:.3}", with / alone);
+        // The machine's speed drifts, so each run is compared with its neighbour.
+        let alone = median(pairs.iter().map(|[alone, _]| *alone));
+        let ratio = median(pairs.iter().map(|[alone, with]| with / alone));
+        println!("{name:<10} {backend}  {program:<18} {alone:>8.3}  {ratio:.3}");
     }
 }

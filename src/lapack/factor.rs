@@ -4,7 +4,7 @@ use super::{Driver, Pivots, Problem};
 use crate::call::{Call, Diag, Kind, Matrix, Place, Routine, Scalar, Side, Trans, Uplo, cuts};
 use crate::host::Arguments;
 use crate::sys::dl::Address;
-use crate::sys::{guest, threads};
+use crate::sys::{stack, threads};
 use std::ops::Range;
 
 /// What the recursion stands on.
@@ -159,7 +159,7 @@ impl Problem {
         }
         let (format, chunks) = (self.elem.output(), cuts(cols, 64).collect::<Vec<_>>());
         let swap = [swap::<4>, swap::<8>, swap::<16>][format.bytes() / 8];
-        let threaded = cols * swaps.len() > 1 << 16 && !guest::in_loader_or_exit();
+        let threaded = cols * swaps.len() > 1 << 16 && !stack::in_loader_or_exit();
         // SAFETY: each thread has its own columns of `x`.
         let chunk =
             |index: usize| chunks[index].clone().for_each(|col| unsafe { swap(x.at(0, col, format).ptr, &swaps) });

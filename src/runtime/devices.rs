@@ -4,7 +4,7 @@ use super::activity::{self, Activity};
 use super::worker::Worker;
 use crate::config::{Backend, Mode, settings};
 use crate::device::{Unusable, select};
-use crate::sys::{guest, lock, threads};
+use crate::sys::{lock, signals, threads};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 
@@ -38,7 +38,7 @@ impl Devices {
             return self.finish(Vec::new());
         }
         activity::watch();
-        let start = || self.finish(self.activity.run(|| guest::keeping_signal_handlers(open)).unwrap_or_default());
+        let start = || self.finish(self.activity.run(|| signals::keeping_signal_handlers(open)).unwrap_or_default());
         if let Err(error) = threads::spawn(threads::START, start) {
             settings().complain(format_args!("cannot start a thread ({error}); using the CPU."));
             self.finish(Vec::new());

@@ -15,7 +15,7 @@ use crate::engine;
 use crate::host::Host;
 use crate::policy::{self, Reason, Rules, Start};
 use crate::sys::process::PerProcess;
-use crate::sys::{guest, threads};
+use crate::sys::{stack, threads};
 use advisor::Advisor;
 use devices::Devices;
 use once_cell::race::OnceBox;
@@ -65,7 +65,7 @@ pub fn foresee(call: &Call<()>, host: &Host) -> Result<(), Reason> {
 fn may_wait() -> Result<(), Reason> {
     if threads::is_ours() {
         Err(Reason::Unsupported)
-    } else if guest::in_loader_or_exit() {
+    } else if stack::in_loader_or_exit() {
         Err(Reason::StartOrExit)
     } else {
         Ok(())

@@ -10,7 +10,7 @@ use crate::device::select::Opened;
 use crate::device::{Fault, Info};
 use crate::engine::{self, Effort, Engine, Ledger, Stop};
 use crate::plan::Limits;
-use crate::sys::{guest, lock, threads};
+use crate::sys::{lock, signals, threads};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
@@ -167,7 +167,7 @@ impl Worker {
                 }
                 // A first use loads and compiles, and so brings new static objects and signal handlers.
 
-                let result = guest::keeping_signal_handlers(|| self.work(&mut engine, &job));
+                let result = signals::keeping_signal_handlers(|| self.work(&mut engine, &job));
                 activity::precede_new_destructors();
                 result
             });

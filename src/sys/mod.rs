@@ -3,6 +3,8 @@
 pub mod dl;
 pub mod guest;
 pub mod process;
+pub mod signals;
+pub mod stack;
 pub mod stderr;
 pub mod threads;
 
@@ -23,12 +25,12 @@ pub fn replace_file(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
     let mut options = std::fs::OpenOptions::new();
     if is_stream(path) {
         let mut file = options.append(true).custom_flags(libc::O_NONBLOCK).open(path)?;
-        return guest::without_write_signals(|| file.write_all(contents));
+        return signals::without_write_signals(|| file.write_all(contents));
     }
     let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let mut draft = path.clone().into_os_string();
     draft.push(format!(".{}.tmp", std::process::id()));
-    let written = guest::without_write_signals(|| {
+    let written = signals::without_write_signals(|| {
         options.write(true).create(true).truncate(true).mode(mode).open(&draft)?.write_all(contents)?;
         std::fs::rename(&draft, &path)
     });

@@ -16,7 +16,7 @@ pub(super) fn note_if_closed() {
 
 /// Writes `text`, or drops it. A stderr that takes nothing for a second is not tried again.
 pub fn write(text: &str) {
-    super::guest::without_write_signals(|| {
+    super::signals::without_write_signals(|| {
         // A pipe that polls as writable has room for this much.
         for chunk in text.as_bytes().chunks(libc::PIPE_BUF) {
             if UNUSABLE.load(Relaxed) {

@@ -1,7 +1,7 @@
 //! Our own threads: deaf to the program's signals, and with the default floating-point state.
 
-use super::guest;
 use super::process::PerProcess;
+use super::{guest, signals};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -23,7 +23,7 @@ pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> std::io::Resul
         guest::reset_float_state();
         work();
     };
-    guest::without_signals(|| builder.spawn(work)).map(drop)
+    signals::without_signals(|| builder.spawn(work)).map(drop)
 }
 
 /// Whether this thread is one of ours, or one that a vendor's library has started from one, and

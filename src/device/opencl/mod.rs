@@ -1,16 +1,15 @@
 //! CLBlast on OpenCL: integrated GPUs, and cards that their vendor's library rejects.
 
 mod api;
+mod kernels;
+mod platforms;
 
 pub use api::{Gemm, OpenCl};
+pub use platforms::list;
 
-use super::locate::{self, Search};
 use super::table::{Handle, constants};
-use super::{Buffer, Candidate, Class, Device, Event, Fault, Info, Space, Unusable, Vendor, Work, c_text};
-use crate::call::{Call, Diag, Elem, Kind, Scalar, Side, Trans};
-use crate::config::{Backend, Settings};
-use crate::host::COLUMN_MAJOR;
-use crate::plan::{Queue, View};
+use super::{Buffer, Device, Event, Fault, Space, Work};
+use crate::plan::Queue;
 use libc::{c_int, c_uint};
 use num_complex::{Complex32, Complex64};
 use std::collections::HashMap;
@@ -41,11 +40,6 @@ constants! {
     INVALID_BUFFER_SIZE: c_int = -61, "CL_INVALID_BUFFER_SIZE";
     NO_DOUBLE: c_int = -2044, "CLBlastNoDoublePrecision";
 }
-
-/// Triangles up to this order go to our own kernel; larger ones are halved.
-const TRIANGLE_ORDER: usize = 32;
-/// A fixed size, since some runtimes compile a kernel again for each.
-const WORK_GROUP: usize = 32;
 
 fn check(status: c_int, what: &str) -> Result<(), Fault> {
     let fault = match status {
@@ -123,107 +117,6 @@ impl Context {
         check(enqueue(&self.api, &mut event), what)?;
         self.events.push(event);
         Ok(())
-    }
-
-    unsafe fn launch(&mut self, call: &Call<View<Buffer>>) -> Result<(), Fault> {
-        let single = |value: Scalar| Complex32::new(value.re as f32, value.im as f32);
-        // SAFETY: the caller vouches for the buffers, and the halves lie within them.
-        unsafe {
-            match (call.routine.kind, call.routine.elem) {
-                (_, Elem::Bf16 | Elem::I8) => Err(Fault::Unsupported(format!("CLBlast has no {}", call.routine))),
-                (Kind::Gemm, Elem::S) => self.gemm(self.gemms.0, call, |value| value.re as f32),
-                (Kind::Gemm, Elem::D) => self.gemm(self.gemms.1, call, |value| value.re),
-                (Kind::Gemm, Elem::C) => self.gemm(self.gemms.2, call, single),
-                (Kind::Gemm, Elem::Z) => self.gemm(self.gemms.3, call, |value| value),
-                _ if call.k > TRIANGLE_ORDER => {
-                    call.halves(TRIANGLE_ORDER).iter().try_for_each(|half| self.launch(half))
-                }
-                _ => self.triangle(call),
-            }
-        }
-    }
-
-    unsafe fn gemm<T>(
-        &mut self,
-        clblast: Gemm<T>,
-        call: &Call<View<Buffer>>,
-        narrow: impl Fn(Scalar) -> T,
-    ) -> Result<(), Fault> {
-        let Call { m, n, k, a, b, c, .. } = *call;
-        let (transa, transb, mut queue, mut bytes) =
-            (call.transa.cblas(), call.transb.cblas(), self.queues[Queue::Compute as usize], 0);
-        // SAFETY: the queue is live, and the output is a local.
-        #[rustfmt::skip]
-        let status = unsafe { (clblast.workspace_bytes)(COLUMN_MAJOR, transa, transb, m, n, k, a.offset, a.ld, b.offset, b.ld, c.offset, c.ld, &mut queue, &mut bytes) };
-        check(status, "sizing CLBlast's workspace")?;
-        if bytes > self.workspace.1 {
-            self.resize_workspace(bytes)?;
-        }
-        let (alpha, beta, workspace) = (narrow(call.alpha), narrow(call.beta), self.workspace.0);
-        // SAFETY: the caller vouches for the buffers, and the workspace is as large as CLBlast asked.
-        #[rustfmt::skip]
-        return self.enqueue("CLBlast's gemm", |_, event| unsafe {
-            (clblast.gemm)(COLUMN_MAJOR, transa, transb, m, n, k, alpha, a.buffer, a.offset, a.ld, b.buffer, b.offset, b.ld, beta, c.buffer, c.offset, c.ld, &mut queue, event, workspace)
-        });
-    }
-
-    fn triangle_kernel(&mut self, elem: Elem) -> Result<Handle, Fault> {
-        if let Some(kernel) = self.triangle_kernels[elem as usize] {
-            return Ok(kernel);
-        }
-        let (api, source) = (&self.api, include_str!("triangle.cl"));
-        let real = if elem.is_double() { "double" } else { "float" };
-        let options = format!("-w -DREAL={real} -DCOMPLEX={} -DORDER={TRIANGLE_ORDER}\0", u8::from(elem.is_complex()));
-        // SAFETY: one source with its length, C strings, and objects of this context.
-        let kernel = unsafe {
-            let program = create("reading a kernel", |status| {
-                (api.create_program)(self.context, 1, &source.as_ptr(), &source.len(), status)
-            })?;
-            check((api.build_program)(program, 1, &self.device, options.as_ptr().cast(), 0, 0), "compiling a kernel")?;
-            create("creating a kernel", |status| (api.create_kernel)(program, c"triangle".as_ptr(), status))?
-        };
-        Ok(*self.triangle_kernels[elem as usize].insert(kernel))
-    }
-
-    unsafe fn triangle(&mut self, call: &Call<View<Buffer>>) -> Result<(), Fault> {
-        let (kernel, format) = (self.triangle_kernel(call.routine.elem)?, call.routine.elem.output());
-        // X op(A) is the transpose of op(A)' X'.
-        let left = call.side == Side::Left;
-        let count = if left { call.n } else { call.m };
-        let layout = |view: View<Buffer>, as_stored, cols| {
-            if as_stored { [view.offset, 1, view.ld, cols] } else { [view.offset, view.ld, 1, cols] }
-                .map(|number| number as c_int)
-        };
-        let (a_at, x_at) = (layout(call.a, (call.transa == Trans::N) == left, call.k), layout(call.c, left, count));
-        let how = [
-            call.routine.kind == Kind::Trsm,
-            call.depends_on_later(),
-            call.diag == Diag::Unit,
-            call.transa == Trans::C,
-        ]
-        .map(c_int::from);
-        let (alpha, scaled) = (format.encode(call.alpha), c_int::from(call.alpha != Scalar::ONE));
-        fn value<T>(value: &T) -> (usize, *const u8) {
-            (size_of::<T>(), std::ptr::from_ref(value).cast())
-        }
-        let arguments = [
-            value(&call.a.buffer),
-            value(&a_at),
-            value(&call.c.buffer),
-            value(&x_at),
-            value(&how),
-            (format.bytes(), alpha.as_ptr()),
-            value(&scaled),
-        ];
-        for (index, (bytes, address)) in (0..).zip(arguments) {
-            // SAFETY: each value has the size given, and is copied.
-            check(unsafe { (self.api.set_argument)(kernel, index, bytes, address) }, "setting a kernel's argument")?;
-        }
-        let (queue, items) = (self.queues[Queue::Compute as usize], count.next_multiple_of(WORK_GROUP));
-        // SAFETY: the caller vouches for the buffers; work-items past the last vector do nothing.
-        self.enqueue("a triangular kernel", |api, event| unsafe {
-            (api.launch)(queue, kernel, 1, null(), &items, &WORK_GROUP, 0, null(), event)
-        })
     }
 }
 
@@ -326,78 +219,4 @@ impl Device for Context {
         self.events_checked = 0;
         statuses.into_iter().try_for_each(|status| check(status, "a wait"))
     }
-}
-
-/// Calls a function that fills a list of handles. Failure is an empty list.
-fn handles(fill: impl FnOnce(c_uint, *mut Handle, *mut c_uint) -> c_int) -> Vec<Handle> {
-    let (mut handles, mut count) = (vec![0; 64], 0);
-    let status = fill(64, handles.as_mut_ptr(), &mut count);
-    handles.truncate(if status == 0 { count as usize } else { 0 });
-    handles
-}
-
-fn describe(api: &OpenCl, device: Handle, kind: u64) -> Info {
-    fn query<const BYTES: usize>(api: &OpenCl, device: Handle, what: c_uint) -> [u8; BYTES] {
-        let mut value = [0; BYTES];
-        // SAFETY: the room is as stated. On failure it stays zero.
-        unsafe { (api.device_info)(device, what, BYTES, value.as_mut_ptr(), null_mut()) };
-        value
-    }
-    let number = |what| usize::from_le_bytes(query(api, device, what));
-    let class = if kind == TYPE_CPU {
-        Class::Cpu
-    } else if number(SHARES_MEMORY) != 0 {
-        Class::Integrated
-    } else {
-        Class::Discrete
-    };
-    let is_ieee = |elem: &Elem| number(if elem.is_double() { DOUBLE_CONFIG } else { SINGLE_CONFIG }) & IEEE == IEEE;
-    Info {
-        name: c_text(&query::<1024>(api, device, NAME)),
-        elems: Elem::STANDARD.into_iter().filter(is_ieee).collect(),
-        reads_in_place: class != Class::Discrete,
-        memory_bytes: number(MEMORY),
-        largest_buffer_bytes: number(LARGEST_BUFFER),
-        compute_units: number(COMPUTE_UNITS),
-        clock_mhz: number(CLOCK_MHZ),
-        ..Info::sketch(Backend::Opencl, Vendor::from_pci(number(VENDOR_ID) as u32), class)
-    }
-}
-
-/// Loads OpenCL and lists its GPUs, or without any its CPU devices.
-pub fn list(settings: &Settings) -> Result<Vec<Candidate>, Unusable> {
-    let folders = || locate::environments(settings).into_iter().map(|prefix| prefix.join("lib"));
-    let mut search = Search::new(&["libOpenCL.so.1"], folders());
-    let api = search.find(|library| OpenCl::load(library, 0, ""));
-    let api = api.ok_or_else(|| Unusable::new(search.failure(), "install the OpenCL loader (ocl-icd-libopencl1)"))?;
-    let mut search = Search::new(&["libclblast.so.1"], folders());
-    let gemms = search.find(|clblast| {
-        Ok((
-            Gemm::load(clblast, 0, "s")?,
-            Gemm::load(clblast, 0, "d")?,
-            Gemm::load(clblast, 0, "c")?,
-            Gemm::load(clblast, 0, "z")?,
-        ))
-    });
-    let gemms: Gemms = gemms.ok_or_else(|| Unusable::new(search.failure(), "install CLBlast (libclblast1)"))?;
-
-    const DRIVER: &str =
-        "install the GPU's OpenCL driver (intel-opencl-icd, mesa-opencl-icd or ROCm's), and check clinfo";
-    // SAFETY: `handles` passes room for as many as it says.
-    let platforms = handles(|room, platforms, count| unsafe { (api.platforms)(room, platforms, count) });
-    let of_kind = |kind| {
-        let devices = platforms.iter().flat_map(|&platform| {
-            // SAFETY: as above, on a platform that the loader listed.
-            handles(|room, devices, count| unsafe { (api.devices)(platform, kind, room, devices, count) })
-        });
-        let candidate = |device| {
-            let open = move || {
-                Ok(Box::new(Context::open(api, gemms, device).map_err(|fault| Unusable::new(fault, DRIVER))?)
-                    as Box<dyn Device>)
-            };
-            Candidate { info: describe(&api, device, kind), open: Box::new(open) }
-        };
-        Some(devices.map(candidate).collect::<Vec<_>>()).filter(|candidates| !candidates.is_empty())
-    };
-    of_kind(TYPE_GPU).or_else(|| of_kind(TYPE_CPU)).ok_or_else(|| Unusable::new("OpenCL shows no device", DRIVER))
 }

@@ -8,7 +8,7 @@ mod triangle;
 
 use crate::call::{Call, Elem, Family, Fill, Format, Matrix, Operand, Place, Scalar};
 use crate::pack::{self, Scratch};
-use crate::sys::{guest, threads};
+use crate::sys::{stack, threads};
 use gemm::Vectorised;
 use num_complex::{Complex32, Complex64};
 
@@ -27,7 +27,7 @@ pub unsafe fn run(call: &Call) {
         return unsafe { scale(call) };
     }
     let mut parts = threads::count().min((call.flops() / FLOPS_PER_THREAD) as usize);
-    if parts > 1 && guest::in_loader_or_exit() {
+    if parts > 1 && stack::in_loader_or_exit() {
         parts = 1;
     }
     if parts <= 1 {

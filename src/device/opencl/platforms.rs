@@ -1,0 +1,87 @@
+//! Loading OpenCL, and what it says of its devices.
+
+use super::{
+    CLOCK_MHZ, COMPUTE_UNITS, Context, DOUBLE_CONFIG, Gemm, Gemms, IEEE, LARGEST_BUFFER, MEMORY, NAME, OpenCl,
+    SHARES_MEMORY, SINGLE_CONFIG, TYPE_CPU, TYPE_GPU, VENDOR_ID,
+};
+use crate::call::Elem;
+use crate::config::{Backend, Settings};
+use crate::device::locate::{self, Search};
+use crate::device::table::Handle;
+use crate::device::{Candidate, Class, Device, Info, Unusable, Vendor, c_text};
+use libc::{c_int, c_uint};
+use std::ptr::null_mut;
+
+/// Calls a function that fills a list of handles. Failure is an empty list.
+fn handles(fill: impl FnOnce(c_uint, *mut Handle, *mut c_uint) -> c_int) -> Vec<Handle> {
+    let (mut handles, mut count) = (vec![0; 64], 0);
+    let status = fill(64, handles.as_mut_ptr(), &mut count);
+    handles.truncate(if status == 0 { count as usize } else { 0 });
+    handles
+}
+
+fn describe(api: &OpenCl, device: Handle, kind: u64) -> Info {
+    fn query<const BYTES: usize>(api: &OpenCl, device: Handle, what: c_uint) -> [u8; BYTES] {
+        let mut value = [0; BYTES];
+        // SAFETY: the room is as stated. On failure it stays zero.
+        unsafe { (api.device_info)(device, what, BYTES, value.as_mut_ptr(), null_mut()) };
+        value
+    }
+    let number = |what| usize::from_le_bytes(query(api, device, what));
+    let class = if kind == TYPE_CPU {
+        Class::Cpu
+    } else if number(SHARES_MEMORY) != 0 {
+        Class::Integrated
+    } else {
+        Class::Discrete
+    };
+    let is_ieee = |elem: &Elem| number(if elem.is_double() { DOUBLE_CONFIG } else { SINGLE_CONFIG }) & IEEE == IEEE;
+    Info {
+        name: c_text(&query::<1024>(api, device, NAME)),
+        elems: Elem::STANDARD.into_iter().filter(is_ieee).collect(),
+        reads_in_place: class != Class::Discrete,
+        memory_bytes: number(MEMORY),
+        largest_buffer_bytes: number(LARGEST_BUFFER),
+        compute_units: number(COMPUTE_UNITS),
+        clock_mhz: number(CLOCK_MHZ),
+        ..Info::sketch(Backend::Opencl, Vendor::from_pci(number(VENDOR_ID) as u32), class)
+    }
+}
+
+/// Loads OpenCL and lists its GPUs, or without any its CPU devices.
+pub fn list(settings: &Settings) -> Result<Vec<Candidate>, Unusable> {
+    let folders = || locate::environments(settings).into_iter().map(|prefix| prefix.join("lib"));
+    let mut search = Search::new(&["libOpenCL.so.1"], folders());
+    let api = search.find(|library| OpenCl::load(library, 0, ""));
+    let api = api.ok_or_else(|| Unusable::new(search.failure(), "install the OpenCL loader (ocl-icd-libopencl1)"))?;
+    let mut search = Search::new(&["libclblast.so.1"], folders());
+    let gemms = search.find(|clblast| {
+        Ok((
+            Gemm::load(clblast, 0, "s")?,
+            Gemm::load(clblast, 0, "d")?,
+            Gemm::load(clblast, 0, "c")?,
+            Gemm::load(clblast, 0, "z")?,
+        ))
+    });
+    let gemms: Gemms = gemms.ok_or_else(|| Unusable::new(search.failure(), "install CLBlast (libclblast1)"))?;
+
+    const DRIVER: &str =
+        "install the GPU's OpenCL driver (intel-opencl-icd, mesa-opencl-icd or ROCm's), and check clinfo";
+    // SAFETY: `handles` passes room for as many as it says.
+    let platforms = handles(|room, platforms, count| unsafe { (api.platforms)(room, platforms, count) });
+    let of_kind = |kind| {
+        let devices = platforms.iter().flat_map(|&platform| {
+            // SAFETY: as above, on a platform that the loader listed.
+            handles(|room, devices, count| unsafe { (api.devices)(platform, kind, room, devices, count) })
+        });
+        let candidate = |device| {
+            let open = move || {
+                Ok(Box::new(Context::open(api, gemms, device).map_err(|fault| Unusable::new(fault, DRIVER))?)
+                    as Box<dyn Device>)
+            };
+            Candidate { info: describe(&api, device, kind), open: Box::new(open) }
+        };
+        Some(devices.map(candidate).collect::<Vec<_>>()).filter(|candidates| !candidates.is_empty())
+    };
+    of_kind(TYPE_GPU).or_else(|| of_kind(TYPE_CPU)).ok_or_else(|| Unusable::new("OpenCL shows no device", DRIVER))
+}
