@@ -127,7 +127,7 @@ unsafe fn product<T: Number, V: Vector<T::Real>, const TALL: usize>(call: &Call)
 #[inline(always)]
 unsafe fn pack_a<T: Number, Column>(a: Strided<T>, rows: usize, depth: usize, to: *mut Column) {
     let height = size_of::<Column>() / size_of::<T>();
-    let contiguous = rows == height && a.row_stride == 1;
+    let contiguous = rows == height && a.has_plain_columns();
     for step in 0..depth {
         // SAFETY: the caller vouches for these rows and columns, and for `T::PARTS` entries at each step.
         unsafe {
@@ -279,7 +279,7 @@ mod tests {
 
     /// Small integers, so that every order of summation gives the same bits.
     fn is_exact<T: Vectorised + std::fmt::Debug>(name: &str, wide: Product) {
-        let sizes = [[1, 1, 1], [64, 12, 5], [67, 13, 2 * DEPTH + 3], [331, 7, 9], [3, PANEL_COLS + 1, 2]];
+        let sizes = [[1, 1, 1], [64, 12, 1], [64, 12, 5], [67, 13, 2 * DEPTH + 3], [331, 7, 9], [3, PANEL_COLS + 1, 2]];
         let scalars =
             [[1.0.into(), 0.0.into()], [2.0.into(), 3.0.into()], [Scalar::new(2.0, -1.0), Scalar::new(0.0, 3.0)]];
         let flags = [[Trans::N, Trans::N], [Trans::T, Trans::C], [Trans::C, Trans::T]];
@@ -289,7 +289,9 @@ mod tests {
                 let stored = |trans, rows, cols| if trans == Trans::N { [rows, cols] } else { [cols, rows] };
                 let mut values = [stored(transa, m, k), stored(transb, k, n), [m, n]].map(|[rows, cols]| {
                     let value = |at: usize| T::narrowed(Scalar::new((at % 7) as f64 - 3.0, (at % 5) as f64 - 2.0));
-                    ((0..(rows + 1) * cols).map(value).collect::<Vec<_>>(), rows + 1)
+                    // A single row is not padded, so that both its strides are 1.
+                    let ld = rows + usize::from(rows > 1);
+                    ((0..ld * cols).map(value).collect::<Vec<_>>(), ld)
                 });
                 let mut expected = values[2].0.clone();
                 let places = values.each_mut().map(|(values, ld)| Matrix { ptr: values.as_mut_ptr().cast(), ld: *ld });

@@ -74,7 +74,7 @@ numbers!(f32, f64);
 #[derive(Clone, Copy)]
 pub struct Strided<T> {
     ptr: *mut T,
-    pub row_stride: usize,
+    row_stride: usize,
     col_stride: usize,
     conjugated: bool,
 }
@@ -88,6 +88,11 @@ impl<T: Number> Strided<T> {
 
     pub fn transposed(self) -> Self {
         Self { row_stride: self.col_stride, col_stride: self.row_stride, ..self }
+    }
+
+    /// Whether a column's values lie in memory as they are. A conjugate transpose with `ld` 1 also has a stride of 1.
+    pub fn has_plain_columns(&self) -> bool {
+        self.row_stride == 1 && !(self.conjugated && T::PARTS > 1)
     }
 
     #[inline(always)]
