@@ -147,8 +147,13 @@ pub fn worthwhile_seconds(call: &Call<()>, host: &HostSpeed) -> Result<f64, Reas
 
 /// The faster route, given the one that such calls took last.
 pub fn faster(host_seconds: f64, device_seconds: f64, last: Option<Route>) -> Route {
-    let margin = if last == Some(Route::Device) { 1.0 } else { MARGIN };
-    if device_seconds < margin * host_seconds { Route::Device } else { Route::Host }
+    let keeps = last == Some(Route::Device) && device_seconds < host_seconds;
+    if keeps || clearly_faster(device_seconds, host_seconds) { Route::Device } else { Route::Host }
+}
+
+/// Whether a time is shorter than another by more than noise.
+pub fn clearly_faster(seconds: f64, than_seconds: f64) -> bool {
+    seconds < MARGIN * than_seconds
 }
 
 /// The route of a call once the device is running and before anything is learnt, with the terms behind it.

@@ -7,7 +7,7 @@ use offblas::config::Backend;
 use offblas::device::{Class, Info, Vendor};
 use offblas::model::{DeviceSpeed, HostSpeed};
 use offblas::plan::Limits;
-use offblas::policy::{self, Route};
+use offblas::policy;
 use std::path::Path;
 
 const LIMITS: Limits = Limits::of_memory(16 << 30);
@@ -77,20 +77,26 @@ pub fn main(folder: &Path) {
         .map(|prefix| rows(&second, &prefix));
         let link = up.last().unwrap();
         let speed = card(kernel_rate(&kernels), 8.0 * link[0] * link[1] / link[2]);
-        let (mut sizes, mut right, mut worst) = (0, 0, 1.0_f64);
+        let mut losses = Vec::new();
         for row in &cpu {
             let at = |rows: &[Vec<f64>], column: usize| {
                 rows.iter().find(|other| other[0] == row[0]).map(|other| other[column])
             };
             let (Some(kernel), Some(up), Some(down)) = (at(&kernels, 3), at(&up, 2), at(&down, 2)) else { continue };
             let (measured, call) = ([row[3], 3.0 * up + kernel + down], call("dgemm", row));
-            let route: Route =
-                policy::faster(host.seconds(&call), speed.price(&call, &LIMITS).unwrap().total_seconds, None);
-            let loss = measured[route as usize] / measured[0].min(measured[1]);
-            (sizes, right, worst) = (sizes + 1, right + usize::from(loss == 1.0), worst.max(loss));
+            let device_seconds = speed.price(&call, &LIMITS).unwrap().total_seconds;
+            let loss = |host_seconds| {
+                measured[policy::faster(host_seconds, device_seconds, None) as usize] / measured[0].min(measured[1])
+            };
+            losses.push([host.seconds(&call), measured[0]].map(loss));
         }
-        println!(
-            "{name} against its CPU: the faster route at {right} of {sizes} sizes, and at worst {worst:.2} times the best"
-        );
+        for (column, knowledge) in ["from its peak rate", "once its calls have been timed"].into_iter().enumerate() {
+            let right = losses.iter().filter(|loss| loss[column] == 1.0).count();
+            let worst = losses.iter().map(|loss| loss[column]).fold(1.0, f64::max);
+            let sizes = losses.len();
+            println!(
+                "{name} against its CPU, {knowledge}: the faster route at {right} of {sizes} sizes, at worst {worst:.2}"
+            );
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Regret: the time that a way of routing takes, over that of the best route for every call.
 
 use crate::support::{self, operands, symbol, system, time_call};
-use offblas::call::{Call, Family, Routine, Side};
+use offblas::call::{Call, Elem, Family, Routine, Side};
 use offblas::config::{Backend, Mode};
 use offblas::device::{Class as Memory, Info, Vendor};
 use offblas::model::learn::{Class, Learner};
@@ -95,16 +95,17 @@ pub fn simulated() {
         "simulated, each workload {PASSES} times in one process; the worst of nine machines with CPU and GPU at 0.5, 1 and 2 times their priors\n{HEADER}"
     );
     let machines = [
-        ("H100", Backend::Cuda, Memory::Discrete, 32),
-        ("RTX 4090", Backend::Cuda, Memory::Discrete, 16),
-        ("MI300X", Backend::Rocm, Memory::Discrete, 48),
-        ("integrated", Backend::Oneapi, Memory::Integrated, 4),
+        ("H100", Backend::Cuda, Memory::Discrete, 32, 1200.0),
+        ("RTX 4090", Backend::Cuda, Memory::Discrete, 16, 400.0),
+        ("MI300X", Backend::Rocm, Memory::Discrete, 48, 1800.0),
+        ("integrated", Backend::Oneapi, Memory::Integrated, 4, 140.0),
     ];
-    for (name, backend, class, threads) in machines {
-        let (host, device) = (
-            HostSpeed::prior(true, threads),
-            DeviceSpeed::prior(&Info { name: name.into(), ..Info::sketch(backend, Vendor::Intel, class) }, threads),
-        );
+    for (name, backend, class, threads, double_gflops) in machines {
+        // The prior of a host depends on the processor that this runs on; the simulation must not.
+        let flops = Elem::ALL.map(|elem| double_gflops * if elem.is_double() { 1e9 } else { 2e9 });
+        let host = HostSpeed { flops, ..HostSpeed::prior(true, threads) };
+        let device =
+            DeviceSpeed::prior(&Info { name: name.into(), ..Info::sketch(backend, Vendor::Intel, class) }, threads);
         let limits = Limits::of_memory(12 << 30);
         let mut prices = HashMap::new();
         let mut run = |calls: &[Call<()>], scales| {

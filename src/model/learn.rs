@@ -6,23 +6,40 @@ use std::collections::HashMap;
 
 /// The share of its time that a class of calls may lose to trying the route it did not choose.
 const TRIAL_SHARE: f64 = 0.01;
-/// The same for its first try of a route that may well be the faster.
-const FIRST_TRIAL_SHARE: f64 = 0.1;
+/// While that route may well be the faster, it is tried sooner: after so many calls, and each time so many times more.
+const BACKOFF: f64 = 4.0;
 /// How far off a prior may be.
 pub const PRIOR_ERROR: f64 = 2.0;
 
 /// Measured time over predicted, as the better of the last two samples. Noise and first calls
 /// only ever make a call slower, so one fast sample is believed at once and a slow one needs a second.
 #[derive(Clone, Copy, Debug)]
-struct Ratio([f64; 2]);
+struct Ratio {
+    recent: [f64; 2],
+    best: f64,
+    samples: u32,
+}
 
 impl Ratio {
+    fn expecting(value: f64) -> Self {
+        Self { recent: [value; 2], best: f64::INFINITY, samples: 0 }
+    }
+
     fn value(&self) -> f64 {
-        self.0[0].min(self.0[1])
+        self.recent[0].min(self.recent[1])
     }
 
     fn add(&mut self, sample: f64) {
-        self.0 = [self.0[1], sample];
+        *self = Self {
+            recent: [self.recent[1], sample],
+            best: self.best.min(sample),
+            samples: self.samples.saturating_add(1),
+        };
+    }
+
+    /// The best sample, unless the only one is so slow that it may be a first call's.
+    fn best(&self) -> Option<f64> {
+        (self.samples > 1 || self.best < PRIOR_ERROR * self.value()).then_some(self.best)
     }
 }
 
@@ -54,6 +71,8 @@ type Kin = (Route, Elem, (bool, usize));
 struct History {
     ratios: [Option<Ratio>; 2],
     route: Option<Route>,
+    /// Since the route last changed.
+    trials: i32,
     seconds_since_trial: f64,
 }
 
@@ -74,8 +93,10 @@ impl Learner {
     /// Notes what a call took.
     pub fn record(&mut self, class: Class, route: Route, predicted: f64, measured: f64) {
         let (expected, sample) = (self.corrected(class, route, 1.0), measured / predicted);
-        self.classes.entry(class).or_default().ratios[route as usize].get_or_insert(Ratio([expected; 2])).add(sample);
-        self.kin.entry(class.kin(route)).or_insert(Ratio([1.0; 2])).add(sample);
+        self.classes.entry(class).or_default().ratios[route as usize]
+            .get_or_insert(Ratio::expecting(expected))
+            .add(sample);
+        self.kin.entry(class.kin(route)).or_insert(Ratio::expecting(1.0)).add(sample);
     }
 
     /// The route for a call whose times on host and device are `predicted`, behind `backlog` seconds
@@ -84,24 +105,26 @@ impl Learner {
         let seconds = [Route::Host, Route::Device].map(|route| self.corrected(class, route, predicted[route as usize]));
         let history = self.classes.entry(class).or_default();
         let best = policy::faster(seconds[0], seconds[1], history.route);
-        history.route = Some(best);
+        if history.route.replace(best) != Some(best) {
+            history.trials = 0;
+        }
         if backlog > 0.0 {
             return policy::faster(seconds[0], seconds[1] + backlog, Some(best));
         }
         let (chosen, other) = (seconds[best as usize], seconds[best.other() as usize]);
-        let unmeasured = !self.kin.contains_key(&class.kin(best.other()));
-        let doubtful = unmeasured && history.ratios[best as usize].is_some() && other < PRIOR_ERROR * chosen;
-        let due_after = match history.ratios[best.other() as usize] {
-            Some(_) => (other - chosen).max(0.25 * chosen) / TRIAL_SHARE,
-            // What was borrowed from other classes may not hold for this one, and finding out is paid for only once.
-            None => match other.min(predicted[best.other() as usize]) {
-                hope if hope < PRIOR_ERROR * chosen => (other - chosen).max(0.4 * chosen) / FIRST_TRIAL_SHARE,
-                _ => (other - chosen) / TRIAL_SHARE,
-            },
-        };
+        // The other route's time at best. What slowed it may have passed, and what was borrowed
+        // from other classes may not hold for this one.
+        let (prior, seen) = (predicted[best.other() as usize], history.ratios[best.other() as usize]);
+        let hope = seen.and_then(|ratio| ratio.best()).map_or(other.min(prior) / PRIOR_ERROR, |ratio| ratio * prior);
+        let mut due_after = (other - chosen).max(0.25 * chosen) / TRIAL_SHARE;
+        if policy::clearly_faster(hope, chosen) {
+            // With no sample at all of that route in this type, the second call tries it.
+            let calls = if self.kin.contains_key(&class.kin(best.other())) { BACKOFF } else { 1.6 };
+            due_after = due_after.min(chosen * calls * BACKOFF.powi(history.trials));
+        }
         history.seconds_since_trial += chosen;
-        if doubtful || history.seconds_since_trial >= due_after {
-            history.seconds_since_trial = 0.0;
+        if history.seconds_since_trial >= due_after {
+            (history.trials, history.seconds_since_trial) = (history.trials.saturating_add(1), 0.0);
             return best.other();
         }
         best

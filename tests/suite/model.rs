@@ -75,6 +75,12 @@ fn a_slow_first_call_and_stray_slow_samples_are_not_learnt() {
 }
 
 #[test]
+fn a_short_burst_of_stalls_costs_a_few_calls() {
+    let routes = routes(100, |index| if (50..52).contains(&index) { 5.0 } else { 0.5 });
+    assert!(on_device(&routes[52..]) >= 44, "{routes:?}");
+}
+
+#[test]
 fn a_near_tie_does_not_flap() {
     let routes = routes(1000, |index| 1.0 + 0.04 * (index as f64 * 1.7).sin());
     let steady_switches =
@@ -85,8 +91,9 @@ fn a_near_tie_does_not_flap() {
 #[test]
 fn it_leaves_a_busy_gpu_and_comes_back_when_that_is_free() {
     let routes = routes(1500, |index| if (100..700).contains(&index) { 3.0 } else { 0.5 });
+    // Two calls to believe it, then trials after 4, 16 and 64 calls, and every 200.
     assert!(
-        on_device(&routes[100..700]) <= 6 && on_device(&routes[950..]) >= 540,
+        on_device(&routes[100..700]) <= 7 && on_device(&routes[950..]) >= 540,
         "{} {}",
         on_device(&routes[100..700]),
         on_device(&routes[950..])
