@@ -100,8 +100,23 @@ fn demo_shows_where_each_call_went() {
 }
 
 #[test]
+fn the_installed_completions_complete_commands_and_flags() {
+    let complete = |words: &str| {
+        let script = format!(
+            ". {}/share/bash-completion/completions/offblas; COMP_WORDS=({words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+             _offblas offblas ${{COMP_WORDS[-1]}} ${{COMP_WORDS[-2]}}; echo ${{COMPREPLY[@]}}",
+            build::installed()
+        );
+        Run::bare("bash", "-c").arg(&script).ok().stdout
+    };
+    assert_eq!([complete("offblas adv"), complete("offblas advise --ht")], ["advise\n", "--html\n"]);
+    assert!(Run::command("completions ZSH").ok().stdout.starts_with("#compdef offblas"));
+    Run::command("completions csh").exits(2).says(&["bash", "fish"]);
+}
+
+#[test]
 fn every_command_has_help_and_wrong_usage_exits_with_2() {
-    for command in ["run", "demo", "path", "doctor", "setup", "explain", "tune", "bench", "selftest", "install"] {
+    for command in "run demo path doctor setup explain tune advise bench selftest install completions".split(' ') {
         assert!(Run::command(&format!("{command} --help")).ok().stdout.contains("Usage:"));
         Run::command(&format!("{command} --no-such-flag")).exits(2);
     }

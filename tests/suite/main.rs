@@ -6,6 +6,7 @@ mod support {
     pub mod run;
 }
 
+mod advise;
 mod auto;
 mod command;
 mod detection;

@@ -8,6 +8,7 @@ use offblas::model::profile::Profile;
 use offblas::policy::Rules;
 use offblas::report::Report;
 use proptest::prelude::*;
+use serde_json::Value;
 
 pub fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig {
@@ -160,18 +161,27 @@ fn fixture(name: &str) -> Vec<u8> {
     std::fs::read(source(&format!("tests/fixtures/{name}"))).unwrap()
 }
 
+/// Whether `read` has all that `stored` has. A later release may add fields.
+fn keeps(read: &Value, stored: &Value) -> bool {
+    match (read, stored) {
+        (Value::Object(read), Value::Object(stored)) => {
+            stored.iter().all(|(key, stored)| read.get(key).is_some_and(|read| keeps(read, stored)))
+        }
+        (Value::Array(read), Value::Array(stored)) => {
+            read.len() == stored.len() && read.iter().zip(stored).all(|(read, stored)| keeps(read, stored))
+        }
+        _ => read == stored,
+    }
+}
+
 /// Every later release must pass this with the fixtures unchanged.
 #[test]
 fn format_1_opens_whole() {
-    let stored = |name| serde_json::from_slice::<serde_json::Value>(&fixture(name)).unwrap();
-    assert_eq!(
-        serde_json::to_value(Report::parse(&fixture("report-1.json")).unwrap()).unwrap(),
-        stored("report-1.json")
-    );
-    assert_eq!(
-        serde_json::to_value(Profile::parse(&fixture("profile-1.json")).unwrap()).unwrap(),
-        stored("profile-1.json")
-    );
+    let report = serde_json::to_value(Report::parse(&fixture("report-1.json")).unwrap()).unwrap();
+    let profile = serde_json::to_value(Profile::parse(&fixture("profile-1.json")).unwrap()).unwrap();
+    for (read, name) in [(report, "report-1.json"), (profile, "profile-1.json")] {
+        assert!(keeps(&read, &serde_json::from_slice(&fixture(name)).unwrap()), "{name} was read as {read}");
+    }
 }
 
 #[test]
