@@ -17,6 +17,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup component add clippy rustfmt
+      - uses: mamba-org/setup-micromamba@v2
       - run: bash .ci/run
 
   # Set the repository variable GPU_RUNNERS to the labels that have a runner, such as ["cuda", "xpu"].

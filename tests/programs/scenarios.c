@@ -12,6 +12,7 @@
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 
@@ -233,7 +234,7 @@ static void *plugin(const char *variable) {
 static void do_plugin(void) { dlclose(plugin("PLUGIN")); }
 
 static volatile sig_atomic_t ticks, foreign_ticks;
-static void tick(int signal) { ticks++, foreign_ticks += gettid() != getpid(); }
+static void tick(int signal) { ticks++, foreign_ticks += syscall(SYS_gettid) != getpid(); }
 
 /* Traps, flags, errno and signal handlers are as they were, under a storm of signals. */
 static void do_guest(void) {
