@@ -125,7 +125,7 @@ pub fn builtin() {
             // SAFETY: `held` owns the operands.
             let ours = || seconds(|| unsafe { offblas::host::builtin::run(&held.0) });
             let [theirs, ours] =
-                race(if n < 4096 { 3 } else { 1 }, [&mut || best(&|| time_call(peer, &held)), &mut || best(&ours)]);
+                race(if n < 4096 { 5 } else { 3 }, [&mut || best(&|| time_call(peer, &held)), &mut || best(&ours)]);
             format!("{:>7.2}", theirs / ours)
         };
         println!("{gemm}    {}", [256, 512, 1024, 2048, 4096].map(ratio).concat());

@@ -16,11 +16,16 @@ use num_traits::Zero;
 const COLS: usize = 6;
 /// The steps of the inner sum between two visits to C.
 const DEPTH: usize = 384;
-const BLOCK_BYTES: usize = 240 << 10;
+/// About half the second-level cache, of a processor without AVX-512 and of one with it.
+const BLOCK_BYTES: [usize; 2] = [240 << 10, 576 << 10];
 const LINE_BYTES: usize = 64;
 /// How much of the next columns of B each step of each tile prefetches.
 const AHEAD_BYTES: usize = 4;
 const PANEL_COLS: usize = 342 * COLS;
+
+const fn is_avx512<V>() -> bool {
+    size_of::<V>() == 64
+}
 
 type Product = unsafe fn(&Call);
 
@@ -81,7 +86,8 @@ unsafe fn product<T: Number, V: Vector<T::Real>, const TALL: usize>(call: &Call)
     let (a, b) = (Strided::<T>::new(call.a, call.transa), Strided::<T>::new(call.b, call.transb).transposed());
     let (c, alpha, tile_rows) = (Strided::new(call.c, Trans::N), T::narrowed(call.alpha), TALL * V::LANES / T::PARTS);
     let depth = call.k.div_ceil(call.k.div_ceil(DEPTH / T::PARTS));
-    let block_tiles = (BLOCK_BYTES / (DEPTH * size_of::<[V; TALL]>())).min(call.m.div_ceil(tile_rows));
+    let block_bytes = BLOCK_BYTES[usize::from(is_avx512::<V>())];
+    let block_tiles = (block_bytes / (DEPTH * size_of::<[V; TALL]>())).min(call.m.div_ceil(tile_rows));
     let mut block = Vec::<[V; TALL]>::with_capacity(block_tiles * depth * T::PARTS);
     let mut panel = Vec::<[T::Real; COLS]>::with_capacity(call.n.min(PANEL_COLS).div_ceil(COLS) * depth * T::PARTS);
     let (block, panel) = (block.as_mut_ptr(), panel.as_mut_ptr());
@@ -185,6 +191,10 @@ unsafe fn tile<T: Number, V: Vector<T::Real>, const TALL: usize>(
         for (turn, (a, b)) in a_fours.iter().zip(b_fours).enumerate() {
             simd::prefetch(ahead.wrapping_add(4 * AHEAD_BYTES * turn));
             for step in 0..4 {
+                // Such wide steps outrun the processor's own prefetching from the second level.
+                for line in (0..column_bytes).step_by(LINE_BYTES).filter(|_| is_avx512::<V>()) {
+                    simd::prefetch(a.as_ptr().wrapping_add(step + 4).wrapping_byte_add(line));
+                }
                 accumulate(&mut sums, &a[step], &b[step]);
             }
         }
