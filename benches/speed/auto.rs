@@ -58,7 +58,7 @@ pub fn main() {
         (&reference, "dgemm 1200 8", 1),
         (&reference, "dgesv 3000 1", 1),
         (&openblas, "dgemm 1200 40", 15),
-        (&openblas, "dgesv 3000 4", 7),
+        (&openblas, "dgesv 3000 4", 21),
         (&openblas, "dgemm 8 1000000", 61),
         (&openblas, "dgemm 500 1", 301),
     ];

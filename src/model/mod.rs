@@ -15,6 +15,9 @@ pub type ByElem = [f64; Elem::ALL.len()];
 /// The part of a download's time that it takes from the uploads: links are not fully duplex.
 const DUPLEX_LOSS: f64 = 0.3;
 
+/// A kernel computes whole tiles, so a narrower output takes as long as one of this edge.
+const NARROWEST: f64 = 32.0;
+
 /// A CPU BLAS. Rates are per second.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct HostSpeed {
@@ -71,7 +74,8 @@ impl DeviceSpeed {
         let occupancy = (busy_area / (rate / 8e6).clamp(1e4, 2e6)).min(1.0);
         let efficiency = if kernel.family() == Family::Triangular { 0.5 } else { 1.0 };
         let (read, written) = kernel.traffic_bytes();
-        (kernel.flops() / (rate * occupancy * efficiency)).max((read + written) / self.memory_rate)
+        let padding: f64 = [kernel.m, kernel.n].iter().map(|&edge| (NARROWEST / edge as f64).max(1.0)).product();
+        (padding * kernel.flops() / (rate * occupancy * efficiency)).max((read + written) / self.memory_rate)
     }
 
     /// Plays a plan through on four clocks: the host's, and one for each queue.
