@@ -54,13 +54,6 @@ pub enum Arg {
     Ldc,
 }
 
-impl Arg {
-    /// Whether Fortran passes this as a character, with a hidden length.
-    pub const fn is_flag(self) -> bool {
-        matches!(self, Self::Side | Self::Uplo | Self::TransA | Self::TransB | Self::Diag)
-    }
-}
-
 impl Kind {
     /// Every kind, in the order of the discriminants.
     pub const ALL: [Self; 9] = {

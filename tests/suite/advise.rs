@@ -112,7 +112,7 @@ fn the_page_is_self_contained_and_names_in_it_stay_text() {
         json!({ "routine": name, "m": 1, "n": 1, "k": 1, "calls": 1, "flops": 2.0, "seconds": 1.0 }),
         report("dgemm", [300, 300, 4], 1_000_000, 20.0, 0.0)["shapes"][0].take(),
     ]);
-    let ended = Run::command("advise <b>.json --html out/page.html").file("<b>.json", run.to_string()).ok();
+    let ended = Run::command("advise <b>.json --html out/page.html").file("<b>.json", run.to_string()).exits(0);
     let page = ended.run.read("out/page.html").unwrap();
     assert_eq!(page.matches("&lt;/title&gt;&lt;script").count(), 3, "{page}");
     assert!(
@@ -134,7 +134,6 @@ fn odd_reports_get_an_answer() {
         (stored, "used a device already"),
         (json!({ "format": 1, "mode": "never", "devices": [], "routines": {} }), "holds no times"),
         (Run::scenario("repeat:8:1000 sleep:30").ok().report(), "None of the run's 1000 calls"),
-        (changed("m", u64::MAX.into()), "None of"),
         (changed("m", 0.into()), "No GPU above"),
         (changed("seconds", (-1).into()), "None of"),
         (changed("seconds", 1e300.into()), "of the run"),
@@ -148,6 +147,8 @@ fn odd_reports_get_an_answer() {
             "{run} {ended}"
         );
     }
+    advise(&changed("m", u64::MAX.into()), "").warns(&["dgetrf", "impossible size"]);
+    advise(&changed("routine", "dgeqrf".into()), "").warns(&["dgeqrf", "unknown routine"]);
 }
 
 #[test]

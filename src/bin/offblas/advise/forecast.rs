@@ -8,7 +8,7 @@ use offblas::model::{DeviceSpeed, HostSpeed, gpus};
 use offblas::plan::Limits;
 use offblas::policy::{self, Decision, Rules};
 use offblas::report::{Report, Shape};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// A factorisation's panels are taken to run this many times slower, for each flop, than its updates.
 const PANEL_SLOWNESS: f64 = 4.0;
@@ -31,6 +31,8 @@ pub struct Group {
 /// What a report says of a run.
 pub struct Workload {
     pub groups: Vec<Group>,
+    /// The routines of shapes that this release cannot price.
+    pub unpriced: BTreeSet<String>,
     /// The run as it was.
     pub wall_seconds: f64,
     /// The run with every call on the CPU.
@@ -61,9 +63,12 @@ impl Workload {
         let settings = Settings::parse([("OFFBLAS_MODE", Mode::Auto.to_string())]);
         // Where threads called at once, their times add up to more than the run.
         let overlap = (report.wall_seconds / report.blas_seconds()).min(1.0);
-        let (mut groups, mut saved_seconds) = (Vec::new(), 0.0);
+        let (mut groups, mut unpriced, mut saved_seconds) = (Vec::new(), BTreeSet::new(), 0.0);
         for shape in report.shapes.iter().filter(|shape| shape.flops > 0.0 && shape.seconds > 0.0) {
-            let Some((calls, flops)) = level_3(shape, settings.panel) else { continue };
+            let Some((calls, flops)) = level_3(shape, settings.panel) else {
+                unpriced.insert(shape.routine.clone());
+                continue;
+            };
             let host_seconds = overlap * (shape.seconds + shape.saved_seconds).max(0.0);
             saved_seconds += host_seconds - overlap * shape.seconds;
             let in_calls: f64 = calls.iter().map(Call::flops).sum();
@@ -77,6 +82,7 @@ impl Workload {
         }
         Self {
             groups,
+            unpriced,
             wall_seconds: report.wall_seconds,
             host_wall_seconds: report.wall_seconds + saved_seconds,
             starts: if report.devices.is_empty() { report.processes.max(1) as f64 } else { 0.0 },

@@ -63,7 +63,7 @@ impl Advice {
         );
         if report.wall_seconds <= 0.0 {
             text = "The report holds no times, so nothing can be predicted from it.".into();
-        } else if self.workload.groups.is_empty() {
+        } else if self.workload.groups.is_empty() && self.workload.unpriced.is_empty() {
             text = format!(
                 "None of the run's {} calls was large enough for a GPU.",
                 total.host.saturating_add(total.device)
@@ -137,6 +137,11 @@ pub fn main(options: Options) -> Outcome {
     let first = reports.next().ok_or("no report was named")??;
     let report = reports.try_fold(first, |sum, next| next.map(|next| sum.merged(next)))?;
     let workload = Workload::of(&report);
+    for routine in &workload.unpriced {
+        eprintln!(
+            "offblas: calls of {routine:?} have an unknown routine or an impossible size; they are taken to stay on the CPU."
+        );
+    }
     let wanted = GPUS.iter().map(|gpu| gpu.name).filter(|name| options.gpu.is_empty() || options.gpu.contains(name));
     let mut forecasts: Vec<_> = wanted.map(|gpu| Forecast::new(&workload, gpu)).collect();
     forecasts.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
