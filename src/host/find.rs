@@ -49,7 +49,7 @@ fn is_ours(object: &Object) -> bool {
 
 /// Whether `object` is a libblastrampoline that has been told to send `routine` here, as Julia's may be.
 fn forwards_to_us(object: &Object, routine: &str) -> bool {
-    let Some(get_forward) = object.peek("lbt_get_forward").filter(|address| object.span.contains(address)) else {
+    let Some(get_forward) = object.own_symbol("lbt_get_forward") else {
         return false;
     };
     let name = format!("{routine}_\0");

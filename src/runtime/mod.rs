@@ -98,6 +98,7 @@ fn decide(call: &Call<()>, host: &Host, run: bool) -> Result<Team, Reason> {
         team.host_share = advisor().choose(call, host, team.leader(), team.speedup(), run)?;
     }
     may_wait()?;
+    // Asking begins the warm-up, so every member is asked, also for a call that is only foreseen.
     let cold = || team.workers().filter(|worker| !advisor().is_ready(call, host, worker)).count();
     if mode == Mode::Auto && cold() > 0 && run { Err(Reason::NotStarted) } else { Ok(team) }
 }

@@ -166,7 +166,6 @@ impl Worker {
                     return self.work(&mut engine, &job);
                 }
                 // A first use loads and compiles, and so brings new static objects and signal handlers.
-
                 let result = signals::keeping_signal_handlers(|| self.work(&mut engine, &job));
                 activity::precede_new_destructors();
                 result

@@ -144,9 +144,14 @@ impl Object {
         address
     }
 
-    /// Whether the object itself, rather than a dependency, exports `name`.
+    /// A symbol that the object itself, rather than a dependency, exports.
+    pub fn own_symbol(&self, name: &str) -> Option<Address> {
+        self.peek(name).filter(|address| self.span.contains(address))
+    }
+
+    /// Whether it has such a symbol.
     pub fn defines(&self, name: &str) -> bool {
-        self.peek(name).is_some_and(|address| self.span.contains(&address))
+        self.own_symbol(name).is_some()
     }
 }
 

@@ -4,7 +4,6 @@ use offblas::call::{Call, Elem};
 use offblas::host::{self, Convention, Spelling};
 use offblas::sys::dl::Library;
 use std::ffi::{OsString, c_char};
-
 use std::process::{Command, Stdio};
 
 /// The options of a command that runs itself again, under the library, as a BLAS client.

@@ -3,7 +3,6 @@
 use crate::{Outcome, Output};
 use offblas::config::settings;
 use offblas::device::{locate, oneapi};
-use offblas::sys;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -105,11 +104,8 @@ pub fn main(Target::Oneapi { root, output }: Target) -> Outcome {
     if !status.success() {
         return Err(format!("{compiler} could not build the bridge ({status}); any earlier one is unchanged").into());
     }
-    let stored = target
-        .parent()
-        .map_or(Ok(()), std::fs::create_dir_all)
-        .and_then(|()| sys::replace_file(&target, &std::fs::read(built)?, 0o777));
-    stored.map_err(|error| format!("cannot write {}: {error}", target.display()))?;
+    let bridge = std::fs::read(built).map_err(|error| format!("cannot write {}: {error}", target.display()))?;
+    crate::write_file(&target, bridge, 0o777)?;
     output.print(
         &serde_json::json!({ "bridge": target }),
         format_args!("Built {}. \"offblas doctor\" shows its devices.", target.display()),
