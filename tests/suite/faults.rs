@@ -87,14 +87,19 @@ fn the_program_may_reset_the_device(target: Target) {
 #[test]
 fn memory_is_given_back_when_idle_or_short() {
     assert_eq!(
-        Run::scenario("product:300 sleep:1500 held product:300").on(Target::Cuda).env("OFFBLAS_IDLE", 0.1).ok().stdout,
+        Run::scenario("product:300 sleep:1500 held product:300")
+            .on(Target::Cuda)
+            .env("OFFBLAS_IDLE", 0.1)
+            .ok()
+            .offloaded("dgemm")
+            .stdout,
         "1024\n"
     );
     let crowded = || {
         Run::scenario("product:300 sleep:1000 held").on(Target::Cuda).envs("DOUBLE_MEMORY=32000000 OFFBLAS_MEMORY=100%")
     };
-    assert_ne!(crowded().ok().stdout, "1024\n");
-    assert_eq!(crowded().env("DOUBLE_STATED_MEMORY", 2_500_000).ok().stdout, "1024\n");
+    assert_ne!(crowded().ok().offloaded("dgemm").stdout, "1024\n");
+    assert_eq!(crowded().env("DOUBLE_STATED_MEMORY", 2_500_000).ok().offloaded("dgemm").stdout, "1024\n");
 }
 
 #[test]

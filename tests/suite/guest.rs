@@ -69,7 +69,9 @@ fn the_program_may_exit_while_a_thread_multiplies(target: Target) {
     for steps in
         ["0:1 exit:4", "0:30 exit:4", "0:150 exit:4", "1:0 exit:4", "3:1 exit:4", "3:2 exit:4", "3:1 exit_on_thread:4"]
     {
-        assert_eq!(Run::scenario(&format!("background:{steps}")).on(target).exits(4).stderr, "");
+        let ended = Run::scenario(&format!("background:{steps}")).on(target).exits(4);
+        assert_eq!(ended.stderr, "");
+        assert!(steps.starts_with('0') || ended.counts("dgemm")[1] > 0, "{ended}");
     }
 }
 

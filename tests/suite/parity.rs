@@ -101,6 +101,7 @@ fn a_device_that_rounds_to_tf32_anyway_loses_single_precision() {
 fn operands_go_up_once_and_buffers_are_kept() {
     let ended =
         Run::scenario("product:512 allocations product:512 allocations").on(Target::Cuda).env("OFFBLAS_TILE", 128).ok();
+    assert_eq!(ended.counts("dgemm"), [0, 2, 0]);
     let allocations: Vec<_> = ended.stdout.lines().collect();
     assert_eq!(allocations[0], allocations[1]);
     // A, B and C of two calls and of the first-use check.
