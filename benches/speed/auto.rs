@@ -6,9 +6,9 @@ use offblas::host::Arguments;
 use offblas::sys::dl::Library;
 
 /// A program that makes one call so many times.
-pub fn child(routine: &str, n: usize, count: usize) {
+pub fn child(routine: &str, [n, k, count]: [usize; 3]) {
     let function = Library::GLOBAL.symbol(&format!("{routine}_")).unwrap();
-    let held = operands(&Call::shaped("dgemm".parse().unwrap(), n, n, n));
+    let held = operands(&Call::shaped("dgemm".parse().unwrap(), n, n, k));
     if routine == "dgemm" && n <= 8 {
         type Dgemm = extern "C" fn(
             &u8,
@@ -55,14 +55,15 @@ pub fn main() {
         ("reference", format!("{}:{}", system("blas/libblas.so.3"), system("lapack/liblapack.so.3")), "oneapi");
     let openblas = ("OpenBLAS", system("openblas-pthread/libopenblas.so.0"), "opencl");
     let cases = [
-        (&reference, "dgemm 1200 8", 1),
-        (&reference, "dgesv 3000 1", 1),
-        (&openblas, "dgemm 1200 40", 15),
-        (&openblas, "dgesv 3000 4", 21),
-        (&openblas, "dgemm 8 1000000", 61),
-        (&openblas, "dgemm 500 1", 301),
+        (&reference, "dgemm 1200 1200 8", 1),
+        (&reference, "dgesv 3000 3000 1", 1),
+        (&openblas, "dgemm 1200 1200 40", 15),
+        (&openblas, "dgesv 3000 3000 4", 21),
+        (&openblas, "dgemm 4096 4 40", 21),
+        (&openblas, "dgemm 8 8 1000000", 61),
+        (&openblas, "dgemm 500 500 1", 301),
     ];
-    println!("host       device  routine, n, calls   alone s  time with offblas over alone");
+    println!("host       device  routine, n, k, calls   alone s  time with offblas over alone");
     for ((name, blas, backend), program, rounds) in cases {
         let run = |preload: &str| {
             let mut command = support::child(&format!("loop {program}"), backend);
@@ -72,6 +73,6 @@ pub fn main() {
         // The machine's speed drifts, so each run is compared with its neighbour.
         let alone = median(pairs.iter().map(|[alone, _]| *alone));
         let ratio = median(pairs.iter().map(|[alone, with]| with / alone));
-        println!("{name:<10} {backend}  {program:<18} {alone:>8.3}  {ratio:.3}");
+        println!("{name:<10} {backend}  {program:<21} {alone:>8.3}  {ratio:.3}");
     }
 }

@@ -27,7 +27,9 @@ fn main() {
         ["published", folder] => published::main(folder.as_ref()),
         ["child", "forwarding", library, calls] => cpu::forward(library, calls.parse().unwrap()),
         ["child", "engine"] => engine::child(),
-        ["child", "loop", routine, n, count] => auto::child(routine, n.parse().unwrap(), count.parse().unwrap()),
+        ["child", "loop", routine, n, k, count] => {
+            auto::child(routine, [n, k, count].map(|word| word.parse().unwrap()))
+        }
         ["child", "regret"] => regret::child(),
         ref names => {
             let known = BENCHMARKS.map(|(name, _)| name);
