@@ -72,8 +72,13 @@ pub fn limits(info: &Info, settings: &Settings, free_bytes: usize, sharers: usiz
         Memory::Share(share) => share * free_bytes,
         Memory::Bytes(bytes) => free_bytes.min(bytes as f64),
     };
-    let (largest_buffer_bytes, tile, overlaps) = (info.largest_buffer_bytes, settings.tile, info.class != Class::Cpu);
-    Limits { memory_bytes: memory_bytes as usize, largest_buffer_bytes, tile, overlaps, in_place: info.reads_in_place }
+    Limits {
+        memory_bytes: memory_bytes as usize,
+        largest_buffer_bytes: info.largest_buffer_bytes,
+        tile: settings.tile,
+        overlaps: info.class != Class::Cpu || !settings.in_place,
+        in_place: info.reads_in_place && settings.in_place,
+    }
 }
 
 /// The kernels that `routine` runs on.
@@ -176,7 +181,7 @@ impl<'s> Engine<'s> {
     unsafe fn run_unchecked(&mut self, call: &Call, ledger: &Ledger) -> Result<Effort, Stop> {
         ledger.touch(|| ())?;
         let largest = self.info.largest_buffer_bytes;
-        let borrowed = self.info.reads_in_place.then(|| Borrowed::new(&mut *self.device, call, largest)).flatten();
+        let borrowed = self.limits().in_place.then(|| Borrowed::new(&mut *self.device, call, largest)).flatten();
         // SAFETY: the caller vouches for the matrices.
         let result = unsafe { self.run_planned(call, borrowed.as_ref(), ledger) };
         borrowed.into_iter().for_each(|borrowed| borrowed.give_back(&mut *self.device));

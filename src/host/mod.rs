@@ -122,6 +122,11 @@ impl Host {
         }
     }
 
+    /// The limit that the program has put on this library's threads, if it can have one.
+    pub fn thread_limit(&self) -> Option<usize> {
+        self.thread_count.map(|_| self.threads())
+    }
+
     /// Runs a valid call.
     ///
     /// # Safety

@@ -12,7 +12,6 @@ const EXIT_PATIENCE: Duration = Duration::from_secs(60);
 
 /// How many of our threads are inside a vendor's library.
 static BUSY: PerProcess<AtomicUsize> = PerProcess::new(AtomicUsize::default);
-static EXITING: AtomicBool = AtomicBool::new(false);
 static FORKED: AtomicBool = AtomicBool::new(false);
 static TEARDOWN_HANGS: AtomicBool = AtomicBool::new(false);
 
@@ -20,7 +19,7 @@ thread_local!(static IS_BUSY: Cell<bool> = const { Cell::new(false) });
 
 /// Why no device may be used any more, if that is so.
 pub fn obstacle() -> Result<(), Reason> {
-    match (FORKED.load(SeqCst), EXITING.load(SeqCst)) {
+    match (FORKED.load(SeqCst), process::is_exiting()) {
         (true, _) => Err(Reason::Forked),
         (_, true) => Err(Reason::StartOrExit),
         _ => Ok(()),
@@ -49,7 +48,7 @@ pub fn precede_new_destructors() {
     // `exit` is about to destroy what our threads are using: stop them first.
     process::when_exit_begins(|| {
         let (began, own) = (Instant::now(), usize::from(IS_BUSY.get()));
-        let patience = if EXITING.swap(true, SeqCst) { Duration::ZERO } else { EXIT_PATIENCE.min(settings().timeout) };
+        let patience = if process::note_exit() { Duration::ZERO } else { EXIT_PATIENCE.min(settings().timeout) };
         while BUSY.get().load(SeqCst) > own && began.elapsed() < patience {
             std::thread::sleep(Duration::from_micros(200));
         }

@@ -2,7 +2,7 @@
 
 use libc::{c_int, c_void};
 use once_cell::race::OnceBox;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
 unsafe extern "C" {
@@ -15,6 +15,7 @@ unsafe extern "C" {
 }
 
 static FORKS: AtomicUsize = AtomicUsize::new(0);
+static EXITING: AtomicBool = AtomicBool::new(false);
 static OBJECTS_AT_LOAD: AtomicUsize = AtomicUsize::new(0);
 static EXIT_BEGINS: OnceBox<fn()> = OnceBox::new();
 static EXIT_ENDS: OnceBox<fn()> = OnceBox::new();
@@ -71,6 +72,16 @@ fn at_exit(hook: fn()) {
 pub fn when_exit_begins(hook: fn()) {
     let _ = EXIT_BEGINS.set(Box::new(hook));
     at_exit(hook);
+}
+
+/// Notes that `exit` has begun, and says whether that was known already.
+pub fn note_exit() -> bool {
+    EXITING.swap(true, SeqCst)
+}
+
+/// Whether [`note_exit`] has been called. Slow work that nobody will need stops at its next step.
+pub fn is_exiting() -> bool {
+    EXITING.load(SeqCst)
 }
 
 /// Has `hook` run after every other exit handler and destructor.
