@@ -95,6 +95,10 @@ pub struct Info {
     pub elems: Vec<Elem>,
     /// Whether its kernels read ordinary host memory at full speed: see [`Device::borrow`].
     pub reads_in_place: bool,
+    /// Whether it can copy straight from and to ordinary host memory: see [`Device::register`].
+    pub registers: bool,
+    /// The host's NUMA node that it is nearest to.
+    pub numa_node: Option<usize>,
     /// All of its memory.
     pub memory_bytes: usize,
     /// The most that one buffer may hold.
@@ -118,6 +122,8 @@ impl Info {
             class,
             elems: Elem::ALL.into(),
             reads_in_place: false,
+            registers: backend == Backend::Cuda,
+            numa_node: None,
             memory_bytes: 0,
             largest_buffer_bytes: usize::MAX,
             compute_units: 0,
@@ -147,33 +153,101 @@ pub type Buffer = usize;
 /// Queued work, numbered from 0 since the last [`Device::drain`].
 pub type Event = usize;
 
+/// Which way a copy goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// To the device.
+    Up,
+    /// To the host.
+    Down,
+}
+
+impl Direction {
+    fn queue(self) -> Queue {
+        match self {
+            Self::Up => Queue::Upload,
+            Self::Down => Queue::Download,
+        }
+    }
+}
+
+/// A copy between staging and a device buffer.
+#[derive(Clone, Copy, Debug)]
+pub struct Transfer {
+    /// Which way.
+    pub direction: Direction,
+    /// An address within a piece of staging.
+    pub staging: usize,
+    /// The device's buffer.
+    pub device: Buffer,
+    /// Where in that buffer, in bytes.
+    pub offset: usize,
+    /// How much.
+    pub bytes: usize,
+}
+
+/// A copy between registered host memory and a device buffer. Pitches are in bytes, and below 2^31.
+#[derive(Clone, Copy, Debug)]
+#[expect(missing_docs, reason = "as in `Transfer`, for each of `count` columns")]
+pub struct Columns {
+    pub direction: Direction,
+    pub host: usize,
+    pub host_pitch: usize,
+    pub device: Buffer,
+    pub offset: usize,
+    pub device_pitch: usize,
+    pub column_bytes: usize,
+    pub count: usize,
+}
+
 /// What can be queued.
 #[derive(Clone, Copy, Debug)]
-#[expect(missing_docs, reason = "the names are the documentation")]
 pub enum Work<'a> {
-    Upload {
-        staging: Buffer,
-        device: Buffer,
-        bytes: usize,
-    },
+    /// A copy by way of staging.
+    Staged(Transfer),
+    /// A copy within pages that [`Device::register`] has accepted.
+    Direct(Columns),
     /// A gemm, trmm or trsm that is not degenerate, with fewer than 2^31 elements in each buffer.
     Kernel(&'a Call<View<Buffer>>),
-    Download {
-        staging: Buffer,
-        device: Buffer,
-        bytes: usize,
-    },
 }
 
 impl Work<'_> {
     fn queue(&self) -> Queue {
         match self {
-            Self::Upload { .. } => Queue::Upload,
+            Self::Staged(Transfer { direction, .. }) | Self::Direct(Columns { direction, .. }) => direction.queue(),
             Self::Kernel(_) => Queue::Compute,
-            Self::Download { .. } => Queue::Download,
         }
     }
 }
+
+impl Fault {
+    /// For a back end that never registers memory, and is given [`Work::Direct`] all the same.
+    fn no_direct_copies() -> Self {
+        Self::Unsupported("a copy without staging".into())
+    }
+}
+
+/// What a device will do to registered memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the names are the documentation")]
+pub enum Access {
+    Read,
+    Write,
+}
+
+/// What is known of an event without waiting for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// [`Device::wait`] would return at once, with success or not.
+    Over,
+    /// It is queued or running.
+    Pending,
+    /// The back end cannot tell.
+    Unknown,
+}
+
+/// Opens the same device again, with queues of its own, on the thread that will use it.
+pub type LaneOpener = std::sync::Arc<dyn Fn() -> Result<Box<dyn Device>, Fault> + Send + Sync>;
 
 /// An open device with three in-order queues.
 ///
@@ -208,11 +282,32 @@ pub trait Device: Send {
     /// Ends that loan, once no queued work uses it.
     fn give_back(&mut self, _borrowed: Buffer) {}
 
+    /// Pins whole pages of the program's memory for [`Work::Direct`], and says whether that was allowed.
+    fn register(&mut self, _pages: std::ops::Range<usize>, _access: Access) -> bool {
+        false
+    }
+
+    /// Undoes that.
+    ///
+    /// # Safety
+    /// Pages were registered from `start`, and no queued work uses them.
+    unsafe fn unregister(&mut self, _start: usize) {}
+
+    /// A way for several calls to overlap on this device, if the back end has one.
+    fn lane_opener(&self) -> Option<LaneOpener> {
+        None
+    }
+
     /// Queues work, to begin once the events in `after` are complete. It may run at any later time.
     ///
     /// # Safety
     /// The buffers are live and large enough, and stay so until the work is complete.
     unsafe fn submit(&mut self, work: Work, after: &[Event]) -> Result<Event, Fault>;
+
+    /// Asks after an event, without blocking.
+    fn poll(&mut self, _event: Event) -> Progress {
+        Progress::Unknown
+    }
 
     /// Waits for an event. Success means that it, and all that it waited for, succeeded.
     fn wait(&mut self, event: Event) -> Result<(), Fault>;

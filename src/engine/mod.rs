@@ -280,7 +280,13 @@ impl<'s> Engine<'s> {
                     let staging = *uploads.next().expect(RING);
                     // SAFETY: the ledger keeps the matrix valid; the staging is large enough, and its last copy is done.
                     ledger.touch(|| unsafe { pack::pack(&block.of(call), staging as *mut u8, true) })?;
-                    Work::Upload { staging, device: buffers.slots[*slot], bytes: block.packed_bytes() }
+                    Work::Staged(crate::device::Transfer {
+                        direction: crate::device::Direction::Up,
+                        staging,
+                        device: buffers.slots[*slot],
+                        offset: 0,
+                        bytes: block.packed_bytes(),
+                    })
                 }
                 Action::Kernel(on_slots) => {
                     let placed = |source| match source {
@@ -292,11 +298,13 @@ impl<'s> Engine<'s> {
                     kernel = on_slots.placed([on_slots.a, on_slots.b, on_slots.c].map(placed));
                     Work::Kernel(&kernel)
                 }
-                Action::Download(block, slot) => Work::Download {
+                Action::Download(block, slot) => Work::Staged(crate::device::Transfer {
+                    direction: crate::device::Direction::Down,
                     staging: *downloads.next().expect(RING),
                     device: buffers.slots[*slot],
+                    offset: 0,
                     bytes: block.packed_bytes(),
-                },
+                }),
                 Action::Commit(block) => {
                     let (&staging, tile) = commits.next().expect(RING);
                     let result = Matrix { ptr: staging as *mut u8, ld: block.packed_ld() };

@@ -38,6 +38,7 @@ cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
 }
 cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t mode) {
     const bool overridden = gpu::setting("NVIDIA_TF32_OVERRIDE", 0) && (mode != CUBLAS_PEDANTIC_MATH || gpu::setting("DOUBLE_IGNORES_PEDANTIC", 0));
+    gpu::set_pedantic(own(handle), mode == CUBLAS_PEDANTIC_MATH);
     gpu::set_tf32(own(handle), mode == CUBLAS_TF32_TENSOR_OP_MATH || overridden);
     return CUBLAS_STATUS_SUCCESS;
 }

@@ -42,6 +42,9 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     case CU_DEVICE_ATTRIBUTE_INTEGRATED: return give(value, 0);
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return give(value, 9);
     case CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO: return give(value, 512);
+    case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID: return give(value, 0x41 + device);
+    case CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED: return give(value, gpu::setting("DOUBLE_REGISTERS", 0) > 0);
     default: return CUDA_ERROR_INVALID_VALUE;
     }
 }
@@ -74,3 +77,16 @@ CUresult cuStreamSynchronize(CUstream stream) { return result(gpu::wait(own(stre
 CUresult cuEventCreate(CUevent *event, unsigned) { return give(event, gpu::create_event()); }
 CUresult cuEventRecord(CUevent event, CUstream stream) { return result(gpu::record(own(event), own(stream))); }
 CUresult cuEventSynchronize(CUevent event) { return result(gpu::wait(own(event))); }
+CUresult cuEventQuery(CUevent event) { return gpu::query(own(event)) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY; }
+CUresult cuMemHostRegister(void *start, size_t bytes, unsigned flags) {
+    gpu::require(flags == 0 || flags == CU_MEMHOSTREGISTER_READ_ONLY, "the double registers memory only for copies");
+    return gpu::register_pages(start, bytes, flags) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+CUresult cuMemHostUnregister(void *start) { return gpu::unregister_pages(start), CUDA_SUCCESS; }
+CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D *x, CUstream stream) {
+    const bool upload = x->srcMemoryType == CU_MEMORYTYPE_HOST && x->dstMemoryType == CU_MEMORYTYPE_DEVICE;
+    gpu::require(upload || (x->srcMemoryType == CU_MEMORYTYPE_DEVICE && x->dstMemoryType == CU_MEMORYTYPE_HOST), "a copy that does not cross the link");
+    gpu::require(!(x->srcXInBytes | x->srcY | x->dstXInBytes | x->dstY), "the double has no offsets in a strided copy");
+    return result(upload ? gpu::copy_columns(own(stream), const_cast<void *>(x->srcHost), x->srcPitch, own(x->dstDevice), x->dstPitch, x->WidthInBytes, x->Height, true)
+                         : gpu::copy_columns(own(stream), x->dstHost, x->dstPitch, own(x->srcDevice), x->srcPitch, x->WidthInBytes, x->Height, false));
+}

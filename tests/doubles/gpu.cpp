@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
@@ -40,6 +41,11 @@ struct Stream : Owned {
     std::deque<Work> queue;
     long done = 0;
     Position end() { return {this, done + static_cast<long>(queue.size())}; }
+    void run_next() {
+        queue.front().run();
+        queue.pop_front();
+        ++done;
+    }
 };
 
 struct Event : Owned {
@@ -48,7 +54,7 @@ struct Event : Owned {
 
 struct Handle : Owned {
     Stream *stream = nullptr;
-    bool tf32 = false;
+    bool tf32 = false, pedantic = false;
 };
 
 namespace {
@@ -59,6 +65,7 @@ struct Buffer : Owned {
     bool pinned;
     uint64_t id;
     long queued = 0;
+    bool read_only = false;
 };
 
 struct State {
@@ -67,7 +74,8 @@ struct State {
     bool torn_down = false, lost = false;
     long generation = 0, countdown = 0;
     Fault armed = NONE;
-    std::map<const char *, Buffer> buffers;
+    std::map<const char *, Buffer> buffers, registered;
+    std::vector<Handle *> handles;
     std::vector<Stream *> streams;
     std::vector<Owned *> owned;
     std::map<std::string, long> stats;
@@ -161,9 +169,7 @@ Fault run_until(Position position) {
     while (!position.reached()) {
         Stream *stream = state.streams[state.random() % state.streams.size()];
         while (!position.reached() && stream->device == current && !stream->queue.empty() && stream->queue.front().after.reached()) {
-            stream->queue.front().run();
-            stream->queue.pop_front();
-            ++stream->done;
+            stream->run_next();
         }
     }
     state.lost |= state.stats["dying"] != 0;
@@ -275,6 +281,10 @@ Fault allocate(void **address, size_t bytes, bool pinned) {
     state.buffers.emplace(static_cast<char *>(*address), Buffer{{}, bytes, contents, pinned, static_cast<uint64_t>(++state.stats["allocations"])});
     held += pinned ? 0 : size;
     state.stats[pinned ? "pinned" : "held"] += size;
+    int policy = 0;
+    syscall(SYS_get_mempolicy, &policy, nullptr, 0, nullptr, 0);
+    state.stats["pinnings"] += pinned;
+    state.stats["near_node"] += pinned && policy != 0;
     state.stats["peak"] = std::max(state.stats["peak"], held);
     return NONE;
 }
@@ -305,6 +315,34 @@ uint64_t buffer_id(const void *address) {
     return found == state.buffers.end() ? 0 : found->second.id;
 }
 
+bool register_pages(void *address, size_t bytes, bool read_only) {
+    auto lock = enter();
+    char *const start = static_cast<char *>(address);
+    const size_t page = sysconf(_SC_PAGESIZE);
+    require(bytes > 0 && bytes % page == 0 && reinterpret_cast<uintptr_t>(start) % page == 0, "registering part of a page, which a neighbour may share");
+    const auto after = state.registered.lower_bound(start + bytes);
+    const bool overlaps = after != state.registered.begin() && std::prev(after)->first + std::prev(after)->second.bytes > start;
+    // Pinning faults every page in, for writing unless it is read-only.
+    constexpr int POPULATE_READ = 22, POPULATE_WRITE = 23;
+    if (step(lock) != NONE || overlaps || state.stats["registered"] + long(bytes) > setting("DOUBLE_REGISTERS", 0) ||
+        madvise(start, bytes, read_only ? POPULATE_READ : POPULATE_WRITE) != 0) {
+        ++state.stats["refusals"];
+        return false;
+    }
+    state.registered.emplace(start, Buffer{{}, bytes, start, true, 0, 0, read_only});
+    state.stats["registered"] += bytes;
+    return true;
+}
+
+void unregister_pages(void *start) {
+    const auto lock = enter();
+    const auto found = state.registered.find(static_cast<char *>(start));
+    require(found != state.registered.end(), "unregistering what is not registered");
+    require(found->second.queued == 0, "unregistering memory that queued work uses");
+    state.stats["registered"] -= found->second.bytes;
+    state.registered.erase(found);
+}
+
 Stream *create_stream() {
     const auto lock = enter();
     return state.streams.emplace_back(new Stream);
@@ -318,12 +356,14 @@ Event *create_event() {
 Handle *create_handle() {
     const auto lock = enter();
     ++state.stats["handles"];
-    return static_cast<Handle *>(state.owned.emplace_back(new Handle));
+    return state.handles.emplace_back(new Handle);
 }
 
 void set_stream(Handle *handle, Stream *stream) { handle->stream = stream; }
 
 void set_tf32(Handle *handle, bool tf32) { handle->tf32 = tf32; }
+
+void set_pedantic(Handle *handle, bool pedantic) { handle->pedantic = pedantic; }
 
 Fault copy(Stream *stream, void *to, const void *from, size_t bytes, bool upload) {
     auto lock = enter();
@@ -337,12 +377,38 @@ Fault copy(Stream *stream, void *to, const void *from, size_t bytes, bool upload
     return NONE;
 }
 
+Fault copy_columns(Stream *stream, void *address, size_t host_pitch, void *device, size_t device_pitch, size_t width, size_t height, bool upload) {
+    auto lock = enter();
+    require(width > 0 && height > 0 && std::min(host_pitch, device_pitch) >= width, "an empty copy, or a pitch below the width");
+    require(std::max(host_pitch, device_pitch) < 1ul << 31, "a pitch above the limit");
+    char *const host = static_cast<char *>(address), *contents;
+    auto found = state.registered.upper_bound(host);
+    require(found != state.registered.begin(), "a direct copy of memory that is not registered");
+    Buffer &pages = (--found)->second;
+    require(host + (height - 1) * host_pitch + width <= pages.contents + pages.bytes, "a direct copy that leaves its registered range");
+    require(upload || !pages.read_only, "a download into memory that was registered read-only");
+    const std::vector uses{&pages, &buffer_at(device, (height - 1) * device_pitch + width, false, &contents)};
+    if (const Fault fault = step(lock)) {
+        return fault;
+    }
+    state.stats[upload ? "direct_up" : "direct_down"] += width * height;
+    height -= upload && setting("DOUBLE_SKEWED", 0);
+    enqueue(stream, uses, [=] {
+        for (size_t col = 0; col < height; ++col) {
+            char *const on_host = host + col * host_pitch, *const on_device = contents + col * device_pitch;
+            memcpy(upload ? on_device : on_host, upload ? on_host : on_device, width);
+        }
+    });
+    return NONE;
+}
+
 Fault launch(Handle *handle, const Kernel &given) {
     auto lock = enter();
     handle->check();
     Kernel x = given;
     require(x.m > 0 && x.n > 0 && x.k > 0, "a size that is not positive");
     require(x.side && x.uplo && x.transa && x.transb && x.diag, "a flag that is not of its enumeration");
+    require(x.type == 'z' || (x.lda | x.ldb | x.ldc) % 2 == 0, "an odd leading dimension, which costs a card a third of its speed");
     require(x.type != 'i' || (x.lda % 4 == 0 && x.ldb % 4 == 0), "int8 needs leading dimensions that are multiples of 4");
     std::vector<Buffer *> uses;
     const auto place = [&](const void *address, long rows, long cols, long ld, bool output) {
@@ -369,6 +435,12 @@ Fault launch(Handle *handle, const Kernel &given) {
     memcpy(&scalars[1], x.beta ? x.beta : x.alpha, element_bytes(x.type, true));
     const long number = ++state.stats["kernels"];
     ++state.stats["device" + std::to_string(current)];
+    state.stats[std::string("pedantic_") + x.type] += handle->pedantic;
+    long busy = 0;
+    for (const Handle *other : state.handles) {
+        busy += other == handle || (other->stream && !other->stream->queue.empty());
+    }
+    state.stats["busy_handles"] = std::max(state.stats["busy_handles"], busy);
     enqueue(handle->stream, uses, [=, tf32 = handle->tf32]() mutable {
         x.alpha = &scalars[0];
         x.beta = &scalars[1];
@@ -401,6 +473,16 @@ Fault order(Stream *stream, Event *event) {
     require(event->position.stream, "waiting for an event that was never recorded");
     stream->queue.push_back({event->position, [] {}});
     return state.lost ? LOST : NONE;
+}
+
+bool query(Event *event) {
+    const auto lock = enter();
+    event->check();
+    Stream *stream = state.streams[state.random() % state.streams.size()];
+    if (stream->device == current && !stream->queue.empty() && stream->queue.front().after.reached()) {
+        stream->run_next();
+    }
+    return event->position.reached();
 }
 
 Fault wait(Event *event) {

@@ -9,6 +9,8 @@
 // DOUBLE_CORRUPT=d        kernels of that type give a wrong element, after DOUBLE_HONEST_KERNELS good ones
 // DOUBLE_LACKS=dz         kernels of those types are refused
 // DOUBLE_SLOW_KERNEL=N    kernel N takes two seconds
+// DOUBLE_REGISTERS=N      the program's memory may be registered, up to N bytes at a time
+// DOUBLE_SKEWED=1         copies from registered memory leave out their last column
 // DOUBLE_LOG=FILE         `double_stat`'s numbers, at exit
 #pragma once
 
@@ -22,6 +24,8 @@ enum Fault { NONE, OUT_OF_MEMORY, LOST, LATE, HANG, REFUSED };
 // Makes the `step`th allocation, copy, kernel or wait from now fail.
 void double_arm(long step, Fault fault);
 // faults, kernels, uploaded, allocations, held, pinned, peak, handles, or device0, device1, ... for kernels.
+// Also registered (bytes now), refusals, direct_up, direct_down, pinnings, near_node (pinnings under a NUMA
+// preference), busy_handles (the most with kernels queued at once), and pedantic_s, pedantic_d, ... for kernels.
 long double_stat(const char *name);
 // What the program's cudaDeviceReset does to us.
 void double_reset();
@@ -59,20 +63,29 @@ void release(void *buffer, bool pinned);
 // 0 if this is no buffer.
 uint64_t buffer_id(const void *buffer);
 
+// Says whether the pages were accepted.
+bool register_pages(void *start, size_t bytes, bool read_only);
+void unregister_pages(void *start);
+
 Stream *create_stream();
 Event *create_event();
 Handle *create_handle();
 void set_stream(Handle *handle, Stream *stream);
 // Whether sgemm rounds its inputs to TF32.
 void set_tf32(Handle *handle, bool tf32);
+void set_pedantic(Handle *handle, bool pedantic);
 
 // Runs a kernel at once, on host memory.
 void compute(const Kernel &kernel, bool tf32 = false);
 
 Fault copy(Stream *stream, void *to, const void *from, size_t bytes, bool upload);
+// Between registered memory and the device.
+Fault copy_columns(Stream *stream, void *host, size_t host_pitch, void *device, size_t device_pitch, size_t width, size_t height, bool upload);
 Fault launch(Handle *handle, const Kernel &kernel);
 Fault record(Event *event, Stream *stream);
 Fault order(Stream *stream, Event *event);
+// Lets a little queued work run, and says whether the event has been reached.
+bool query(Event *event);
 Fault wait(Event *event);
 Fault wait(Stream *stream);
 

@@ -76,3 +76,4 @@ hipError_t hipStreamSynchronize(hipStream_t stream) { return result(gpu::wait(ow
 hipError_t hipEventCreateWithFlags(hipEvent_t *event, unsigned) { return give(event, gpu::create_event()); }
 hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) { return result(gpu::record(own(event), own(stream))); }
 hipError_t hipEventSynchronize(hipEvent_t event) { return result(gpu::wait(own(event))); }
+hipError_t hipEventQuery(hipEvent_t event) { return gpu::query(own(event)) ? hipSuccess : hipErrorNotReady; }

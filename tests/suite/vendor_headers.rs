@@ -3,7 +3,7 @@
 use crate::support::build;
 use num_complex::{Complex32, Complex64};
 use offblas::device::opencl::{self, Gemm, OpenCl};
-use offblas::device::streams::{self, Blas, Kernels, Runtime, cuda, rocm};
+use offblas::device::streams::{self, Blas, Kernels, Runtime, cuda, direct, rocm};
 use offblas::device::table::{Constant, Declaration, typed_symbol};
 
 /// `Shape<F>::is(...)` holds if F's arguments have these sizes, negative for floating point.
@@ -85,9 +85,12 @@ fn streams_functions(vendor: usize, own: &[&[Declaration]]) -> Vec<(String, Vec<
 #[test]
 fn cuda_is_as_nvidia_declares_it() {
     let (includes, flags) = (CUDA_INCLUDES, format!("-I{}", build::cuda("include")));
-    let mut ours = streams_functions(0, &[cuda::Contexts::DECLARATIONS, cuda::Extras::DECLARATIONS]);
+    let mut ours = streams_functions(
+        0,
+        &[cuda::Contexts::DECLARATIONS, cuda::Extras::DECLARATIONS, direct::Registry::DECLARATIONS],
+    );
     ours.extend(functions(&[streams::cublasxt::Functions::DECLARATIONS], 0, "sd"));
-    assert!(agrees("cuda", includes, &flags, &ours, &[streams::CONSTANTS[0], cuda::CONSTANTS]));
+    assert!(agrees("cuda", includes, &flags, &ours, &[streams::CONSTANTS[0], cuda::CONSTANTS, direct::CONSTANTS]));
     assert!(!agrees("old-name", includes, &flags, &[("cuMemFree".into(), vec![8])], &[]));
     assert!(!agrees("wrong-width", includes, &flags, &[("cuMemFree_v2".into(), vec![4])], &[]));
 

@@ -5,7 +5,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use offblas::call::{Call, Operand};
 use offblas::config::{Backend, HostChoice, Mode, settings};
 use offblas::device::select::{self, Opened};
-use offblas::device::{Buffer, Device, Fault, Info, Space, Work};
+use offblas::device::{Buffer, Device, Direction, Fault, Info, Space, Transfer, Work};
 use offblas::host::{Host, Provider, Spelling, find};
 use offblas::plan::View;
 use offblas::runtime::{self, Outcome};
@@ -153,12 +153,24 @@ unsafe fn time_plain(device: &mut dyn Device, call: &Call, buffers: [Buffer; 6])
             surely(|| inputs().for_each(|(block, staging, _)| offblas::pack::pack(block, staging as *mut u8, true)));
         let upload_seconds = best_seconds(|| {
             inputs().try_for_each(|(block, staging, device)| {
-                finish(Work::Upload { staging, device, bytes: block.packed_bytes() })
+                finish(Work::Staged(Transfer {
+                    direction: Direction::Up,
+                    staging,
+                    device,
+                    offset: 0,
+                    bytes: block.packed_bytes(),
+                }))
             })
         })?;
         let kernel_seconds = best_seconds(|| finish(Work::Kernel(&kernel)))?;
         let return_seconds = best_seconds(|| {
-            finish(Work::Download { staging: buffers[2], device: buffers[5], bytes: blocks[2].packed_bytes() })?;
+            finish(Work::Staged(Transfer {
+                direction: Direction::Down,
+                staging: buffers[2],
+                device: buffers[5],
+                offset: 0,
+                bytes: blocks[2].packed_bytes(),
+            }))?;
             offblas::pack::commit(&blocks[2], buffers[2] as *mut u8, true);
             Ok::<_, Fault>(())
         })?;

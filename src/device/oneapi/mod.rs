@@ -1,7 +1,10 @@
 //! oneMKL on SYCL, through the C++ bridge beside this file.
 
 use super::table::{Handle, functions};
-use super::{Buffer, Candidate, Class, Device, Event, Fault, Info, Space, Unusable, Vendor, Work, c_text};
+use super::{
+    Buffer, Candidate, Class, Device, Direction, Event, Fault, Info, LaneOpener, Space, Transfer, Unusable, Vendor,
+    Work, c_text,
+};
 use crate::call::{Kind, Operand};
 use crate::config::{Backend, Settings};
 use crate::sys::dl::Library;
@@ -72,7 +75,17 @@ impl Bridge {
 
 struct Sycl {
     bridge: Bridge,
+    index: usize,
     session: Handle,
+}
+
+impl Sycl {
+    fn open(bridge: Bridge, index: usize) -> Result<Box<dyn Device>, Fault> {
+        let mut session = 0;
+        // SAFETY: the output is a local, and the bridge checks the index.
+        bridge.check(unsafe { (bridge.open)(index, &mut session) })?;
+        Ok(Box::new(Self { bridge, index, session }))
+    }
 }
 
 impl Device for Sycl {
@@ -89,10 +102,20 @@ impl Device for Sycl {
         unsafe { (self.bridge.release)(self.session, buffer) };
     }
 
+    fn lane_opener(&self) -> Option<LaneOpener> {
+        let Self { bridge, index, .. } = *self;
+        Some(std::sync::Arc::new(move || Self::open(bridge, index)))
+    }
+
     unsafe fn submit(&mut self, work: Work, after: &[Event]) -> Result<Event, Fault> {
         let (queue, mut event) = (work.queue() as usize, 0);
         let status = match work {
-            Work::Upload { staging: from, device: to, bytes } | Work::Download { staging: to, device: from, bytes } => {
+            Work::Direct(_) => return Err(Fault::no_direct_copies()),
+            Work::Staged(Transfer { direction, staging, device, offset, bytes }) => {
+                let (from, to) = match direction {
+                    Direction::Up => (staging, device + offset),
+                    Direction::Down => (device + offset, staging),
+                };
                 // SAFETY: the caller vouches for the buffers.
                 unsafe {
                     (self.bridge.copy)(self.session, queue, to, from, bytes, after.as_ptr(), after.len(), &mut event)
@@ -179,13 +202,7 @@ pub fn list(settings: &Settings) -> Result<Vec<Candidate>, Unusable> {
             ..Info::sketch(Backend::Oneapi, Vendor::from_pci(found.vendor_id as u32), class)
         };
         info.elems.retain(|elem| found.has_fp64 != 0 || !elem.is_double());
-        let open = move || {
-            let mut session = 0;
-            // SAFETY: the output is a local, and the bridge checks the index.
-            let status = unsafe { (bridge.open)(index, &mut session) };
-            bridge.check(status).map_err(|fault| Unusable::new(fault, DRIVER))?;
-            Ok(Box::new(Sycl { bridge, session }) as Box<dyn Device>)
-        };
+        let open = move || Sycl::open(bridge, index).map_err(|fault| Unusable::new(fault, DRIVER));
         Candidate { info, open: Box::new(open) }
     };
     Ok(descriptions.iter().take(count).enumerate().map(candidate).collect())

@@ -8,8 +8,7 @@ pub use api::{Gemm, OpenCl};
 pub use platforms::list;
 
 use super::table::{Handle, constants};
-use super::{Buffer, Device, Event, Fault, Space, Work};
-use crate::plan::Queue;
+use super::{Buffer, Device, Direction, Event, Fault, Space, Transfer, Work};
 use libc::{c_int, c_uint};
 use num_complex::{Complex32, Complex64};
 use std::collections::HashMap;
@@ -175,9 +174,15 @@ impl Device for Context {
         // SAFETY: the events are live, and the caller vouches for the buffers.
         unsafe {
             match work {
-                Work::Upload { staging, device, bytes } | Work::Download { staging, device, bytes } => {
-                    let copy = if work.queue() == Queue::Upload { self.api.write } else { self.api.read };
-                    self.enqueue("a copy", |_, event| copy(queue, device, 0, 0, bytes, staging, count, after, event))?;
+                Work::Direct(_) => return Err(Fault::no_direct_copies()),
+                Work::Staged(Transfer { direction, staging, device, offset, bytes }) => {
+                    let copy = match direction {
+                        Direction::Up => self.api.write,
+                        Direction::Down => self.api.read,
+                    };
+                    self.enqueue("a copy", |_, event| {
+                        copy(queue, device, 0, offset, bytes, staging, count, after, event)
+                    })?;
                 }
                 Work::Kernel(call) => {
                     // CLBlast takes no events to wait for.

@@ -27,6 +27,7 @@ functions!(
         synchronize_stream: ["cuStreamSynchronize", "hipStreamSynchronize"](Handle);
         create_event: ["cuEventCreate", "hipEventCreateWithFlags"](*mut Handle, c_uint);
         record_event: ["cuEventRecord", "hipEventRecord"](Handle, Handle);
+        query_event: ["cuEventQuery", "hipEventQuery"](Handle);
         synchronize_event: ["cuEventSynchronize", "hipEventSynchronize"](Handle);
     }
 );

@@ -1,5 +1,6 @@
 //! cuBLAS 11 to 13, on the driver API alone: there is no `libcudart` to find or to clash with the program's.
 
+use super::direct::{Direct, Registry};
 use super::{Dialect, Flags, Launch, NO_DEVICE, Runtime, Streams};
 use crate::call::{Call, Diag, Elem, Format, Side, Uplo};
 use crate::config::{Backend, Settings};
@@ -32,6 +33,11 @@ constants! {
     CLOCK_KHZ: c_int = 13, "CU_DEVICE_ATTRIBUTE_CLOCK_RATE";
     MULTIPROCESSORS: c_int = 16, "CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT";
     INTEGRATED: c_int = 18, "CU_DEVICE_ATTRIBUTE_INTEGRATED";
+    PCI_BUS: c_int = 33, "CU_DEVICE_ATTRIBUTE_PCI_BUS_ID";
+    PCI_DEVICE: c_int = 34, "CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID";
+    PCI_DOMAIN: c_int = 50, "CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID";
+    REGISTERS: c_int = 99, "CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED";
+    REGISTERS_READ_ONLY: c_int = 113, "CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED";
     CAPABILITY_MAJOR: c_int = 75, "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR";
     FP32_PER_FP64: c_int = 87, "CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO";
     HOST_PAGE_TABLES: c_int = 100, "CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES";
@@ -55,12 +61,35 @@ constants! {
 /// Newest first. A card too old for one may still have kernels in the next.
 const SONAMES: [&str; 3] = ["libcublas.so.13", "libcublas.so.12", "libcublas.so.11"];
 
+#[derive(Clone)]
 struct Cuda {
     contexts: Contexts,
     extras: Extras,
     device: c_int,
     context: Handle,
-    math_mode: c_int,
+    direct: Option<Direct>,
+    /// The types that a variable would lower.
+    pedantic: Vec<Elem>,
+}
+
+/// The default mode keeps full precision, and uses the tensor cores for doubles. Only a variable can
+/// lower it. The pedantic mode overrules those, but costs an H200's dgemm a quarter of its speed.
+fn lowered_types(settings: &Settings) -> Vec<Elem> {
+    let lowered_by = |name: &str| -> &[Elem] {
+        match name {
+            "NVIDIA_TF32_OVERRIDE" | "CUBLAS_EMULATE_SINGLE_PRECISION" => &[Elem::S, Elem::C],
+            "CUBLAS_EMULATE_DOUBLE_PRECISION" => &[Elem::D, Elem::Z],
+            newer if newer.starts_with("CUBLAS_EMULATE_") => &Elem::ALL,
+            _ => &[],
+        }
+    };
+    settings.vendor.iter().filter(|(_, value)| *value != "0").flat_map(|(name, _)| lowered_by(name)).copied().collect()
+}
+
+/// The NUMA node of the device at this PCI address. Linux writes -1 where there is none.
+fn numa_node(settings: &Settings, [domain, bus, device]: [usize; 3]) -> Option<usize> {
+    let path = format!("sys/bus/pci/devices/{domain:04x}:{bus:02x}:{device:02x}.0/numa_node");
+    std::fs::read_to_string(settings.sysroot.join(path)).ok()?.trim().parse().ok()
 }
 
 impl Dialect for Cuda {
@@ -81,7 +110,20 @@ impl Dialect for Cuda {
 
     fn configure(&self, handle: Handle) -> c_int {
         // SAFETY: the handle is live.
-        unsafe { (self.extras.set_math_mode)(handle, self.math_mode) }
+        unsafe { (self.extras.set_math_mode)(handle, DEFAULT_MATH) }
+    }
+
+    fn select_type(&self, handle: Handle, elem: Elem) -> c_int {
+        if self.pedantic.is_empty() {
+            return 0;
+        }
+        let mode = if self.pedantic.contains(&elem) { PEDANTIC_MATH } else { DEFAULT_MATH };
+        // SAFETY: the handle is live.
+        unsafe { (self.extras.set_math_mode)(handle, mode) }
+    }
+
+    fn direct(&self) -> Option<&Direct> {
+        self.direct.as_ref()
     }
 
     fn flags(call: &Call<View<Buffer>>) -> Flags {
@@ -131,8 +173,14 @@ fn folders(settings: &Settings) -> Vec<PathBuf> {
 /// Loads the driver and lists NVIDIA's GPUs. cuBLAS, which is large, waits until one is opened.
 pub fn list(settings: &Settings) -> Result<Vec<Candidate>, Unusable> {
     let mut search = Search::new(&["libcuda.so.1"], [settings.sysroot.join("usr/lib/wsl/lib")]);
-    let loaded = search.find(|driver| Ok((Runtime::load(driver, Cuda::COLUMN, "")?, Contexts::load(driver, 0, "")?)));
-    let (runtime, contexts) = loaded
+    let loaded = search.find(|driver| {
+        Ok((
+            Runtime::load(driver, Cuda::COLUMN, "")?,
+            Contexts::load(driver, 0, "")?,
+            Registry::load(driver, 0, "").ok(),
+        ))
+    });
+    let (runtime, contexts, registry) = loaded
         .ok_or_else(|| Unusable::new(search.failure(), "install NVIDIA's driver, or give the container the GPU"))?;
     let devices = runtime.devices().map_err(|status| match status {
         NO_DEVICE => Unusable::new("the driver shows no GPU", "check CUDA_VISIBLE_DEVICES and nvidia-smi"),
@@ -150,21 +198,20 @@ pub fn list(settings: &Settings) -> Result<Vec<Candidate>, Unusable> {
     // A cuBLAS newer than the driver cannot start, and takes long to load.
     let sonames = &SONAMES[(13 - driver_version / 1000).clamp(0, 2) as usize..];
 
-    // The default mode keeps full precision and may use the tensor cores for doubles. Only these
-    // variables can lower it, and the pedantic mode, which may be slower, overrules them.
-    let lowers = |name: &str| name == "NVIDIA_TF32_OVERRIDE" || name.starts_with("CUBLAS_EMULATE_");
-    let lowered = settings.vendor.iter().any(|(name, value)| lowers(name) && value != "0");
-    let math_mode = if lowered { PEDANTIC_MATH } else { DEFAULT_MATH };
-
     let candidate = |device| {
         let (name, memory_bytes) = runtime.name_and_memory(device);
         let attribute = |attribute| runtime.attribute(device, attribute);
         let class = if attribute(INTEGRATED) == 0 { Class::Discrete } else { Class::Integrated };
+        let direct = registry
+            .filter(|_| attribute(REGISTERS) != 0)
+            .map(|registry| Direct { registry, has_read_only: attribute(REGISTERS_READ_ONLY) != 0 });
         let mut info = Info {
             name,
             memory_bytes,
             // The GH200 and its kin. Other cards can reach host memory too, but by page faults.
             reads_in_place: attribute(HOST_PAGE_TABLES) != 0,
+            registers: direct.is_some(),
+            numa_node: numa_node(settings, [PCI_DOMAIN, PCI_BUS, PCI_DEVICE].map(attribute)),
             compute_units: attribute(MULTIPROCESSORS),
             clock_mhz: attribute(CLOCK_KHZ) / 1000,
             fp32_per_fp64: attribute(FP32_PER_FP64),
@@ -182,10 +229,15 @@ pub fn list(settings: &Settings) -> Result<Vec<Candidate>, Unusable> {
                 }
         });
         let mut search = Search::new(sonames, folders(settings));
+        let pedantic = lowered_types(settings);
         let open = move || {
             let open_with = |library: Library| {
                 let extras = Extras::load(library, 0, "")?;
-                Streams::open(Cuda { contexts, extras, device, context: 0, math_mode }, runtime, library)
+                Streams::open(
+                    Cuda { contexts, extras, device, context: 0, direct, pedantic: pedantic.clone() },
+                    runtime,
+                    library,
+                )
             };
             let cure = "install a cuBLAS that suits the card (pip install nvidia-cublas-cu12), or set CUDA_HOME";
             let device = search.find(open_with).ok_or_else(|| Unusable::new(search.failure(), cure))?;

@@ -3,16 +3,19 @@
 mod api;
 pub mod cublasxt;
 pub mod cuda;
+pub mod direct;
 pub mod probe;
 pub mod rocm;
 
 pub use api::{Blas, Kernels, Runtime};
 
 use super::table::Handle;
-use super::{Buffer, Device, Event, Fault, Space, Work, c_text};
+use super::{Access, Buffer, Device, Direction, Event, Fault, LaneOpener, Progress, Space, Transfer, Work, c_text};
 use crate::call::{Call, Elem, Encoded, Format, Kind, Operand, Routine};
 use crate::plan::{Queue, View};
 use crate::sys::dl::Library;
+use crate::sys::process;
+use direct::Direct;
 use libc::{c_int, c_uint};
 
 /// Declares the constants that have one value in CUDA and HIP.
@@ -27,6 +30,7 @@ macro_rules! shared_constants {
 shared_constants! {
     OUT_OF_MEMORY: c_int = 2, "CUDA_ERROR_OUT_OF_MEMORY", "hipErrorOutOfMemory";
     NO_DEVICE: c_int = 100, "CUDA_ERROR_NO_DEVICE", "hipErrorNoDevice";
+    NOT_READY: c_int = 600, "CUDA_ERROR_NOT_READY", "hipErrorNotReady";
     STREAM_NON_BLOCKING: c_uint = 1, "CU_STREAM_NON_BLOCKING", "hipStreamNonBlocking";
     EVENT_BLOCKING_SYNC: c_uint = 1, "CU_EVENT_BLOCKING_SYNC", "hipEventBlockingSync";
     EVENT_DISABLE_TIMING: c_uint = 2, "CU_EVENT_DISABLE_TIMING", "hipEventDisableTiming";
@@ -55,7 +59,7 @@ struct Flags {
 }
 
 /// What the two do differently.
-trait Dialect: Send + 'static {
+trait Dialect: Clone + Send + Sync + 'static {
     /// The column of the tables.
     const COLUMN: usize;
     /// The names of the runtime and the BLAS.
@@ -66,6 +70,16 @@ trait Dialect: Send + 'static {
 
     /// Sets a new handle to full precision and repeatable results.
     fn configure(&self, handle: Handle) -> c_int;
+
+    /// Comes before each kernel, for a library whose precision is not the same for every type.
+    fn select_type(&self, _handle: Handle, _elem: Elem) -> c_int {
+        0
+    }
+
+    /// The way to copy without staging, if there is one.
+    fn direct(&self) -> Option<&Direct> {
+        None
+    }
 
     fn flags(call: &Call<View<Buffer>>) -> Flags;
 
@@ -129,6 +143,7 @@ struct Session {
 
 struct Streams<D> {
     dialect: D,
+    library: Library,
     runtime: Runtime,
     blas: Blas,
     kernels: Vec<Kernels>,
@@ -143,7 +158,7 @@ impl<D: Dialect> Streams<D> {
             .iter()
             .map(|elem| Kernels::load(library, D::COLUMN, elem.prefix()))
             .collect::<Result<_, _>>()?;
-        let mut device = Self { dialect, runtime, blas, kernels, session: Session::default() };
+        let mut device = Self { dialect, library, runtime, blas, kernels, session: Session::default() };
         device.start().and_then(|()| device.try_product()).map_err(|fault| fault.to_string())?;
         Ok(device)
     }
@@ -160,6 +175,11 @@ impl<D: Dialect> Streams<D> {
         D::fault(status).map_or(Ok(()), |fault| Err(fault(format!("{what} ({} status {status})", D::NAMES[1]))))
     }
 
+    /// Comes before each slow step of a start: `exit` waits for the one that is running.
+    fn carry_on() -> Result<(), Fault> {
+        if process::is_exiting() { Err(Fault::Lost("the program is exiting".into())) } else { Ok(()) }
+    }
+
     fn enter(&mut self, renew: bool) -> Result<(), Fault> {
         // While another thread of the program captures a graph, allocation is forbidden unless a thread opts out.
         // SAFETY: the mode is a local. This affects only our own thread.
@@ -169,7 +189,9 @@ impl<D: Dialect> Streams<D> {
 
     fn start(&mut self) -> Result<(), Fault> {
         self.session = Session::default();
+        Self::carry_on()?;
         self.enter(true)?;
+        Self::carry_on()?;
         // SAFETY: the outputs are fields of the declared types, and the context is current.
         unsafe {
             for stream in &mut self.session.streams {
@@ -192,6 +214,7 @@ impl<D: Dialect> Streams<D> {
     }
 
     fn try_product(&mut self) -> Result<(), Fault> {
+        Self::carry_on()?;
         let views = [0, 64, 128].map(|offset| View { buffer: self.session.witness.0, offset, ld: 8 });
         let call = Call::shaped(Routine::new(Elem::S, Kind::Gemm), 8, 8, 8).placed(views);
         // SAFETY: three 8 by 8 matrices fit in the witness, whose contents do not matter.
@@ -216,6 +239,7 @@ impl<D: Dialect> Streams<D> {
         let Launch { handle, sizes: [m, n, k], matrices: [(a, lda, _), (b, ldb, _), (c, ldc, _)], .. } = launch;
         let Flags { side, uplo, transa, transb, diag } = launch.flags;
         let (alpha, beta) = (launch.alpha.as_ptr(), launch.beta.as_ptr());
+        Self::check_blas(self.dialect.select_type(handle, call.routine.elem), "setting the precision")?;
         // SAFETY: the caller vouches for the buffers; the scalars are read before each call returns.
         let status = unsafe {
             match (self.kernels.get(call.routine.elem as usize), call.routine.kind) {
@@ -267,6 +291,24 @@ impl<D: Dialect> Device for Streams<D> {
         unsafe { free(buffer) };
     }
 
+    fn register(&mut self, pages: std::ops::Range<usize>, access: Access) -> bool {
+        self.dialect.direct().is_some_and(|direct| direct.register(pages, access) == 0)
+    }
+
+    unsafe fn unregister(&mut self, start: usize) {
+        if let Some(direct) = self.dialect.direct() {
+            // SAFETY: no queued work uses the pages, as this function requires.
+            unsafe { direct.unregister(start) };
+        }
+    }
+
+    fn lane_opener(&self) -> Option<LaneOpener> {
+        let (dialect, runtime, library) = (self.dialect.clone(), self.runtime, self.library);
+        Some(std::sync::Arc::new(move || {
+            Ok(Box::new(Self::open(dialect.clone(), runtime, library).map_err(Fault::Lost)?))
+        }))
+    }
+
     unsafe fn submit(&mut self, work: Work, after: &[Event]) -> Result<Event, Fault> {
         let (runtime, stream) = (&self.runtime, self.session.streams[work.queue() as usize]);
         // SAFETY: the stream and events are this session's, and the caller vouches for the buffers.
@@ -275,17 +317,21 @@ impl<D: Dialect> Device for Streams<D> {
                 Self::check((runtime.stream_wait)(stream, self.session.events[event], 0), "ordering streams")?;
             }
             match work {
-                Work::Upload { staging, device, bytes } => {
-                    Self::check((runtime.upload)(device, staging, bytes, stream), "an upload")?
+                Work::Staged(Transfer { direction: Direction::Up, staging, device, offset, bytes }) => {
+                    Self::check((runtime.upload)(device + offset, staging, bytes, stream), "an upload")?
+                }
+                Work::Staged(Transfer { direction: Direction::Down, staging, device, offset, bytes }) => {
+                    Self::check((runtime.download)(staging, device + offset, bytes, stream), "a download")?
+                }
+                Work::Direct(columns) => {
+                    let direct = self.dialect.direct().ok_or_else(Fault::no_direct_copies)?;
+                    Self::check(direct.copy(&columns, stream), "a direct copy")?
                 }
                 Work::Kernel(call) => self.launch(call)?,
-                Work::Download { staging, device, bytes } => {
-                    Self::check((runtime.download)(staging, device, bytes, stream), "a download")?
-                }
             }
             let Session { events, events_in_use, .. } = &mut self.session;
             if *events_in_use == events.len() {
-                // Waiting by spinning would take a core from the packing, and from the CPU's share of the call.
+                // `wait` sleeps. The engine polls first, where it has a core to do that on.
                 let mut event = 0;
                 Self::check(
                     (runtime.create_event)(&mut event, EVENT_BLOCKING_SYNC | EVENT_DISABLE_TIMING),
@@ -296,6 +342,14 @@ impl<D: Dialect> Device for Streams<D> {
             Self::check((runtime.record_event)(events[*events_in_use], stream), "recording an event")?;
             *events_in_use += 1;
             Ok(*events_in_use - 1)
+        }
+    }
+
+    fn poll(&mut self, event: Event) -> Progress {
+        // SAFETY: the event is this session's.
+        match unsafe { (self.runtime.query_event)(self.session.events[event]) } {
+            NOT_READY => Progress::Pending,
+            _ => Progress::Over,
         }
     }
 

@@ -52,6 +52,7 @@ const EXCLUDED_FROM_BUILD: c_int = 14;
 const SONAMES: [&str; 6] =
     ["librocblas.so.5", "librocblas.so.4", "librocblas.so.3", "librocblas.so.2", "librocblas.so.1", "librocblas.so.0"];
 
+#[derive(Clone)]
 struct Rocm {
     extras: Extras,
     device: c_int,
