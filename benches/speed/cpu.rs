@@ -1,7 +1,7 @@
 //! What offblas costs, and does, on the CPU. All measured.
 
 use crate::support::{self, median, operands, race, seconds, symbol, system, time_call};
-use offblas::call::{Call, Elem, Kind, Operand, Routine};
+use offblas::call::{Call, Elem, Kind, Matrix, Operand, Routine};
 use offblas::sys::threads;
 use std::process::Command;
 
@@ -133,36 +133,19 @@ pub fn builtin() {
 }
 
 pub fn packing() {
-    let (call, _storage) = operands(&Call::shaped("dgemm".parse().unwrap(), 8200, 1, 8192));
-    for edge in [768, 2048] {
-        let whole = call.block(Operand::A);
-        let block = offblas::call::Block { rows: edge, cols: edge, ..whole };
-        let mut staging = offblas::pack::Scratch::for_block(&block);
-        let (to, bytes, count) = (staging.matrix(), block.packed_bytes(), 8192 / edge);
-        // SAFETY: each block lies within A, and the staging has a block's size.
-        let pack = |index: usize| unsafe {
-            let place = offblas::call::Place::at(whole.place, index % count * edge, index / count * edge, block.format);
-            offblas::pack::pack(&block.placed(place), to.ptr, true);
-        };
-        let part = bytes / threads::count();
-        let copy = |index: usize| {
-            let (from, to) = (&whole.place, &to);
-            // SAFETY: as above, for one run of A's bytes.
+    for order in [512, 4096] {
+        let (call, _storage) = operands(&Call::shaped("dgemm".parse().unwrap(), order, order, order));
+        let part = call.block(Operand::A).packed_bytes() / threads::count();
+        // SAFETY: each thread copies its own part of one whole matrix to another.
+        let copy = |from: &Matrix| {
             threads::for_each(threads::count(), usize::MAX, |thread| unsafe {
-                to.ptr.add(thread * part).copy_from_nonoverlapping(from.ptr.add(index * bytes + thread * part), part)
-            });
+                let to = &call.c;
+                to.ptr.add(thread * part).copy_from_nonoverlapping(from.ptr.add(thread * part), part)
+            })
         };
-        let [ours, peer] = race(
-            15,
-            [&mut || seconds(|| (0..count * count).for_each(pack)), &mut || {
-                seconds(|| (0..count * count).for_each(copy))
-            }],
-        );
-        println!(
-            "blocks of {edge}, strided: {:.1} GB/s, {:.2} of memcpy on {} threads",
-            (count * count * bytes) as f64 / ours / 1e9,
-            peer / ours,
-            threads::count()
-        );
+        let peer = (2 * part * threads::count()) as f64
+            / median((0..15).map(|_| seconds(|| [call.a, call.b].iter().for_each(copy))));
+        let ours = offblas::engine::copy_rate(order, threads::count());
+        println!("n = {order}: {:.1} GB/s, {:.2} of memcpy on {} threads", ours / 1e9, ours / peer, threads::count());
     }
 }

@@ -4,20 +4,21 @@
 mod auto;
 mod cpu;
 mod engine;
-mod pipeline;
+mod h200;
 mod published;
 mod regret;
 mod support;
 
-const BENCHMARKS: [(&str, fn()); 9] = [
+const BENCHMARKS: [(&str, fn()); 10] = [
     ("forwarding", cpu::forwarding),
     ("preload", cpu::preload),
     ("builtin", cpu::builtin),
     ("packing", cpu::packing),
     ("engine", engine::against_mkl),
-    ("pipeline", pipeline::main),
     ("auto", auto::main),
-    ("regret-simulated", regret::simulated),
+    ("h200-auto", h200::auto),
+    ("h200-explain", h200::explain),
+    ("h200-engine", h200::engine),
     ("regret-measured", regret::measured),
 ];
 

@@ -3,11 +3,11 @@
 
 use crate::support::median;
 use offblas::call::Call;
-use offblas::config::Backend;
+use offblas::config::{Backend, Settings};
 use offblas::device::{Class, Info, Vendor};
-use offblas::model::{DeviceSpeed, HostSpeed};
-use offblas::plan::Limits;
-use offblas::policy;
+use offblas::model::{Card, CopySpeed, DeviceSpeed, HostSpeed};
+use offblas::plan::{Limits, Plan, Ways};
+use offblas::policy::{self, Machine, Operation, Rules};
 use std::path::Path;
 
 const LIMITS: Limits = Limits::of_memory(16 << 30);
@@ -32,13 +32,15 @@ fn kernel_rate(rows: &[Vec<f64>]) -> f64 {
 }
 
 /// A card of which only these two rates are known. The runs began and ended in pinned memory.
-fn card(flops: f64, link_rate: f64) -> DeviceSpeed {
-    DeviceSpeed {
-        flops: [flops; 6],
-        link_rate,
-        copy_rate: f64::INFINITY,
-        ..DeviceSpeed::prior(&Info::sketch(Backend::Cuda, Vendor::Nvidia, Class::Discrete), 1)
-    }
+fn card(flops: f64, link_rate: f64) -> Card {
+    let prior = DeviceSpeed::prior(&Info::sketch(Backend::Cuda, Vendor::Nvidia, Class::Discrete), 1);
+    Card::new(DeviceSpeed { flops: [flops; 6], link_rate, copy: CopySpeed::flat(1, f64::INFINITY), ..prior }, LIMITS)
+}
+
+/// The price of the route that the runs took, on which C goes up too.
+fn uploading_c(card: &Card, call: &Call<()>) -> f64 {
+    let plan = Plan::new(call, &LIMITS, Ways::STAGED).unwrap();
+    card.speed().play(call, &plan, f64::INFINITY, true).total_seconds
 }
 
 fn call(routine: &str, row: &[f64]) -> Call<()> {
@@ -52,11 +54,10 @@ pub fn main(folder: &Path) {
     let first = folder.join("cocopelia-v100");
     let link = rows(&first, "cublasSet_Get_to-0").pop().unwrap();
     for name in ["Dgemm", "Sgemm"] {
-        let speed = card(kernel_rate(&rows(&first, &format!("cublas{name}"))), 8.0 * link[0] * link[0] / link[1]);
+        let card = card(kernel_rate(&rows(&first, &format!("cublas{name}"))), 8.0 * link[0] * link[0] / link[1]);
         let runs = rows(&first, &format!("CoCopeLia_{name}")).into_iter().filter(|row| row[4..7] == [1.0; 3]);
-        let errors: Vec<_> = runs
-            .map(|row| (speed.price(&call(name, &row), &LIMITS).unwrap().total_seconds / row[8] - 1.0).abs() * 100.0)
-            .collect();
+        let errors: Vec<_> =
+            runs.map(|row| (uploading_c(&card, &call(name, &row)) / row[8] - 1.0).abs() * 100.0).collect();
         println!(
             "V100 {name}, {} overlapped runs: median error {:.1} %, largest {:.1} %",
             errors.len(),
@@ -65,6 +66,7 @@ pub fn main(folder: &Path) {
         );
     }
 
+    let rules = Rules::new(&Settings::parse([("OFFBLAS_MODE", "auto")]));
     let second = folder.join("paralia-silver1");
     let cpu = rows(&second, "cublasDgemm_dev--1");
     let host = HostSpeed { flops: [kernel_rate(&cpu); 6], ..HostSpeed::prior(true, 16) };
@@ -76,7 +78,7 @@ pub fn main(folder: &Path) {
         ]
         .map(|prefix| rows(&second, &prefix));
         let link = up.last().unwrap();
-        let speed = card(kernel_rate(&kernels), 8.0 * link[0] * link[1] / link[2]);
+        let card = card(kernel_rate(&kernels), 8.0 * link[0] * link[1] / link[2]);
         let mut losses = Vec::new();
         for row in &cpu {
             let at = |rows: &[Vec<f64>], column: usize| {
@@ -84,11 +86,14 @@ pub fn main(folder: &Path) {
             };
             let (Some(kernel), Some(up), Some(down)) = (at(&kernels, 3), at(&up, 2), at(&down, 2)) else { continue };
             let (measured, call) = ([row[3], 3.0 * up + kernel + down], call("dgemm", row));
-            let device_seconds = speed.price(&call, &LIMITS).unwrap().total_seconds;
-            let loss = |host_seconds| {
-                measured[policy::faster(host_seconds, device_seconds, None) as usize] / measured[0].min(measured[1])
+            let loss = |host| {
+                let goes = policy::decide(Operation::Blas(&call), &Machine::at_rest(&rules, host, Some(&card), 1))
+                    .verdict
+                    .goes();
+                measured[usize::from(goes)] / measured[0].min(measured[1])
             };
-            losses.push([host.seconds(&call), measured[0]].map(loss));
+            let timed = HostSpeed { flops: [call.flops() / measured[0]; 6], memory_rate: f64::INFINITY };
+            losses.push([host, timed].map(loss));
         }
         for (column, knowledge) in ["from its peak rate", "once its calls have been timed"].into_iter().enumerate() {
             let right = losses.iter().filter(|loss| loss[column] == 1.0).count();

@@ -1,13 +1,9 @@
 //! Regret: the time that a way of routing takes, over that of the best route for every call.
 
 use crate::support::{self, operands, symbol, system, time_call};
-use offblas::call::{Call, Elem, Family, Routine, Side};
-use offblas::config::{Backend, Mode};
-use offblas::device::{Class as Memory, Info, Vendor};
-use offblas::model::learn::{Class, Learner};
-use offblas::model::{DeviceSpeed, HostSpeed};
-use offblas::plan::Limits;
-use offblas::policy::{self, Route};
+use offblas::call::{Call, Routine};
+use offblas::config::Mode;
+use offblas::policy::Route;
 use std::collections::HashMap;
 
 /// Calls that real programs made, as `shapes/record` wrote them down: routine, m, n, k, repeats.
@@ -68,82 +64,6 @@ const HEADER: &str = "mean (worst workload)        auto   best threshold      cb
 
 fn row(scores: [[f64; 2]; 3]) -> String {
     scores.map(|[mean, worst]| format!("{mean:>9.3} ({worst:>5.2})")).concat()
-}
-
-/// What a simulated machine really does. None of this is the model's formula: rates sag with each
-/// small dimension, the slowest of three stages sets the pace, and the others partly show.
-fn truth(call: &Call<()>, host: &HostSpeed, device: &DeviceSpeed, [host_scale, device_scale]: [f64; 2]) -> [f64; 2] {
-    let (elem, (read, written)) = (call.routine.elem as usize, call.traffic_bytes());
-    let sag =
-        |half: f64| [call.m, call.n, call.k].iter().map(|&size| size as f64 / (size as f64 + half)).product::<f64>();
-    let on_host =
-        2e-6 + (call.flops() / (host.flops[elem] * sag(12.0))).hypot((read + 2.0 * written) / host.memory_rate);
-    let solve = if call.family() == Family::Triangular { if call.side == Side::Left { 3.0 } else { 2.5 } } else { 1.0 };
-    let stages = [
-        solve * call.flops() / (device.flops[elem] * sag(60.0)),
-        (read + 0.6 * written) / device.link_rate,
-        (read + written) / device.copy_rate,
-    ];
-    let slowest = stages.into_iter().fold(0.0, f64::max);
-    let hidden = ((read + written) / 3e8).powf(0.4).min(0.85);
-    [on_host / host_scale, (1.2e-4 + slowest + (1.0 - hidden) * (stages.iter().sum::<f64>() - slowest)) / device_scale]
-}
-
-pub fn simulated() {
-    const PASSES: usize = 30;
-    println!(
-        "simulated, each workload {PASSES} times in one process; the worst of nine machines with CPU and GPU at 0.5, 1 and 2 times their priors\n{HEADER}"
-    );
-    let machines = [
-        ("H100", Backend::Cuda, Memory::Discrete, 32, 1200.0),
-        ("RTX 4090", Backend::Cuda, Memory::Discrete, 16, 400.0),
-        ("MI300X", Backend::Rocm, Memory::Discrete, 48, 1800.0),
-        ("integrated", Backend::Oneapi, Memory::Integrated, 4, 140.0),
-    ];
-    for (name, backend, class, threads, double_gflops) in machines {
-        // The prior of a host depends on the processor that this runs on; the simulation must not.
-        let flops = Elem::ALL.map(|elem| double_gflops * if elem.is_double() { 1e9 } else { 2e9 });
-        let host = HostSpeed { flops, ..HostSpeed::prior(true, threads) };
-        let device =
-            DeviceSpeed::prior(&Info { name: name.into(), ..Info::sketch(backend, Vendor::Intel, class) }, threads);
-        let limits = Limits::of_memory(12 << 30);
-        let mut prices = HashMap::new();
-        let mut run = |calls: &[Call<()>], scales| {
-            let (mut learner, mut used) = (Learner::default(), [false; 2]);
-            let sample = |(index, call): (usize, &Call<()>)| {
-                let (times, class) = (truth(call, &host, &device, scales), Class::of(call, (true, threads)));
-                let Some(on_host) = policy::worthwhile_seconds(call, &host).ok().filter(|_| !policy::is_small(call))
-                else {
-                    return (*call, times, Route::Host);
-                };
-                let predicted = [
-                    on_host,
-                    *prices.entry(key(call)).or_insert_with(|| device.price(call, &limits).unwrap().total_seconds),
-                ];
-                let route = learner.choose(class, predicted, 0.0);
-                // The clock sees a few percent of noise, an occasional stall, and a slow first call.
-                let stall =
-                    if index % 37 == 36 || !std::mem::replace(&mut used[route as usize], true) { 5.0 } else { 1.0 };
-                learner.record(
-                    class,
-                    route,
-                    predicted[route as usize],
-                    times[route as usize] * stall * (1.0 + 0.04 * (index as f64).sin()),
-                );
-                (*call, times, route)
-            };
-            calls.iter().cycle().take(PASSES * calls.len()).enumerate().map(sample).collect::<Vec<_>>()
-        };
-        let scales = [0.5, 1.0, 2.0].into_iter().flat_map(|host| [0.5, 1.0, 2.0].map(|device| [host, device]));
-        let scores = scales
-            .map(|scales| score(&workloads(16384).iter().map(|(_, calls)| run(calls, scales)).collect::<Vec<_>>()));
-        println!(
-            "{name:<16}{}",
-            row(scores
-                .reduce(|a, b| std::array::from_fn(|rule| [0, 1].map(|index| a[rule][index].max(b[rule][index]))))
-                .unwrap())
-        );
-    }
 }
 
 pub fn measured() {

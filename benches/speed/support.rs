@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
-const COMMAND: &str = env!("CARGO_BIN_EXE_offblas");
+pub const COMMAND: &str = env!("CARGO_BIN_EXE_offblas");
 
 pub fn library() -> String {
     Path::new(COMMAND).with_file_name("deps/liboffblas.so").display().to_string()

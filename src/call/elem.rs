@@ -137,15 +137,16 @@ impl Format {
     /// `to` is writable for [`bytes`](Self::bytes). It need not be aligned.
     #[inline]
     pub unsafe fn write(self, to: *mut u8, value: Scalar) {
-        let single = Complex32::new(value.re as f32, value.im as f32);
+        // Narrowing a double can raise a floating-point flag, so it is done only where it is asked for.
+        let single = || Complex32::new(value.re as f32, value.im as f32);
         // SAFETY: each arm writes exactly `self.bytes()`, which the caller vouches for.
         unsafe {
             match self {
-                Self::F32 => to.cast::<f32>().write_unaligned(single.re),
+                Self::F32 => to.cast::<f32>().write_unaligned(single().re),
                 Self::F64 => to.cast::<f64>().write_unaligned(value.re),
-                Self::C32 => to.cast::<Complex32>().write_unaligned(single),
+                Self::C32 => to.cast::<Complex32>().write_unaligned(single()),
                 Self::C64 => to.cast::<Complex64>().write_unaligned(value),
-                Self::Bf16 => to.cast::<u16>().write_unaligned((single.re.to_bits() >> 16) as u16),
+                Self::Bf16 => to.cast::<u16>().write_unaligned((single().re.to_bits() >> 16) as u16),
                 Self::I8 => to.cast::<i8>().write(value.re as i8),
                 Self::I32 => to.cast::<i32>().write_unaligned(value.re as i32),
             }

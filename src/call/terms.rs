@@ -6,6 +6,9 @@
 use super::{Call, Family, Kind, Operand, Place, Scalar, Side, Trans, Uplo};
 use std::ops::Range;
 
+/// A CPU BLAS packs its operands, which it cannot repay on a piece with a shorter edge than this.
+const LEAST_PEELED_EDGE: usize = 384;
+
 /// A rectangle of the output.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "the names are the documentation")]
@@ -115,15 +118,42 @@ impl<P: Place> Call<P> {
         }
     }
 
-    /// Independent parts whose work is in proportion to `weights`. The calls of one part run in
-    /// order. A part may be empty.
-    pub fn split(&self, weights: &[f64]) -> Vec<Vec<Self>> {
-        let by_rows = match self.family() {
+    /// Whether [`split`](Self::split) cuts the rows of the output, or else its columns.
+    fn splits_rows(&self) -> bool {
+        match self.family() {
             Family::General => self.m >= self.n,
             Family::RankK => false,
             Family::Symmetric | Family::Triangular => self.side == Side::Right,
-        };
-        let len = if by_rows { self.m } else { self.n };
+        }
+    }
+
+    /// How many rows or columns there are for [`split`](Self::split) to share out.
+    pub fn free_len(&self) -> usize {
+        if self.splits_rows() { self.m } else { self.n }
+    }
+
+    /// Whether [`peel`](Self::peel) can cut it.
+    pub fn can_peel(&self) -> bool {
+        self.free_len() >= 2 * LEAST_PEELED_EDGE
+    }
+
+    /// A piece with about this `share` of the work, and then a few calls that compute the rest.
+    pub fn peel(&self, share: f64) -> Vec<Self> {
+        if share > 0.5 || !self.can_peel() {
+            return vec![*self];
+        }
+        let first = share.max(LEAST_PEELED_EDGE as f64 / self.free_len() as f64);
+        let parts = self.split(&[first, 1.0 - first]).concat();
+        let (piece, rest) = parts.split_first().expect("a call that is not empty has a part");
+        // A band that is as narrow as it may be is cut along its length next.
+        let share = share * self.flops() / piece.flops();
+        [&piece.peel(share), rest].concat()
+    }
+
+    /// Independent parts whose work is in proportion to `weights`. The calls of one part run in
+    /// order. A part may be empty.
+    pub fn split(&self, weights: &[f64]) -> Vec<Vec<Self>> {
+        let (by_rows, len) = (self.splits_rows(), self.free_len());
         let grain = if len >= 64 * weights.len() { 16 } else { 1 };
         let total: f64 = weights.iter().sum();
         let (mut done, mut start) = (0.0, 0);

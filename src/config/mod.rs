@@ -31,6 +31,9 @@ pub const VENDOR_VARIABLES: [&str; 13] = [
     "PYTHONPATH",
 ];
 
+/// How long a device may go unused before its memory is freed, unless `OFFBLAS_IDLE` says.
+pub const DEFAULT_IDLE: Duration = Duration::from_secs(10);
+
 /// Which CPU BLAS serves the calls that stay.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum HostChoice {
@@ -63,8 +66,11 @@ pub struct Settings {
     pub tile: Option<usize>,
     pub panel: usize,
     pub threads: Option<usize>,
+    /// Whether that is `OFFBLAS_THREADS`, and not a limit that was set for the CPU BLAS.
+    pub threads_are_named: bool,
     pub timeout: Duration,
-    pub idle: Duration,
+    /// `None` frees device memory after [`DEFAULT_IDLE`], and keeps the staging.
+    pub idle: Option<Duration>,
     pub sysroot: PathBuf,
     /// Where `offblas run` collects the reports of its processes.
     pub run_dir: Option<PathBuf>,
@@ -167,6 +173,7 @@ impl Settings {
         let inherited_threads = ["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"]
             .iter()
             .find_map(|name| values::count(env.text(name)?.split(',').next()?).ok());
+        let named_threads = env.optional("OFFBLAS_THREADS", values::count);
         let mut settings = Self {
             mode: mode.and_then(Result::ok).unwrap_or(Mode::Never),
             thresholds,
@@ -183,9 +190,10 @@ impl Settings {
             in_place: env.optional("OFFBLAS_IN_PLACE", values::switch).unwrap_or(true),
             tile: env.optional("OFFBLAS_TILE", values::count),
             panel: env.optional("OFFBLAS_PANEL", values::count).unwrap_or(256),
-            threads: env.optional("OFFBLAS_THREADS", values::count).or(inherited_threads),
+            threads: named_threads.or(inherited_threads),
+            threads_are_named: named_threads.is_some(),
             timeout: env.optional("OFFBLAS_TIMEOUT", values::seconds).unwrap_or(Duration::from_secs(300)),
-            idle: env.optional("OFFBLAS_IDLE", values::seconds).unwrap_or(Duration::from_secs(10)),
+            idle: env.optional("OFFBLAS_IDLE", values::seconds),
             sysroot: env.path("OFFBLAS_SYSROOT").unwrap_or_else(|| "/".into()),
             run_dir: env.path("OFFBLAS_RUN_DIR"),
             cache,

@@ -2,40 +2,50 @@
 
 use super::Stop;
 use crate::call::Call;
+use crate::pack::Specials;
 use crate::plan::Plan;
 use crate::sys::lock;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
-/// How far one call has come. The engine touches the caller's matrices only under this lock, and
-/// never calls a vendor under it, so the caller can take them back from a device that hangs.
+/// How far one call has come. Our threads touch the caller's matrices only under this lock, and
+/// never call a vendor under it, so the caller can take them back from a device that hangs.
 #[derive(Default)]
 pub struct Ledger {
+    withdrawn: AtomicBool,
     state: Mutex<State>,
-    heartbeat: Arc<AtomicU64>,
 }
 
 #[derive(Default)]
 struct State {
-    revoked: bool,
-    plan: Option<Arc<Plan>>,
-    committed: usize,
+    stage: Stage,
+    specials: Specials,
+}
+
+#[derive(Default)]
+enum Stage {
+    #[default]
+    Waiting,
+    Running {
+        plan: Arc<Plan>,
+        committed: usize,
+    },
+    Finished,
 }
 
 impl Ledger {
-    /// A ledger that counts up `heartbeat` at every sign of progress.
-    pub fn new(heartbeat: Arc<AtomicU64>) -> Self {
-        Self { state: Mutex::default(), heartbeat }
-    }
-
     pub(super) fn begin(&self, plan: Arc<Plan>) {
-        lock(&self.state).plan = Some(plan);
+        lock(&self.state).stage = Stage::Running { plan, committed: 0 };
     }
 
     fn with_loan<T>(&self, work: impl FnOnce(&mut State) -> T) -> Result<T, Stop> {
         let mut state = lock(&self.state);
-        self.heartbeat.fetch_add(1, Relaxed);
-        if state.revoked { Err(Stop::Revoked) } else { Ok(work(&mut state)) }
+        if self.withdrawn.load(SeqCst) { Err(Stop::Revoked) } else { Ok(work(&mut state)) }
+    }
+
+    /// Fails if the loan has ended.
+    pub(super) fn check(&self) -> Result<(), Stop> {
+        self.with_loan(|_| ())
     }
 
     /// Runs `read` on the caller's matrices.
@@ -44,22 +54,35 @@ impl Ledger {
     }
 
     /// Runs `write`, which puts the next tile into C.
-    pub(super) fn commit(&self, write: impl FnOnce()) -> Result<(), Stop> {
+    pub(super) fn commit(&self, write: impl FnOnce() -> Specials) -> Result<(), Stop> {
         self.with_loan(|state| {
-            write();
-            state.committed += 1;
+            state.specials |= write();
+            if let Stage::Running { plan, committed } = &mut state.stage {
+                *committed += 1;
+                if *committed == plan.tiles.len() {
+                    state.stage = Stage::Finished;
+                }
+            }
         })
     }
 
-    /// Ends the loan.
-    pub fn revoke(&self) {
-        lock(&self.state).revoked = true;
+    /// Lets no further use of the matrices begin. This takes no lock, and so does not wait for one that has.
+    pub fn withdraw(&self) {
+        self.withdrawn.store(true, SeqCst);
     }
 
-    /// Ends the loan, and gives the calls that finish `call`. `None` if C is as the caller left it.
+    /// Ends the loan, and gives the calls that finish `call`. `None` if all of it is still to do.
     pub fn remainder(&self, call: &Call) -> Option<Vec<Call>> {
-        self.revoke();
-        let state = lock(&self.state);
-        Some(state.plan.as_ref().filter(|_| state.committed > 0)?.remainder(call, state.committed).collect())
+        self.withdraw();
+        match &lock(&self.state).stage {
+            Stage::Waiting | Stage::Running { committed: 0, .. } => None,
+            Stage::Running { plan, committed } => Some(plan.remainder(call, *committed).collect()),
+            Stage::Finished => Some(Vec::new()),
+        }
+    }
+
+    /// Where the commits may have met Inf or NaN.
+    pub fn specials(&self) -> Specials {
+        lock(&self.state).specials
     }
 }

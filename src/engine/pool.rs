@@ -1,75 +1,81 @@
-//! Buffers that are kept between calls: allocating and pinning cost more than a mid-sized product.
+//! Device buffers that are kept between calls: allocating them costs more than a mid-sized product.
 
 use crate::device::{Buffer, Device, Fault, Space};
 use std::cmp::Reverse;
 
-/// Staging beyond what a plan needs is let go above this much.
-pub const STAGING_BYTES: usize = 256 << 20;
+/// Larger buffers than this are few enough to be allocated at their exact size.
+const LARGEST_ROUNDED_BYTES: usize = 16 << 20;
 
-/// The buffers of one device, with their sizes, by [`Space`].
+struct Held {
+    buffer: Buffer,
+    bytes: usize,
+}
+
+/// The buffers of one engine.
 #[derive(Default)]
-pub struct Pool([Vec<(usize, Buffer)>; 2]);
+pub struct Pool(Vec<Held>);
 
 /// One of eight sizes in each doubling, so that a run of slightly different calls shares buffers.
 fn rounded(bytes: usize) -> usize {
     bytes.next_multiple_of((bytes.next_power_of_two() / 16).max(1))
 }
 
+fn total_bytes(buffers: &[Held]) -> usize {
+    buffers.iter().map(|held| held.bytes).sum()
+}
+
 impl Pool {
     /// How much is held.
-    pub fn bytes(&self, space: Space) -> usize {
-        self.0[space as usize].iter().map(|(bytes, _)| bytes).sum()
+    pub fn bytes(&self) -> usize {
+        total_bytes(&self.0)
     }
 
     /// Distinct buffers of at least these sizes, with no more than `budget` held if they allow it.
     /// No work may be queued.
-    pub fn provide(
-        &mut self,
-        device: &mut dyn Device,
-        space: Space,
-        sizes: &[usize],
-        budget: usize,
-    ) -> Result<Vec<Buffer>, Fault> {
-        let held = &mut self.0[space as usize];
-        let mut wanted: Vec<_> = sizes.iter().copied().enumerate().collect();
-        wanted.sort_by_key(|&(_, bytes)| Reverse(bytes));
-        held.sort_unstable_by_key(|&(bytes, _)| Reverse(bytes));
+    pub fn provide(&mut self, device: &mut dyn Device, sizes: &[usize], budget: usize) -> Result<Vec<Buffer>, Fault> {
+        let mut slots: Vec<_> = (0..sizes.len()).collect();
+        slots.sort_by_key(|&slot| Reverse(sizes[slot]));
+        self.0.sort_unstable_by_key(|held| Reverse(held.bytes));
 
-        // The largest wish takes the largest buffer, if that is enough.
-        let (mut buffers, mut missing, mut matched) = (vec![0; sizes.len()], Vec::new(), 0);
-        for &(index, bytes) in &wanted {
-            match held.get(matched).filter(|(size, _)| *size >= bytes) {
-                Some(&(_, buffer)) => (buffers[index], matched) = (buffer, matched + 1),
-                None => missing.push((index, bytes)),
+        // Both lists are in falling order, so each slot is offered the largest buffer that is left.
+        let (mut buffers, mut missing, mut reused) = (vec![0; sizes.len()], Vec::new(), 0);
+        for &slot in &slots {
+            match self.0.get(reused).filter(|held| held.bytes >= sizes[slot]) {
+                Some(held) => {
+                    buffers[slot] = held.buffer;
+                    reused += 1;
+                }
+                None => missing.push(slot),
             }
         }
-        let sum = |buffers: &[(usize, Buffer)]| buffers.iter().map(|(bytes, _)| bytes).sum::<usize>();
-        let with = |size: fn(usize) -> usize| missing.iter().map(|&(_, bytes)| size(bytes)).sum::<usize>();
-        let roomy = sum(&held[..matched]) + with(rounded) <= budget / 2;
+        let missing_bytes: usize = missing.iter().map(|&slot| sizes[slot]).sum();
+        let rounded_bytes: usize = missing.iter().map(|&slot| rounded(sizes[slot])).sum();
+        let is_roomy = total_bytes(&self.0[..reused]) + rounded_bytes <= budget / 2;
         // Buffers that were outgrown go, and all go if they are in the way.
-        let mut kept = if missing.is_empty() && sum(held) <= budget { held.len() } else { matched };
-        if sum(&held[..kept]) + with(|bytes| bytes) > budget {
-            (kept, missing) = (0, wanted);
+        let mut kept = if missing.is_empty() && self.bytes() <= budget { self.0.len() } else { reused };
+        if total_bytes(&self.0[..kept]) + missing_bytes > budget {
+            kept = 0;
+            missing = slots;
         }
-        for (_, buffer) in held.drain(kept..) {
-            // SAFETY: the pool allocated it, and no work is queued.
-            unsafe { device.release(space, buffer) };
-        }
-        for (index, bytes) in missing {
-            let bytes = if roomy && bytes <= 1 << 24 { rounded(bytes) } else { bytes };
-            buffers[index] = device.allocate(space, bytes)?;
-            held.push((bytes, buffers[index]));
+        self.truncate(device, kept);
+        for slot in missing {
+            let bytes =
+                if is_roomy && sizes[slot] <= LARGEST_ROUNDED_BYTES { rounded(sizes[slot]) } else { sizes[slot] };
+            buffers[slot] = device.allocate(Space::Device, bytes)?;
+            self.0.push(Held { buffer: buffers[slot], bytes });
         }
         Ok(buffers)
     }
 
     /// Frees everything. No work may be queued.
     pub fn clear(&mut self, device: &mut dyn Device) {
-        for space in [Space::Device, Space::Staging] {
-            for (_, buffer) in self.0[space as usize].drain(..) {
-                // SAFETY: the pool allocated it, and no work is queued.
-                unsafe { device.release(space, buffer) };
-            }
+        self.truncate(device, 0);
+    }
+
+    fn truncate(&mut self, device: &mut dyn Device, kept: usize) {
+        for held in self.0.drain(kept..) {
+            // SAFETY: the pool allocated it, and no work is queued.
+            unsafe { device.release(Space::Device, held.buffer) };
         }
     }
 }

@@ -12,8 +12,8 @@ pub trait Backing {
     /// The caller's own getrf or potrf. Without one, the recursion goes down to single columns.
     fn panel_routine(&self) -> Option<Address>;
 
-    /// Whether a panel should be halved, with `update` between the halves.
-    fn should_split(&self, width: usize, update: &Call<()>) -> bool;
+    /// Whether a panel should be halved.
+    fn should_split(&self, panel: &Problem) -> bool;
 
     /// Runs a level-3 call.
     ///
@@ -77,9 +77,14 @@ impl Problem {
     /// The caller's routine on this whole panel, unless it should be halved.
     unsafe fn factor_whole(&self, backing: &impl Backing) -> Option<usize> {
         let width = self.m.min(self.n);
-        let routine = backing
-            .panel_routine()
-            .filter(|_| width < 2 || !backing.should_split(width, &Self { nrhs: 0, ..*self }.largest_update()))?;
+        let routine = backing.panel_routine().filter(|_| {
+            width < 2
+                || !backing.should_split(&Self {
+                    nrhs: 0,
+                    driver: self.driver.factoring().unwrap_or(self.driver),
+                    ..*self
+                })
+        })?;
         let (first, mut info) =
             (if self.driver.factoring() == Some(Driver::Getrf) { self.m } else { self.uplo.letter().into() }, 0_usize);
 

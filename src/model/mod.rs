@@ -1,22 +1,94 @@
 //! What a call costs on each route. Everything here is pure; `docs/model.md` explains it.
 
+mod card;
 pub mod gpus;
-pub mod learn;
+mod play;
 mod priors;
 pub mod profile;
 
+pub use card::Card;
+
 use crate::call::{Call, Elem, Family};
-use crate::plan::{Action, Limits, Plan, Queue};
 use serde::Serialize;
 
 /// A number for each [`Elem`].
 pub type ByElem = [f64; Elem::ALL.len()];
 
-/// The part of a download's time that it takes from the uploads: links are not fully duplex.
-const DUPLEX_LOSS: f64 = 0.3;
-
 /// A kernel computes whole tiles, so a narrower output takes as long as one of this edge.
 const NARROWEST: f64 = 32.0;
+
+/// A device needs one element of output for every so many flops a second to be full, within these bounds.
+const FLOPS_PER_BUSY_ELEMENT: f64 = 8e6;
+const BUSY_AREA: std::ops::RangeInclusive<f64> = 1e4..=4e5;
+/// Inner sums longer than this are split among a device's units, which fills it as a larger output does.
+const SPLIT_SUM: f64 = 4096.0;
+/// trmm and trsm reach this part of gemm's rate: on an H200, 0.25 at n = 2048 and 0.65 at 8192.
+const TRIANGULAR_EFFICIENCY: f64 = 0.4;
+/// Threads that copy gain in proportion until they near this many times the rate of one. On an
+/// H200's host, 1, 2, 4, 8 and 16 of them fed the link at 9, 18, 32, 45 and 43 GB/s.
+const MOST_COPY_GAIN: f64 = 4.6;
+
+/// Which CPU BLAS a call has, as far as its speed goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct HostKind {
+    /// Whether it uses SIMD, unlike the reference.
+    pub tuned: bool,
+    /// The threads that it uses now.
+    pub threads: usize,
+}
+
+/// How fast the host packs and commits, as known for some number of threads.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct CopySpeed {
+    /// That number.
+    pub hands: usize,
+    /// Bytes in a second, of matrices that are in memory.
+    pub rate: f64,
+    /// The same for matrices that fit in the cache.
+    pub cached_rate: f64,
+}
+
+impl CopySpeed {
+    /// A call with less traffic than this finds its matrices in the cache.
+    pub const CACHE_BYTES: usize = 16 << 20;
+
+    /// A rate that is taken to hold for matrices of any size.
+    pub const fn flat(hands: usize, rate: f64) -> Self {
+        Self { hands, rate, cached_rate: rate }
+    }
+
+    /// The rate of `hands` threads on the matrices of `call`.
+    pub fn rate_for(&self, call: &Call<()>, hands: usize) -> f64 {
+        let gain = |hands: usize| ((hands as f64).powi(-3) + MOST_COPY_GAIN.powi(-3)).cbrt().recip();
+        let (read, written) = call.traffic_bytes();
+        let rate = if read + written <= Self::CACHE_BYTES as f64 { self.cached_rate } else { self.rate };
+        rate * gain(hands) / gain(self.hands)
+    }
+}
+
+/// What it costs to register a matrix for direct copies, or to undo that.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Toll {
+    /// For each call of the driver.
+    pub seconds: f64,
+    /// Bytes in a second. More threads are no faster.
+    pub rate: f64,
+}
+
+impl Toll {
+    /// For a matrix of this size.
+    pub fn of(&self, bytes: usize) -> f64 {
+        self.seconds + bytes as f64 / self.rate
+    }
+}
+
+/// The cost of direct copies.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[expect(missing_docs, reason = "the names are the documentation")]
+pub struct Registering {
+    pub register: Toll,
+    pub unregister: Toll,
+}
 
 /// A CPU BLAS. Rates are per second.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,6 +100,11 @@ pub struct HostSpeed {
 }
 
 impl HostSpeed {
+    /// The same BLAS for a caller who gets only one part in `factor` of its cores.
+    pub fn slowed(self, factor: f64) -> Self {
+        Self { flops: self.flops.map(|rate| rate / factor), memory_rate: self.memory_rate / factor }
+    }
+
     /// The time of a call: its arithmetic plus its memory traffic, which rules thin shapes.
     pub fn seconds(&self, call: &Call<()>) -> f64 {
         let (read, written) = call.traffic_bytes();
@@ -44,13 +121,15 @@ pub struct DeviceSpeed {
     pub memory_rate: f64,
     /// Bytes over the link, one way.
     pub link_rate: f64,
-    /// Bytes that the host packs or commits.
-    pub copy_rate: f64,
+    /// Of the host, into staging and out of it.
+    pub copy: CopySpeed,
+    /// `None` if it copies only from staging.
+    pub registering: Option<Registering>,
     /// Handing a call to the device's thread, and back.
     pub call_seconds: f64,
     /// Queueing one copy or kernel.
     pub step_seconds: f64,
-    /// Loading the libraries and opening the device.
+    /// Loading the libraries, opening the device and pinning its staging.
     pub start_seconds: f64,
 }
 
@@ -70,53 +149,12 @@ impl DeviceSpeed {
     pub fn kernel_seconds(&self, kernel: &Call<()>) -> f64 {
         let rate = self.flops[kernel.routine.elem as usize];
         // A faster device needs a larger output to fill it, or inner sums long enough to split.
-        let busy_area = kernel.area() as f64 * (kernel.k as f64 / 4096.0).max(1.0);
-        let occupancy = (busy_area / (rate / 8e6).clamp(1e4, 2e6)).min(1.0);
-        let efficiency = if kernel.family() == Family::Triangular { 0.5 } else { 1.0 };
+        let busy_area = kernel.area() as f64 * (kernel.k as f64 / SPLIT_SUM).max(1.0);
+        let occupancy =
+            (busy_area / (rate / FLOPS_PER_BUSY_ELEMENT).clamp(*BUSY_AREA.start(), *BUSY_AREA.end())).min(1.0);
+        let efficiency = if kernel.family() == Family::Triangular { TRIANGULAR_EFFICIENCY } else { 1.0 };
         let (read, written) = kernel.traffic_bytes();
         let padding: f64 = [kernel.m, kernel.n].iter().map(|&edge| (NARROWEST / edge as f64).max(1.0)).product();
         (padding * kernel.flops() / (rate * occupancy * efficiency)).max((read + written) / self.memory_rate)
-    }
-
-    /// Plays a plan through on four clocks: the host's, and one for each queue.
-    pub fn play(&self, plan: &Plan, overlaps: bool) -> Price {
-        let (mut host, mut queues, mut busy, mut copying) = (self.call_seconds, [0.0_f64; 3], [0.0; 3], 0.0);
-        let mut ends: Vec<f64> = Vec::with_capacity(plan.steps.len());
-        for step in &plan.steps {
-            let (copied_bytes, queued) = match &step.action {
-                Action::Upload(block, _) => (block.packed_bytes(), block.packed_bytes() as f64 / self.link_rate),
-                Action::Kernel(kernel) => (0, self.kernel_seconds(&kernel.shape())),
-                Action::Download(block, _) => (0, block.packed_bytes() as f64 / self.link_rate),
-                Action::Commit(block) => (block.packed_bytes(), 0.0),
-            };
-            let own = copied_bytes as f64 / self.copy_rate + self.step_seconds;
-            copying += own;
-            host = step.host_after.map_or(host, |earlier| host.max(ends[earlier])) + own;
-            ends.push(step.action.queue().map_or(host, |queue| {
-                let start = step
-                    .after
-                    .iter()
-                    .flatten()
-                    .fold(host.max(queues[queue as usize]), |start, &earlier| start.max(ends[earlier]));
-                if queue == Queue::Download {
-                    queues[Queue::Upload as usize] += DUPLEX_LOSS * queued;
-                }
-                busy[queue as usize] += queued;
-                queues[queue as usize] = start + queued;
-                start + queued
-            }));
-        }
-        let [upload_seconds, kernel_seconds, download_seconds] = busy;
-        let total_seconds = if overlaps { host } else { self.call_seconds + copying + busy.iter().sum::<f64>() };
-        Price { total_seconds, copy_seconds: copying, upload_seconds, kernel_seconds, download_seconds }
-    }
-
-    /// The price of the plan that the engine would run. `None` if the call cannot run there.
-    pub fn price(&self, call: &Call<()>, limits: &Limits) -> Option<Price> {
-        // The engine copies operands that are only half stored.
-        let limits =
-            Limits { in_place: limits.in_place && matches!(call.family(), Family::General | Family::RankK), ..*limits };
-        let runs = self.flops[call.routine.elem as usize] > 0.0 && !call.is_degenerate();
-        Some(self.play(&runs.then(|| Plan::new(call, &limits))??, limits.overlaps))
     }
 }

@@ -1,9 +1,25 @@
-//! Speeds before anything has been measured.
+//! Speeds before anything has been measured here. Those of a discrete card are an H200's, on PCIe 5.
 
-use super::{ByElem, DeviceSpeed, HostSpeed, gpus};
+use super::{ByElem, CopySpeed, DeviceSpeed, HostSpeed, Registering, Toll, gpus};
 use crate::call::Elem;
 use crate::config::Backend;
 use crate::device::{Class, Info, Vendor};
+
+/// One core into staging, with non-temporal stores.
+const COPYING: CopySpeed = CopySpeed::flat(1, 9.3e9);
+/// On pages of 4 KiB. Huge pages register twice as fast.
+const REGISTERING: Registering =
+    Registering { register: Toll { seconds: 50e-6, rate: 33e9 }, unregister: Toll { seconds: 25e-6, rate: 68e9 } };
+/// The least round trip, for a thread that spins.
+const CALL_SECONDS: f64 = 28e-6;
+/// Queueing a copy or a kernel with its events takes from 10 to 25 us.
+const STEP_SECONDS: f64 = 12e-6;
+/// The same two on a CPU device, as measured on oneMKL's.
+const CPU_CALL_SECONDS: f64 = 100e-6;
+const CPU_STEP_SECONDS: f64 = 30e-6;
+/// A CPU BLAS moves this much memory on each thread, up to the limit that follows.
+const THREAD_MEMORY_RATE: f64 = 12e9;
+const MOST_MEMORY_RATE: f64 = 96e9;
 
 /// The double-precision rate of a good BLAS on one core of this processor, at 2.5 GHz and 85 % of peak.
 fn core_flops() -> f64 {
@@ -24,11 +40,6 @@ fn by_precision(double: f64, single: f64) -> ByElem {
     Elem::ALL.map(|elem| if elem.is_double() { double } else { single })
 }
 
-/// What so many threads copy in a second.
-fn copy_rate(threads: usize) -> f64 {
-    (8e9 * threads as f64).min(64e9)
-}
-
 impl HostSpeed {
     /// A BLAS on `threads` threads of this processor; if it is not `tuned`, the reference's plain loops.
     pub fn prior(tuned: bool, threads: usize) -> Self {
@@ -36,17 +47,17 @@ impl HostSpeed {
         let cores = if threads <= 4 { threads as f64 } else { 4.0 + 0.6 * (threads - 4) as f64 };
         let flops =
             if tuned { by_precision(cores * core_flops(), 2.0 * cores * core_flops()) } else { by_precision(3e9, 3e9) };
-        Self { flops, memory_rate: 1.5 * copy_rate(threads) }
+        Self { flops, memory_rate: (THREAD_MEMORY_RATE * threads as f64).min(MOST_MEMORY_RATE) }
     }
 }
 
 impl DeviceSpeed {
-    /// A device, fed by `threads` threads of the host.
+    /// A device. If it is the host's own processor, it has `threads` cores.
     pub fn prior(info: &Info, threads: usize) -> Self {
         let host = HostSpeed::prior(true, threads);
         let (fp64, fp32, memory_rate, link_rate) = match (info.class, gpus::find(&info.name, &info.architecture)) {
             (Class::Cpu, _) => {
-                (host.flops[Elem::D as usize], host.flops[Elem::S as usize], host.memory_rate, copy_rate(1))
+                (host.flops[Elem::D as usize], host.flops[Elem::S as usize], host.memory_rate, COPYING.rate)
             }
             (_, Some(gpu)) => {
                 (gpu.fp64_tflops * 1e12, gpu.fp32_tflops * 1e12, gpu.memory_gbs * 1e9, gpu.link_gbs * 1e9)
@@ -69,11 +80,17 @@ impl DeviceSpeed {
             (Backend::Opencl, _) => (0.4, 3.0),
             (_, Class::Cpu) => (0.9, 0.4),
             (Backend::Rocm, _) => (0.7, 3.0),
-            _ => (0.85, 1.0),
+            // 0.42 s once its libraries are in the page cache, and 0.06 s to pin the staging.
+            (Backend::Cuda, _) => (0.85, 0.5),
+            (Backend::Oneapi | Backend::Auto | Backend::Cpu, _) => (0.85, 1.0),
         };
         let mut flops = by_precision(efficiency * fp64, efficiency * fp32);
         Elem::ALL.into_iter().filter(|elem| !info.elems.contains(elem)).for_each(|elem| flops[elem as usize] = 0.0);
-        let (call_seconds, step_seconds) = if info.class == Class::Cpu { (100e-6, 30e-6) } else { (60e-6, 6e-6) };
-        Self { flops, memory_rate, link_rate, copy_rate: copy_rate(threads), call_seconds, step_seconds, start_seconds }
+        let (call_seconds, step_seconds) = match info.class {
+            Class::Cpu => (CPU_CALL_SECONDS, CPU_STEP_SECONDS),
+            Class::Discrete | Class::Integrated => (CALL_SECONDS, STEP_SECONDS),
+        };
+        let registering = info.registers.then_some(REGISTERING);
+        Self { flops, memory_rate, link_rate, copy: COPYING, registering, call_seconds, step_seconds, start_seconds }
     }
 }

@@ -1,6 +1,6 @@
 //! What `offblas tune` measured, as it is stored.
 
-use super::{ByElem, DeviceSpeed, HostSpeed};
+use super::{ByElem, CopySpeed, DeviceSpeed, HostKind, HostSpeed};
 use crate::call::Elem;
 use crate::config::{Backend, Settings};
 use crate::device::{Info, detect};
@@ -10,6 +10,9 @@ use std::collections::BTreeMap;
 
 /// The version that this release writes, and the newest that it reads.
 pub const FORMAT: u64 = 1;
+/// The smallest call takes two uploads, a kernel and a download, and about as long as two more to hand over.
+const STEPS_IN_A_CALL: f64 = 4.0;
+const HANDOVER_STEPS: f64 = 2.0;
 const LARGEST_BYTES: u64 = 64 << 10;
 
 /// The measurements of one machine.
@@ -47,6 +50,12 @@ pub struct DeviceProfile {
     pub gflops: Gflops,
     pub link_gbs: f64,
     pub copy_gbs: f64,
+    /// The threads that `copy_gbs` was measured on, if they were not the CPU BLAS's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub copy_threads: Option<std::num::NonZeroUsize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cached_copy_gbs: Option<f64>,
+    /// The whole of the smallest call.
     pub call_seconds: f64,
     pub start_seconds: f64,
 }
@@ -81,12 +90,11 @@ impl Profile {
         let profile: Self = crate::report::parse_versioned(bytes, FORMAT)?;
         let device = profile.device.iter();
         let rates = device.flat_map(|device| {
-            device.gflops.values().chain([
-                &device.link_gbs,
-                &device.copy_gbs,
-                &device.call_seconds,
-                &device.start_seconds,
-            ])
+            device
+                .gflops
+                .values()
+                .chain([&device.link_gbs, &device.copy_gbs, &device.call_seconds, &device.start_seconds])
+                .chain(&device.cached_copy_gbs)
         });
         let sane = rates.chain(profile.host.gflops.values()).all(|rate| (1e-9..1e9).contains(rate))
             && profile.host.threads > 0;
@@ -110,7 +118,7 @@ impl Profile {
 }
 
 /// The speed of a CPU BLAS: the prior, or what was measured of its like, scaled to its threads.
-pub fn host_speed(profile: Option<&Profile>, (tuned, threads): (bool, usize)) -> HostSpeed {
+pub fn host_speed(profile: Option<&Profile>, HostKind { tuned, threads }: HostKind) -> HostSpeed {
     let mut speed = HostSpeed::prior(tuned, threads);
     if let Some(host) = profile.map(|profile| &profile.host).filter(|host| host.tuned == tuned) {
         let (now, then) = (speed.flops, HostSpeed::prior(tuned, host.threads).flops);
@@ -119,21 +127,33 @@ pub fn host_speed(profile: Option<&Profile>, (tuned, threads): (bool, usize)) ->
     speed
 }
 
-/// The speed of a device: the prior, or what was measured of it.
-pub fn device_speed(profile: Option<&Profile>, info: &Info, threads: usize) -> DeviceSpeed {
+/// The speed of a device: what was measured of it, or else the prior, with the rate at which one
+/// core was seen to copy.
+pub fn device_speed(
+    profile: Option<&Profile>,
+    info: &Info,
+    threads: usize,
+    core_copy_rate: Option<f64>,
+) -> DeviceSpeed {
     let mut speed = DeviceSpeed::prior(info, threads);
     let same =
         |device: &&DeviceProfile| device.backend == info.backend && (info.name.is_empty() || info.name == device.name);
-    if let Some(device) = profile.and_then(|profile| profile.device.as_ref()).filter(same) {
-        apply(&device.gflops, &mut speed.flops, |_| 1.0);
-        let DeviceProfile { call_seconds, start_seconds, .. } = *device;
-        speed = DeviceSpeed {
-            link_rate: device.link_gbs * 1e9,
-            copy_rate: device.copy_gbs * 1e9,
-            call_seconds,
-            start_seconds,
-            ..speed
-        };
+    let Some((host, device)) = profile.and_then(|profile| Some((&profile.host, profile.device.as_ref().filter(same)?)))
+    else {
+        return DeviceSpeed { copy: core_copy_rate.map_or(speed.copy, |rate| CopySpeed::flat(1, rate)), ..speed };
+    };
+    apply(&device.gflops, &mut speed.flops, |_| 1.0);
+    let step_seconds = speed.step_seconds.min(device.call_seconds / (STEPS_IN_A_CALL + HANDOVER_STEPS));
+    DeviceSpeed {
+        link_rate: device.link_gbs * 1e9,
+        copy: CopySpeed {
+            hands: device.copy_threads.map_or(host.threads, Into::into),
+            rate: device.copy_gbs * 1e9,
+            cached_rate: device.cached_copy_gbs.unwrap_or(device.copy_gbs) * 1e9,
+        },
+        call_seconds: device.call_seconds - STEPS_IN_A_CALL * step_seconds,
+        step_seconds,
+        start_seconds: device.start_seconds,
+        ..speed
     }
-    speed
 }

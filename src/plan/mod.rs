@@ -8,17 +8,20 @@
 mod order;
 mod schedule;
 mod tiling;
+mod ways;
 
-pub use tiling::Tiling;
+pub use tiling::{BLOCK_BYTES, Tiling};
+pub use ways::{Delivery, Fetch, Ways};
 
-use crate::call::{Block, Call, Format, Operand, Place, Tile};
+use crate::call::{Block, Call, Format, Operand, Place, Scalar, Tile};
 
-/// Pieces of staging on the way up: one being packed, one on the link, one ready between them.
-pub const INPUT_SLOTS: usize = 3;
-/// Pieces of staging on the way down, and so how many tiles the host may run ahead of its commits.
-pub const OUTPUT_SLOTS: usize = 4;
-/// More kernels than this means tiles so small that the CPU is faster, and a plan that is itself large.
-const MOST_KERNELS: usize = 1 << 18;
+/// How many tiles the host may run ahead of its commits.
+const PENDING_TILES: usize = 4;
+/// A plan of more kernels than this would itself take much memory, so such a call is planned in parts.
+const PART_KERNELS: usize = 1 << 15;
+/// With more kernels than this, of blocks smaller than the next, the CPU is faster.
+const MOST_SMALL_KERNELS: usize = 1 << 18;
+const SMALL_BLOCK_ELEMENTS: usize = 256 * 256;
 
 /// What a plan must fit in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +34,7 @@ pub struct Limits {
     pub tile: Option<usize>,
     /// Whether copies and kernels run on different hardware, so that smaller tiles can pay.
     pub overlaps: bool,
-    /// Whether kernels read A and B where the caller keeps them. Half-stored blocks are copied regardless.
+    /// Whether kernels can read A and B where the caller keeps them.
     pub in_place: bool,
 }
 
@@ -115,13 +118,13 @@ pub enum Queue {
 /// One thing that the host does.
 #[derive(Clone, Debug)]
 pub enum Action {
-    /// Pack a block into the next piece of staging, and queue its copy to a slot.
+    /// Queue the copy of a block to a slot.
     Upload(Block<Origin>, Slot),
     /// Queue a gemm, trmm or trsm.
     Kernel(Call<Source>),
-    /// Queue the copy of the next finished tile to the next piece of staging.
+    /// Queue the copy of the next finished tile to the host.
     Download(Block<Origin>, Slot),
-    /// Wait for the oldest download, and copy its tile into C.
+    /// Wait for the oldest download, and put its tile into C, if that has not been done yet.
     Commit(Block<Origin>),
 }
 
@@ -144,13 +147,15 @@ pub struct Step {
     pub action: Action,
     /// For each queue, the step on it that must be complete before the device begins this one.
     pub after: [Option<usize>; 3],
-    /// The step that must be complete before the host begins this one: the last use of its staging.
+    /// The step that must be complete before the host begins this one: a commit's download.
     pub host_after: Option<usize>,
 }
 
 /// How one call runs on one device.
 #[derive(Clone, Debug)]
 pub struct Plan {
+    /// How the matrices get there and back.
+    pub ways: Ways,
     /// How the call is cut.
     pub tiling: Tiling,
     /// The tiles, in the order that they are committed.
@@ -162,11 +167,15 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Plans a call that is not degenerate. `None` if the limits are too tight for it.
-    pub fn new(call: &Call<()>, limits: &Limits) -> Option<Self> {
-        let tiling = Tiling::choose(call, limits).filter(|tiling| tiling.kernel_count(call) <= MOST_KERNELS)?;
+    /// Plans one of the [`parts`] of a call that is not degenerate. `None` if the limits are too tight for it.
+    pub fn new(call: &Call<()>, limits: &Limits, ways: Ways) -> Option<Self> {
+        let tiling = Tiling::choose(call, limits)?;
+        if tiling.kernel_count(call) > MOST_SMALL_KERNELS {
+            return None;
+        }
         let origins = [Operand::A, Operand::B, Operand::C].map(|operand| Origin { operand, row: 0, col: 0 });
-        Some(schedule::schedule(&call.placed(origins), tiling, limits.in_place))
+        let beta = if ways.output == Delivery::Added { Scalar::ZERO } else { call.beta };
+        Some(schedule::schedule(&Call { beta, ..call.placed(origins) }, tiling, ways))
     }
 
     /// The calls that finish `call` once its first `committed` tiles are in C.
@@ -187,10 +196,22 @@ impl Plan {
             _ => None,
         })
     }
+}
 
-    /// The size of each piece of staging that those copies pass through in turn.
-    pub fn staging_bytes(&self, queue: Queue) -> Vec<usize> {
-        let pieces = if queue == Queue::Upload { INPUT_SLOTS } else { OUTPUT_SLOTS };
-        (0..pieces).filter_map(|piece| self.copies(queue).skip(piece).step_by(pieces).max()).collect()
+/// If the plan of `call` would be too large: calls with smaller plans that, run in order, compute it.
+pub fn halved<P: Place>(call: &Call<P>, limits: &Limits) -> Option<Vec<Call<P>>> {
+    let tiling = Tiling::choose(&call.shape(), limits)?;
+    let kernels = tiling.kernel_count(&call.shape());
+    let has_large_blocks = tiling.m.max(tiling.n) * tiling.k >= SMALL_BLOCK_ELEMENTS;
+    let is_worth_cutting = kernels > PART_KERNELS && (has_large_blocks || kernels <= MOST_SMALL_KERNELS);
+    let halves = is_worth_cutting.then(|| call.split(&[1.0, 1.0]).concat())?;
+    halves.iter().all(|half| tiling.kernel_count(&half.shape()) < kernels).then_some(halves)
+}
+
+/// Calls that, run in order, compute `call`, and whose plans are each of a bounded size.
+pub fn parts<P: Place>(call: &Call<P>, limits: &Limits) -> Vec<Call<P>> {
+    match halved(call, limits) {
+        Some(halves) => halves.iter().flat_map(|half| parts(half, limits)).collect(),
+        None => vec![*call],
     }
 }

@@ -3,7 +3,7 @@
 //! The output's shorter side is cut into bands, and each band is swept along the longer side. Every
 //! order visits each row and each column of tiles in sequence, as trmm and trsm need.
 
-use super::OUTPUT_SLOTS;
+use super::PENDING_TILES;
 
 /// The edge of the square of tiles that a call begins with. Together they give three times the work
 /// for each block uploaded that one tile alone does.
@@ -57,7 +57,7 @@ impl Room {
         let needed = (group + 1).min(tiles) * self.output_bytes + inputs * self.input_bytes;
         // A quarter of what is left lets finished tiles wait for their downloads.
         let spare = self.memory_bytes.checked_sub(needed)? / self.output_bytes.max(1) / 4;
-        let outputs = (group + 1 + spare.min(OUTPUT_SLOTS)).min(tiles);
+        let outputs = (group + 1 + spare.min(PENDING_TILES)).min(tiles);
         Some([(self.memory_bytes - outputs * self.output_bytes) / self.input_bytes, outputs])
     }
 

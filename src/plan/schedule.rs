@@ -3,7 +3,7 @@
 //! The whole future is known, so a full device gives up the block that is needed last.
 
 use super::order::SOLO_STEPS;
-use super::{Action, INPUT_SLOTS, OUTPUT_SLOTS, Origin, Plan, Queue, Slot, Source, Step, Tiling, View};
+use super::{Action, Fetch, Origin, PENDING_TILES, Plan, Queue, Slot, Source, Step, Tiling, View, Ways};
 use crate::call::{Block, Call, Fill, Operand};
 use std::collections::{HashMap, VecDeque};
 
@@ -34,18 +34,16 @@ struct SlotState {
 
 struct Scheduler {
     plan: Plan,
-    in_place: bool,
     slots: Vec<SlotState>,
     resident: HashMap<Origin, Slot>,
     /// For input and for output slots: how many there are, and those whose block is not needed again.
     pools: [(usize, VecDeque<Slot>); 2],
-    uploads: Vec<usize>,
     uncommitted: VecDeque<(usize, Block<Origin>)>,
     /// For each queue, the last step of each other queue that it has waited for.
     waited: [[Option<usize>; 3]; 3],
 }
 
-pub(super) fn schedule(call: &Call<Origin>, tiling: Tiling, in_place: bool) -> Plan {
+pub(super) fn schedule(call: &Call<Origin>, tiling: Tiling, ways: Ways) -> Plan {
     let (mut tiles, mut terms) = (Vec::new(), Vec::new());
     for group in tiling.groups(&call.shape()) {
         let lists: Vec<_> = group.iter().map(|tile| call.terms(tile, tiling.k)).collect();
@@ -66,12 +64,10 @@ pub(super) fn schedule(call: &Call<Origin>, tiling: Tiling, in_place: bool) -> P
     }
 
     let mut scheduler = Scheduler {
-        plan: Plan { tiling, tiles, steps: Vec::new(), slot_bytes: Vec::new() },
-        in_place,
+        plan: Plan { ways, tiling, tiles, steps: Vec::new(), slot_bytes: Vec::new() },
         slots: Vec::new(),
         resident: HashMap::new(),
         pools: Default::default(),
-        uploads: Vec::new(),
         uncommitted: VecDeque::new(),
         waited: Default::default(),
     };
@@ -92,7 +88,7 @@ impl Scheduler {
         let mut sources = [term.call.a, term.call.b, term.call.c].map(Source::InPlace);
         let (mut used, mut next_uses) = (Vec::new(), Vec::new());
         for ((&operand, block), &next_use) in operands.iter().zip(&blocks).zip(&term.next_use) {
-            if !self.in_place || block.place.operand == Operand::C || block.fill != Fill::Full {
+            if self.plan.ways.fetch(block.place.operand) != Fetch::InPlace || block.fill != Fill::Full {
                 let slot = self.fetch(now, block, operand != Operand::C || term.call.reads_c());
                 sources[operand as usize] = Source::Copy(View { buffer: slot, offset: 0, ld: block.packed_ld() });
                 used.push(slot);
@@ -104,14 +100,14 @@ impl Scheduler {
         let arrived = used.iter().filter_map(|&slot| self.slots[slot].last_step[Queue::Upload as usize]).max();
         let after = [arrived, None, self.slots[output].last_step[Queue::Download as usize]];
         for kernel in term.call.placed(sources).lowered() {
-            self.push(Action::Kernel(kernel), &used, after, None);
+            self.push(Action::Kernel(kernel), &used, after);
         }
         self.slots[output].unfinished = !term.finishes_tile;
         if term.finishes_tile {
-            self.commit_until(OUTPUT_SLOTS - 1);
+            self.commit_until(PENDING_TILES - 1);
             let block = term.call.block(Operand::C);
             self.uncommitted.push_back((self.plan.steps.len(), block));
-            self.push(Action::Download(block, output), &[output], self.slots[output].last_step, None);
+            self.push(Action::Download(block, output), &[output], self.slots[output].last_step);
         }
 
         for (slot, next_term) in used.into_iter().zip(next_uses) {
@@ -134,15 +130,17 @@ impl Scheduler {
         }
         self.resident.insert(block.place, slot);
         self.slots[slot].last_term = now;
-        self.plan.slot_bytes[slot] = self.plan.slot_bytes[slot].max(block.packed_bytes());
+        let bytes = match block.place.operand {
+            Operand::A | Operand::B => block.packed_bytes(),
+            Operand::C => self.plan.ways.output.tile_bytes(block),
+        };
+        self.plan.slot_bytes[slot] = self.plan.slot_bytes[slot].max(bytes);
         if with_contents {
             // A solved tile that was evicted comes back by way of C.
             if let Some(position) = self.uncommitted.iter().position(|(_, tile)| tile.place == block.place) {
                 self.commit_until(self.uncommitted.len() - position - 1);
             }
-            let staging_free = self.uploads.len().checked_sub(INPUT_SLOTS).map(|earlier| self.uploads[earlier]);
-            self.uploads.push(self.plan.steps.len());
-            self.push(Action::Upload(*block, slot), &[slot], self.slots[slot].last_step, staging_free);
+            self.push(Action::Upload(*block, slot), &[slot], self.slots[slot].last_step);
         }
         slot
     }
@@ -177,7 +175,7 @@ impl Scheduler {
         }
     }
 
-    fn push(&mut self, action: Action, slots: &[Slot], mut after: [Option<usize>; 3], host_after: Option<usize>) {
+    fn push(&mut self, action: Action, slots: &[Slot], mut after: [Option<usize>; 3]) {
         let queue = action.queue().expect("commits are added by `commit_until`") as usize;
         // A queue runs in order: it need not wait for itself, nor twice for the same step.
         after[queue] = None;
@@ -186,6 +184,6 @@ impl Scheduler {
             *waited = step.or(*waited);
         }
         slots.iter().for_each(|&slot| self.slots[slot].last_step[queue] = Some(self.plan.steps.len()));
-        self.plan.steps.push(Step { action, after, host_after });
+        self.plan.steps.push(Step { action, after, host_after: None });
     }
 }

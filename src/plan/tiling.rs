@@ -1,11 +1,11 @@
 //! How a call is cut.
 
-use super::Limits;
 use super::order::{Order, Room};
+use super::{Delivery, Limits};
 use crate::call::{Call, Family, Operand, Side, Tile, cuts};
 
-/// The largest block, and so the largest piece of staging. Tiles of this size run at a GPU's full rate.
-const BLOCK_BYTES: usize = 32 << 20;
+/// The largest block. Tiles of this size run at a GPU's full rate.
+pub const BLOCK_BYTES: usize = 32 << 20;
 /// Below this edge, smaller tiles lose more to launches than they gain in overlap.
 const OVERLAP_EDGE: f64 = 768.0;
 /// Shorter inner sums than this slow a kernel down.
@@ -39,31 +39,32 @@ impl Tiling {
     pub fn choose(call: &Call<()>, limits: &Limits) -> Option<Self> {
         let element_bytes = call.routine.elem.output().bytes();
         let block_bytes = BLOCK_BYTES.min(limits.largest_buffer_bytes);
-        let mut edge = (block_bytes / element_bytes).isqrt().min(limits.tile.unwrap_or(usize::MAX));
-        if limits.overlaps {
-            // The first upload and the last download overlap nothing: keep each to a small part of the whole.
-            let volume = call.m as f64 * call.n as f64 * call.k as f64;
-            edge = edge.min((volume.cbrt() / 4.0).max(OVERLAP_EDGE) as usize);
-        }
-        std::iter::successors(Some(edge), |edge| Some(edge * 7 / 8))
+        let block_edge = (block_bytes / element_bytes).isqrt().min(limits.tile.unwrap_or(usize::MAX));
+        // The first upload and the last download overlap nothing: keep each to a small part of the whole.
+        let volume = call.m as f64 * call.n as f64 * call.k as f64;
+        let overlap_edge = if limits.overlaps { (volume.cbrt() / 4.0).max(OVERLAP_EDGE) as usize } else { usize::MAX };
+        let limits = Limits { largest_buffer_bytes: block_bytes, ..*limits };
+        std::iter::successors(Some(block_edge), |edge| Some(edge * 7 / 8))
             .take_while(|&edge| edge > 0)
-            .find_map(|edge| Self::with_edge(call, limits, edge))
+            .find_map(|edge| Self::with_edges(call, &limits, edge.min(overlap_edge), edge))
     }
 
-    fn with_edge(call: &Call<()>, limits: &Limits, edge: usize) -> Option<Self> {
+    /// Tiles of about `edge` each way, whose inner sums make blocks as large as a square of `block_edge`.
+    fn with_edges(call: &Call<()>, limits: &Limits, edge: usize, block_edge: usize) -> Option<Self> {
         let [mut m, mut n, mut k] = [call.m, call.n, call.k].map(|len| balanced(len, edge));
         // Where two sizes are small, the third may grow until its blocks are as large as square ones.
-        let stretched =
-            |len, across: usize| balanced(len, (edge * edge / across).clamp(edge, limits.tile.unwrap_or(usize::MAX)));
+        let stretched = |len, edge: usize, across: usize| {
+            balanced(len, (edge * edge / across).clamp(edge, limits.tile.unwrap_or(usize::MAX)))
+        };
         let (sided, left) = (matches!(call.family(), Family::Symmetric | Family::Triangular), call.side == Side::Left);
         if !sided {
-            k = stretched(call.k, m.max(n));
+            k = stretched(call.k, block_edge, m.max(n));
         }
         if call.family() == Family::General || sided && !left {
-            m = stretched(call.m, n.max(k));
+            m = stretched(call.m, edge, n.max(k));
         }
         if call.family() == Family::General || sided && left {
-            n = stretched(call.n, m.max(k));
+            n = stretched(call.n, edge, m.max(k));
         }
 
         // Shorter inner sums leave room for more tiles, which may spare whole uploads.
@@ -74,15 +75,18 @@ impl Tiling {
     }
 
     fn with_sizes(call: &Call<()>, limits: &Limits, [m, n, k]: [usize; 3]) -> Option<Self> {
-        let bytes = |operand| Call { m, n, k, ..*call }.block(operand).packed_bytes();
+        let block = |operand| Call { m, n, k, ..*call }.block(operand);
         // A tile of trmm or trsm is the input of other tiles, so there all blocks share their slots.
         let shared = call.family() == Family::Triangular;
         let inputs = call.operands().iter().filter(|&&operand| shared || operand != Operand::C);
-        let (input_bytes, output_bytes) = (inputs.map(|&operand| bytes(operand)).max()?, bytes(Operand::C));
+        let input_bytes = inputs.map(|&operand| block(operand).packed_bytes()).max()?;
+        // Room is left for any delivery, so that the cuts, and with them the result's last bits, do not depend on it.
+        let output_bytes = Delivery::Direct.tile_bytes(&block(Operand::C));
+        let largest_bytes = input_bytes.max(block(Operand::C).packed_bytes());
         let grid = [call.m.div_ceil(m), call.n.div_ceil(n), call.k.div_ceil(k)];
         let least_bytes = LEAST_INPUT_SLOTS * input_bytes + LEAST_OUTPUT_SLOTS * input_bytes.max(output_bytes);
         let single = grid == [1; 3] && 2 * input_bytes + output_bytes <= limits.memory_bytes;
-        if input_bytes.max(output_bytes) > limits.largest_buffer_bytes || least_bytes > limits.memory_bytes && !single {
+        if largest_bytes > limits.largest_buffer_bytes || least_bytes > limits.memory_bytes && !single {
             return None;
         }
 

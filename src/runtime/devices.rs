@@ -2,6 +2,7 @@
 
 use super::activity::{self, Activity};
 use super::worker::Worker;
+use crate::call::Routine;
 use crate::config::{Backend, Mode, settings};
 use crate::device::{Unusable, select};
 use crate::sys::{lock, signals, threads};
@@ -23,9 +24,14 @@ impl Devices {
         self.workers.get().map(Vec::as_slice)
     }
 
-    /// Begins the start, if nobody has.
-    pub fn start(&'static self, mode: Mode) {
-        if self.begun.swap(true, Relaxed) {
+    /// Whether the start has begun.
+    pub fn have_begun(&self) -> bool {
+        self.begun.load(Relaxed)
+    }
+
+    /// Begins the start, if nobody has. The kernels of the `first` routine are made ready straight after.
+    pub fn start(&'static self, mode: Mode, first: Option<Routine>) {
+        if self.have_begun() || self.begun.swap(true, Relaxed) {
             return;
         }
         if select::attempts(settings()).is_empty() {
@@ -38,7 +44,18 @@ impl Devices {
             return self.finish(Vec::new());
         }
         activity::watch();
-        let start = || self.finish(self.activity.run(|| signals::keeping_signal_handlers(open)).unwrap_or_default());
+        let start = move || {
+            let workers = self.activity.run(|| signals::keeping_signal_handlers(open)).unwrap_or_else(|| {
+                if activity::obstacle().is_ok() {
+                    settings().complain("the device's start met a bug in offblas; using the CPU.");
+                }
+                Vec::new()
+            });
+            for (worker, routine) in workers.iter().filter_map(|worker| Some((worker, first?))) {
+                worker.warm_up(routine);
+            }
+            self.finish(workers);
+        };
         if let Err(error) = threads::spawn(threads::START, start) {
             settings().complain(format_args!("cannot start a thread ({error}); using the CPU."));
             self.finish(Vec::new());
@@ -48,7 +65,7 @@ impl Devices {
     /// Starts the devices and waits for them.
     pub fn wait(&'static self, mode: Mode) -> &'static [Arc<Worker>] {
         if self.ready().is_none() {
-            self.start(mode);
+            self.start(mode, None);
             let (mutex, changed) = &self.signal;
             let waited = changed.wait_timeout_while(lock(mutex), settings().timeout, |()| self.ready().is_none());
             drop(waited.unwrap_or_else(PoisonError::into_inner));
@@ -81,7 +98,14 @@ fn open() -> Vec<Arc<Worker>> {
             opened.iter().for_each(|opened| {
                 log::info!("using {} ({} device {})", opened.info.label(), opened.info.backend, opened.index)
             });
-            return opened.into_iter().filter_map(|opened| Worker::spawn(opened).ok()).collect();
+            let spawn = |opened: select::Opened| {
+                let label = opened.info.label().to_owned();
+                let complain = |error| {
+                    settings().complain(format_args!("cannot start a thread for {label} ({error}); using the CPU."))
+                };
+                Worker::spawn(opened).map_err(complain).ok()
+            };
+            return opened.into_iter().take_while(|_| activity::obstacle().is_ok()).filter_map(spawn).collect();
         }
         Err(failures) => failures,
     };

@@ -1,33 +1,38 @@
-//! The only global state: the rules in force, the devices, and what they have done.
+//! The state of a process that routes: the rules in force, the devices, and what they have done.
 
 mod activity;
 mod advisor;
+mod census;
 mod devices;
-mod offload;
+mod flags;
+mod job;
+mod lanes;
+mod rival;
+mod router;
+mod serve;
 pub mod tally;
+mod team;
 mod worker;
 
-pub use offload::{Outcome, Team};
+pub use advisor::kind_of;
+pub use census::pace;
+pub use serve::{Served, serve};
 
-use crate::call::{Call, Routine};
+use crate::call::Routine;
 use crate::config::{Mode, settings};
-use crate::engine;
 use crate::host::Host;
-use crate::policy::{self, Reason, Rules, Start};
+use crate::lapack::Problem;
+use crate::policy::{self, Learning, Operation, Reason, Rules, Verdict};
+use crate::sys::guest::Guest;
 use crate::sys::process::PerProcess;
 use crate::sys::{stack, threads};
-use advisor::Advisor;
+use advisor::advisor;
 use devices::Devices;
 use once_cell::race::OnceBox;
-use std::sync::OnceLock;
+use router::Router;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 static DEVICES: PerProcess<Devices> = PerProcess::new(Devices::default);
-static ADVISOR: PerProcess<OnceLock<Advisor>> = PerProcess::new(OnceLock::new);
-
-fn advisor() -> &'static Advisor {
-    ADVISOR.get().get_or_init(Advisor::new)
-}
 
 /// The mode and thresholds in force.
 pub fn rules() -> &'static Rules {
@@ -46,19 +51,43 @@ pub fn first_call(routine: Routine) {
         );
     }
     // Whoever asks for strictness wants to hear of a missing device now, not at the first large call.
-    if settings().strict && mode != Mode::Never && activity::obstacle().is_ok() && may_wait().is_ok() {
+    if settings().strict
+        && mode != Mode::Never
+        && activity::obstacle().is_ok()
+        && may_wait().is_ok()
+        && !(mode == Mode::Auto && router::is_left_to_the_program())
+    {
         DEVICES.get().wait(mode);
     }
 }
 
-/// The devices that should run `call`, or why `host` should.
-pub fn route(call: &Call<()>, host: &Host) -> Result<Team, Reason> {
-    decide(call, host, true)
+/// Why a factorisation would stay whole on the CPU, if it would.
+pub fn foresee(problem: &Problem, host: &Host, guest: &Guest) -> Result<(), Reason> {
+    let operation = Operation::Lapack(problem);
+    let mode = screen(operation, host, guest)?;
+    let route =
+        |callers| Router::new(&operation.judged_call(), host, mode, callers, Learning::Passive).route(operation);
+    match census::among_callers(route).verdict {
+        Verdict::Host(reason) => Err(reason),
+        Verdict::Device { .. } | Verdict::HostPiece { .. } | Verdict::DevicePiece { .. } => Ok(()),
+    }
 }
 
-/// Why a call like this would stay on the CPU, if it would.
-pub fn foresee(call: &Call<()>, host: &Host) -> Result<(), Reason> {
-    decide(call, host, false).map(drop)
+/// What can be told without a lock or a clock: why an operation stays, or else the mode that may let it go.
+fn screen(operation: Operation, host: &Host, guest: &Guest) -> Result<Mode, Reason> {
+    let mode = policy::screen(operation, rules(), || advisor().host_speed(kind_of(host)))?;
+    if !guest.rounds_to_nearest() {
+        return Err(Reason::Rounding);
+    }
+    activity::obstacle()?;
+    if advisor().expected.is_none() {
+        if mode != Mode::Auto {
+            // This starts nothing, and says once that there is nothing to start.
+            DEVICES.get().start(mode, None);
+        }
+        return Err(Reason::NoDevice);
+    }
+    Ok(mode)
 }
 
 /// Whether this thread can wait for ours without a deadlock.
@@ -69,54 +98,5 @@ fn may_wait() -> Result<(), Reason> {
         Err(Reason::StartOrExit)
     } else {
         Ok(())
-    }
-}
-
-fn decide(call: &Call<()>, host: &Host, run: bool) -> Result<Team, Reason> {
-    let (mode, devices) = (rules().screen(call)?, DEVICES.get());
-    activity::obstacle()?;
-    if !engine::is_portable(call) {
-        return Err(Reason::Unsupported);
-    }
-
-    if mode == Mode::Auto {
-        if !advisor().expects_device() {
-            return Err(Reason::NoDevice);
-        }
-        policy::worthwhile_seconds(call, &advisor().host_speed(host))?;
-    }
-    let workers = match devices.ready() {
-        Some(workers) => workers,
-        None => match if mode == Mode::Auto { advisor().consider_starting(call, host)? } else { Start::AndWait } {
-            Start::AndWait => may_wait().map(|()| devices.wait(mode))?,
-            Start::InBackground => return may_wait().map(|()| devices.start(mode)).and(Err(Reason::NotStarted)),
-            Start::Later => return Err(Reason::NotStarted),
-        },
-    };
-    let mut team = Team::pick(workers, call)?;
-    if mode == Mode::Auto {
-        team.host_share = advisor().choose(call, host, team.leader(), team.speedup(), run)?;
-    }
-    may_wait()?;
-    // Asking begins the warm-up, so every member is asked, also for a call that is only foreseen.
-    let cold = || team.workers().filter(|worker| !advisor().is_ready(call, host, worker)).count();
-    if mode == Mode::Auto && cold() > 0 && run { Err(Reason::NotStarted) } else { Ok(team) }
-}
-
-/// Whether `auto` learns from its calls.
-fn learns() -> bool {
-    settings().learn && rules().mode() == Mode::Auto
-}
-
-/// Whether the time of a call that stays for this reason is of use to anybody.
-pub fn wants_time(call: &Call<()>, reason: Reason) -> bool {
-    let teaches = learns() && matches!(reason, Reason::HostFaster | Reason::NotStarted);
-    teaches || settings().reports() && !policy::is_small(call) && !call.is_degenerate()
-}
-
-/// Learns from a call that ran on `host`.
-pub fn ran_on_host(call: &Call, host: &Host, seconds: f64) {
-    if learns() {
-        advisor().record(&call.shape(), &[*call], host, None, seconds);
     }
 }

@@ -2,9 +2,10 @@
 
 use super::{DEVICES, rules};
 use crate::config::settings;
+use crate::policy::Reason;
 use crate::report::{self, DeviceEntry, MOST_SHAPES, Report, Shape, Tally};
 use crate::sys::process::PerProcess;
-use crate::sys::{lock, threads};
+use crate::sys::{guest, lock, threads};
 use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Mutex;
@@ -21,6 +22,15 @@ static DETAILS: PerProcess<Mutex<Details>> = PerProcess::new(Mutex::default);
 // While this thread is in a factorisation that is timed whole: the device time of its inner calls.
 thread_local!(static INNER_DEVICE_SECONDS: Cell<Option<f64>> = const { Cell::new(None) });
 
+/// The tally of a call that stayed on the CPU.
+pub fn stayed(reason: Reason) -> Tally {
+    Tally {
+        host: 1,
+        reasons: settings().reports().then(|| (reason.key().into(), 1)).into_iter().collect(),
+        ..Tally::default()
+    }
+}
+
 /// Whether this thread's time on the CPU already counts towards an enclosing call.
 pub fn is_enclosed() -> bool {
     INNER_DEVICE_SECONDS.get().is_some()
@@ -30,8 +40,11 @@ pub fn is_enclosed() -> bool {
 /// on a device; their time on the CPU is the routine's.
 pub fn enclosing(routine: impl FnOnce()) -> f64 {
     let outer = INNER_DEVICE_SECONDS.replace(Some(0.0));
-    routine();
-    INNER_DEVICE_SECONDS.replace(outer).unwrap_or(0.0)
+    let measured = || {
+        routine();
+        INNER_DEVICE_SECONDS.get().unwrap_or(0.0)
+    };
+    guest::finally(measured, || INNER_DEVICE_SECONDS.set(outer))
 }
 
 /// Adds what is known of one call besides its count: times, flops, bytes and reason.
@@ -76,7 +89,7 @@ pub fn report(counts: BTreeMap<String, [u64; 3]>, host_blas: Vec<String>) -> Rep
         let mut tally = Tally { host, device, recovered, ..details.routines.get(&name).cloned().unwrap_or_default() };
         // The calls that never left the entry stub.
         if let unexplained @ 1.. = host.saturating_sub(tally.reasons.values().sum()) {
-            *tally.reasons.entry(crate::policy::Reason::Small.key().into()).or_default() += unexplained;
+            *tally.reasons.entry(Reason::Small.key().into()).or_default() += unexplained;
         }
         (name, tally)
     };

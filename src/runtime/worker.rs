@@ -1,19 +1,47 @@
-//! The thread that owns a device.
+//! The threads that own a device.
 //!
 //! No vendor code runs on a thread of the program, so its stack size, signal mask, floating-point
 //! state and current GPU context are safe, and a device that hangs can be left behind.
 
-use super::activity::{self, Activity};
-use crate::call::{Call, Routine};
-use crate::config::settings;
+use super::activity;
+use super::advisor::advisor;
+use super::job::{Ending, Job};
+use super::lanes::{Lanes, Placed};
+use crate::call::Routine;
+use crate::config::{DEFAULT_IDLE, settings};
 use crate::device::select::Opened;
-use crate::device::{Fault, Info};
-use crate::engine::{self, Effort, Engine, Ledger, Stop};
-use crate::plan::Limits;
-use crate::sys::{lock, signals, threads};
+use crate::device::{Fault, Info, LaneOpener};
+use crate::engine::{self, CopyTrial, Effort, Engine, Ledger, Loan, Release, Shared, Stop};
+use crate::model::Card;
+use crate::sys::{signals, threads};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+/// After a call, its thread stays awake for this long, since calls come in runs.
+const LINGER: Duration = Duration::from_micros(200);
+/// A thread with nothing to free sleeps for this long at a time.
+const LONG_SLEEP: Duration = Duration::from_secs(24 * 3600);
+/// Even on one core, a second lane packs while the first waits for the device.
+const LEAST_LANES: usize = 2;
+
+/// A flag for each routine.
+struct Flags([AtomicBool; Routine::COUNT]);
+
+impl Flags {
+    fn new() -> Self {
+        Self([const { AtomicBool::new(false) }; Routine::COUNT])
+    }
+
+    fn has(&self, routine: Routine) -> bool {
+        self.0[routine.index()].load(Relaxed)
+    }
+
+    /// Sets one, and says whether it is new.
+    fn add(&self, routine: Routine) -> bool {
+        !self.has(routine) && !self.0[routine.index()].swap(true, Relaxed)
+    }
+}
 
 /// A device, as the rest of the process sees it.
 pub struct Worker {
@@ -21,53 +49,86 @@ pub struct Worker {
     pub index: usize,
     /// What it is.
     pub info: Info,
-    /// The limits of its plans when it was opened.
-    pub limits: Limits,
+    /// Its speeds, and the limits of its plans when it was opened.
+    pub card: Card,
     /// The jobs that it has finished.
     pub jobs: AtomicU64,
-    queue: Sender<Arc<Job>>,
-    backlog_nanos: AtomicU64,
-    heartbeat: Arc<AtomicU64>,
-    activity: Activity,
+    sharers: usize,
+    copy_trial: Option<CopyTrial>,
+    shared: Arc<Shared>,
+    lane_opener: Option<LaneOpener>,
+    lanes: Lanes,
     retired: AtomicBool,
-    /// By routine, the kernels that are turned off.
-    refused: [AtomicBool; Routine::COUNT],
+    /// The kernels that are turned off.
+    refused: Flags,
     /// The routines whose first use has been queued, and those whose first use is over.
-    warming: [AtomicBool; Routine::COUNT],
-    warm: [AtomicBool; Routine::COUNT],
-}
-
-/// Calls that run in order on one device. With none, it only makes a routine ready.
-pub struct Job {
-    routine: Routine,
-    /// Each call, and how far it has come.
-    pub pieces: Vec<(Call, Ledger)>,
-    expected_nanos: u64,
-    result: Mutex<Option<Result<Effort, Stop>>>,
-    finished: Condvar,
+    warming: Flags,
+    warm: Flags,
 }
 
 impl Worker {
-    /// Starts the thread.
+    /// Pins the device's staging, and starts its first thread.
     pub fn spawn(opened: Opened) -> std::io::Result<Arc<Self>> {
-        let (index, info, (queue, jobs)) = (opened.index, opened.info.clone(), mpsc::channel());
+        let (index, info, sharers) = (opened.index, opened.info.clone(), opened.sharers);
+        let lane_opener = opened.device.lane_opener();
         let mut engine = Engine::new(opened, settings());
+        let (copy_trial, limits) = (engine.warm_up(None), *engine.limits());
+        log::debug!("{} has {limits:?}; one core has {copy_trial:?}", info.label());
         let worker = Arc::new(Self {
             index,
+            card: advisor().card(&info, limits, copy_trial),
             info,
-            limits: *engine.limits(),
             jobs: AtomicU64::new(0),
-            queue,
-            backlog_nanos: AtomicU64::new(0),
-            heartbeat: Arc::default(),
-            activity: Activity::default(),
+            sharers,
+            copy_trial,
+            shared: engine.shared(),
+            // Where nothing overlaps, two calls at once are no faster.
+            lane_opener: lane_opener.filter(|_| limits.overlaps),
+            lanes: Lanes::default(),
             retired: AtomicBool::new(false),
-            refused: [const { AtomicBool::new(false) }; Routine::COUNT],
-            warming: [const { AtomicBool::new(false) }; Routine::COUNT],
-            warm: [const { AtomicBool::new(false) }; Routine::COUNT],
+            refused: Flags::new(),
+            warming: Flags::new(),
+            warm: Flags::new(),
         });
+        let (first, ()) = worker.lanes.begin_opening(1, || Some(())).expect("none has been opened");
+        worker.lanes.come_free(first, None);
         let own = worker.clone();
-        threads::spawn(threads::DEVICE, move || own.serve(engine, jobs)).map(|()| worker)
+        threads::spawn(threads::DEVICE, move || own.serve(first, engine)).map(|()| worker)
+    }
+
+    /// Opens one more lane in the background, if the device and the host have room for it.
+    fn widen(&'static self) {
+        let Some(open) = &self.lane_opener else { return };
+        let most = threads::count().max(LEAST_LANES);
+        let Some((number, lane)) = self.lanes.begin_opening(most, || self.shared.further_lane()) else { return };
+        let give_up = move |cause: &dyn std::fmt::Display| {
+            self.lanes.fail_opening(number);
+            if activity::obstacle().is_ok() {
+                log::warn!("cannot overlap more calls on {} ({cause}); they take turns.", self.info.label());
+            }
+        };
+        let start = move || {
+            let opened = open().map(|device| Opened {
+                index: self.index,
+                info: self.info.clone(),
+                device,
+                sharers: self.sharers,
+            });
+            let mut engine = Engine::in_lane(opened?, settings(), lane, self.shared.clone());
+            engine.warm_up(self.copy_trial);
+            Ok::<_, Fault>(engine)
+        };
+        let run = move || match self.lanes.get(number).activity.run(start) {
+            Some(Ok(engine)) => {
+                self.lanes.come_free(number, None);
+                self.serve(number, engine);
+            }
+            Some(Err(fault)) => give_up(&fault),
+            None => give_up(&"a bug in offblas"),
+        };
+        if let Err(error) = threads::spawn(threads::DEVICE, run) {
+            give_up(&error);
+        }
     }
 
     /// Whether the device still works.
@@ -79,61 +140,56 @@ impl Worker {
     pub fn runs(&self, routine: Routine) -> bool {
         self.is_alive()
             && self.info.elems.contains(&routine.elem)
-            && !engine::kernels_of(routine).any(|kernel| self.refused[kernel.index()].load(Relaxed))
+            && !engine::kernels_of(routine).any(|kernel| self.refused.has(kernel))
     }
 
-    /// The expected time of the jobs that it has been given and has not finished.
-    pub fn backlog_seconds(&self) -> f64 {
-        self.backlog_nanos.load(Relaxed) as f64 * 1e-9
+    /// The price of the jobs that a new one would wait for.
+    pub fn queue_seconds(&self) -> f64 {
+        self.lanes.queue_seconds()
     }
 
-    /// Whether the kernels of `routine` have been loaded and checked. If not, that begins now.
-    pub fn warm_up(&self, routine: Routine, expected_seconds: f64) -> bool {
-        let is_warm = self.warm[routine.index()].load(Relaxed);
-        if !is_warm && !self.warming[routine.index()].swap(true, Relaxed) {
-            self.enqueue(routine, Vec::new(), expected_seconds);
+    /// Whether the kernels of `routine` have been loaded and checked.
+    pub fn is_warm(&self, routine: Routine) -> bool {
+        self.warm.has(routine)
+    }
+
+    /// Begins to load and check them, unless that has begun.
+    pub fn warm_up(&self, routine: Routine) {
+        /// The part of a start that is the first kernel's: 0.05 of an H200's 0.5 s.
+        const FIRST_KERNEL_SHARE: f64 = 0.1;
+        if !self.is_warm(routine) && self.runs(routine) && self.warming.add(routine) {
+            self.lanes.place(Job::warm_up(routine, FIRST_KERNEL_SHARE * self.card.speed().start_seconds));
         }
-        is_warm
     }
 
-    /// Queues calls, of which there is at least one.
+    /// Queues the job of one of so many callers.
     ///
     /// # Safety
-    /// Their matrices are as BLAS requires until [`wait`](Self::wait) returns.
-    pub unsafe fn submit(&self, calls: &[Call], expected_seconds: f64) -> Arc<Job> {
-        let pieces = calls.iter().map(|&call| (call, Ledger::new(self.heartbeat.clone()))).collect();
-        self.enqueue(calls[0].routine, pieces, expected_seconds)
-    }
-
-    fn enqueue(&self, routine: Routine, pieces: Vec<(Call, Ledger)>, expected_seconds: f64) -> Arc<Job> {
-        let expected_nanos = (expected_seconds * 1e9) as u64 + 1;
-        let job = Arc::new(Job { routine, pieces, expected_nanos, result: Mutex::new(None), finished: Condvar::new() });
-        self.backlog_nanos.fetch_add(expected_nanos, Relaxed);
-        if self.queue.send(job.clone()).is_err() {
-            *lock(&job.result) = Some(Err(Stop::Revoked));
+    /// Its matrices are as BLAS requires until [`wait`](Self::wait) returns.
+    pub unsafe fn submit(&'static self, job: Arc<Job>, callers: usize) {
+        if self.lanes.place(job) == Placed::InTheQueue && callers > 1 {
+            self.widen();
         }
-        job
     }
 
-    /// Waits for a job for as long as the device shows signs of life, then takes the matrices back.
-    pub fn wait(&self, job: &Job) -> Result<Effort, Stop> {
+    /// Helps with a job, or waits for it, for as long as the device shows signs of life. Then takes the matrices back.
+    pub fn wait(&self, job: &Job) {
         let timeout = settings().timeout;
-        let result = loop {
-            let beats = self.heartbeat.load(Relaxed);
-            let waited = job.finished.wait_timeout_while(lock(&job.result), timeout, |result| result.is_none());
-            if let Some(result) = waited.unwrap_or_else(PoisonError::into_inner).0.take() {
-                break result;
+        let (mut beats, mut since) = (self.lanes.heartbeats(job), Instant::now());
+        while !job.crew.attend(timeout.saturating_sub(since.elapsed())) {
+            if since.elapsed() < timeout {
+                continue;
             }
-            if self.heartbeat.load(Relaxed) == beats {
-                let fault =
-                    Fault::Lost(format!("no answer for {} s, the limit of OFFBLAS_TIMEOUT", timeout.as_secs_f64()));
+            if self.lanes.heartbeats(job) == beats {
+                let seconds = timeout.as_secs_f64();
+                let fault = Fault::Lost(format!("no answer for {seconds} s, the limit of OFFBLAS_TIMEOUT"));
                 self.retire(&fault);
-                self.activity.abandon();
-                break Err(fault.into());
+                self.lanes.working_for(job).iter().for_each(|lane| lane.activity.abandon());
+                job.withdraw();
+                job.end(Ending::stopped(fault.into()));
             }
-        };
-        job.pieces.iter().for_each(|(_, ledger)| ledger.revoke());
-        result
+            (beats, since) = (self.lanes.heartbeats(job), Instant::now());
+        }
     }
 
     fn retire(&self, cause: &Fault) {
@@ -143,74 +199,95 @@ impl Worker {
     }
 
     fn refuse(&self, kernel: Routine, cause: &Stop) {
-        if !self.refused[kernel.index()].swap(true, Relaxed) {
+        if self.refused.add(kernel) {
             log::warn!("on {}, {cause}; using the CPU for it.", self.info.label());
         }
     }
 
-    fn serve(&self, mut engine: Engine, jobs: Receiver<Arc<Job>>) {
-        let mut holding = false;
+    /// The life of one lane's thread.
+    fn serve(&self, number: usize, mut engine: Engine) {
+        let lane = self.lanes.get(number);
+        let _ = lane.heartbeat.set(engine.heartbeat());
+        // Pinning again would delay the next call, so the staging is kept unless the user has asked.
+        let (idle, idle_release) = match settings().idle {
+            Some(idle) => (idle, Release::Everything),
+            None => (DEFAULT_IDLE, Release::DeviceMemory),
+        };
+        let (mut release_at, mut linger) = (Some(Instant::now() + idle), Duration::ZERO);
         loop {
-            let job = match if holding { jobs.recv_timeout(settings().idle) } else { jobs.recv().map_err(Into::into) } {
-                Ok(job) => job,
-                Err(RecvTimeoutError::Disconnected) => return,
-                Err(RecvTimeoutError::Timeout) => {
-                    self.give_back(&mut engine, |_| true);
-                    holding = false;
-                    continue;
-                }
-            };
-            let routine = job.routine;
-            let result = self.activity.run(|| {
-                if self.warm[routine.index()].load(Relaxed) {
-                    return self.work(&mut engine, &job);
-                }
-                // A first use loads and compiles, and so brings new static objects and signal handlers.
-                let result = signals::keeping_signal_handlers(|| self.work(&mut engine, &job));
-                activity::precede_new_destructors();
-                result
-            });
-            let result = result.unwrap_or_else(|| match activity::obstacle() {
-                Ok(()) => Err(Fault::Lost("a bug in offblas".into()).into()),
-                Err(_) => Err(Stop::Revoked),
-            });
-            match &result {
-                Ok(_) => _ = self.jobs.fetch_add((!job.pieces.is_empty()).into(), Relaxed),
-                Err(Stop::Fault(fault @ Fault::Lost(_))) => self.retire(fault),
-                Err(stop @ Stop::Fault(Fault::Unsupported(_))) => {
-                    self.refuse(engine::kernels_of(routine).last().unwrap_or(routine), stop)
-                }
-                Err(stop @ Stop::Untrusted(kernel)) => self.refuse(*kernel, stop),
-                Err(stop) => log::info!("{routine} on {}: {stop}", self.info.label()),
+            let heard = lane.bell.rings();
+            if let Some(job) = self.lanes.take(number) {
+                let ending = self.run(number, &mut engine, &job);
+                // A caller that comes straight back must find this lane free.
+                self.lanes.come_free(number, Some(&job));
+                job.end(ending);
+                self.give_back(number, &mut engine, |engine| engine.is_crowding().then_some(Release::Everything));
+                let pace = job.crew.pace();
+                linger = if pace.spins && pace.hands > 1 { LINGER } else { Duration::ZERO };
+                release_at = Some(Instant::now() + idle);
+            } else if release_at.take_if(|time| *time <= Instant::now()).is_some() {
+                self.give_back(number, &mut engine, |_| Some(idle_release));
+            } else {
+                let sleep = release_at.map_or(LONG_SLEEP, |time| time.saturating_duration_since(Instant::now()));
+                lane.bell.wait(heard, std::mem::take(&mut linger), sleep);
             }
-            self.warm[routine.index()].store(true, Relaxed);
-            self.backlog_nanos.fetch_sub(job.expected_nanos, Relaxed);
-            *lock(&job.result) = Some(result);
-            job.finished.notify_all();
-            self.give_back(&mut engine, Engine::is_crowding);
-            holding = true;
         }
+    }
+
+    fn run(&self, number: usize, engine: &mut Engine, job: &Job) -> Ending {
+        let (routine, began) = (job.routine, engine::thread_seconds());
+        let result = self.lanes.get(number).activity.run(|| {
+            if self.is_warm(routine) {
+                return self.work(engine, job);
+            }
+            // A first use loads and compiles, and so brings new static objects and signal handlers.
+            let result = signals::keeping_signal_handlers(|| self.work(engine, job));
+            activity::precede_new_destructors();
+            result
+        });
+        let result = result.unwrap_or_else(|| match activity::obstacle() {
+            Ok(()) => Err(Fault::Lost("a bug in offblas".into()).into()),
+            Err(_) => Err(Stop::Revoked),
+        });
+        match &result {
+            Ok(_) => _ = self.jobs.fetch_add((!job.pieces.is_empty()).into(), Relaxed),
+            Err(Stop::Fault(Fault::Lost(_))) if activity::obstacle().is_err() => {}
+            Err(Stop::Fault(fault @ Fault::Lost(_))) => self.retire(fault),
+            Err(stop @ Stop::Fault(Fault::Unsupported(_))) => {
+                self.refuse(engine::kernels_of(routine).last().unwrap_or(routine), stop)
+            }
+            Err(stop @ Stop::Untrusted(kernel)) => self.refuse(*kernel, stop),
+            Err(stop @ (Stop::Fault(Fault::OutOfMemory(_)) | Stop::Rejected | Stop::NoRoom | Stop::Revoked)) => {
+                log::info!("{routine} on {}: {stop}", self.info.label())
+            }
+        }
+        self.warm.add(routine);
+        Ending { result, at: Instant::now(), core_seconds: engine::thread_seconds() - began }
     }
 
     fn work(&self, engine: &mut Engine, job: &Job) -> Result<Effort, Stop> {
         if job.pieces.is_empty() && self.is_alive() {
-            engine.prepare(job.routine, &Ledger::new(self.heartbeat.clone()))?;
+            engine.prepare(job.routine, &Ledger::default())?;
         }
         let mut total = Effort::default();
-        for (call, ledger) in &job.pieces {
+        for piece in &job.pieces {
             if !self.is_alive() {
                 return Err(Stop::Revoked);
             }
-            // SAFETY: `submit`'s caller vouches for the matrices until `wait` revokes the ledger.
-            total += unsafe { engine.run(call, ledger) }?;
+            // SAFETY: `submit`'s caller keeps the matrices until the job has ended, or its ledgers are withdrawn.
+            total += unsafe { engine.run(&piece.call, piece.ways, &Loan { ledger: &piece.ledger, crew: &job.crew }) }?;
         }
         Ok(total)
     }
 
-    fn give_back<'s>(&self, engine: &mut Engine<'s>, wanted: impl FnOnce(&mut Engine<'s>) -> bool) {
-        if let Some(Err(fault)) =
-            self.activity.run(|| if self.is_alive() && wanted(engine) { engine.release() } else { Ok(()) })
-        {
+    fn give_back<'s>(
+        &self,
+        number: usize,
+        engine: &mut Engine<'s>,
+        what: impl FnOnce(&mut Engine<'s>) -> Option<Release>,
+    ) {
+        let release = || self.is_alive().then(|| what(engine)).flatten().map_or(Ok(()), |what| engine.release(what));
+        if let Some(Err(fault)) = self.lanes.get(number).activity.run(release) {
             self.retire(&fault);
         }
     }

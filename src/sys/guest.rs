@@ -13,6 +13,37 @@ pub struct Guest {
 
 unsafe extern "C" {
     fn pthread_setcancelstate(state: c_int, before: *mut c_int) -> c_int;
+    fn _pthread_cleanup_push(buffer: *mut CleanupBuffer, handler: extern "C" fn(*mut c_void), data: *mut c_void);
+    fn _pthread_cleanup_pop(buffer: *mut CleanupBuffer, execute: c_int);
+}
+
+/// Room for glibc's `struct _pthread_cleanup_buffer`.
+type CleanupBuffer = [usize; 4];
+
+/// Runs `work`, and then `cleanup`, also if an exception or a `longjmp` leaves `work`.
+///
+/// glibc's `longjmp` runs the handlers of this older interface for each frame that it passes. The
+/// jump may come from a signal handler, so `cleanup` must take no lock that `work` holds.
+pub fn finally<T>(work: impl FnOnce() -> T, cleanup: impl Fn()) -> T {
+    struct Once<'a>(std::cell::Cell<Option<&'a dyn Fn()>>);
+    struct Pushed(*mut CleanupBuffer);
+    impl Drop for Pushed {
+        fn drop(&mut self) {
+            // SAFETY: this is the buffer that was pushed last, and it is still on the stack.
+            unsafe { _pthread_cleanup_pop(self.0, 1) };
+        }
+    }
+    extern "C" fn handler(once: *mut c_void) {
+        // SAFETY: the data is the `Once` below, whose frame has not been left yet.
+        if let Some(cleanup) = unsafe { &*once.cast::<Once>() }.0.take() {
+            cleanup();
+        }
+    }
+    let (once, mut buffer) = (Once(Some(&cleanup as &dyn Fn()).into()), CleanupBuffer::default());
+    let pushed = Pushed(&raw mut buffer);
+    // SAFETY: both are locals that outlive `pushed`, which pops the buffer.
+    unsafe { _pthread_cleanup_push(pushed.0, handler, (&raw const once).cast_mut().cast()) };
+    work()
 }
 
 impl Guest {
@@ -30,6 +61,24 @@ impl Guest {
         }
     }
 
+    #[inline]
+    fn restore(&self) {
+        float::set(self.float);
+        // SAFETY: as in `enter`.
+        unsafe {
+            pthread_setcancelstate(self.cancel_state, &mut 0);
+            *libc::__errno_location() = self.errno;
+        }
+    }
+
+    /// Runs the caller's own arithmetic in the caller's own state, which keeps the flags that it raises.
+    pub fn outside<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        self.restore();
+        let result = work();
+        std::mem::forget(std::mem::replace(self, Self::enter()));
+        result
+    }
+
     /// Whether the caller rounds to nearest, as devices do. Interval arithmetic does not.
     pub fn rounds_to_nearest(&self) -> bool {
         float::rounds_to_nearest(self.float)
@@ -39,12 +88,7 @@ impl Guest {
 impl Drop for Guest {
     #[inline]
     fn drop(&mut self) {
-        float::set(self.float);
-        // SAFETY: as in `enter`.
-        unsafe {
-            pthread_setcancelstate(self.cancel_state, &mut 0);
-            *libc::__errno_location() = self.errno;
-        }
+        self.restore();
     }
 }
 

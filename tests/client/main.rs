@@ -40,7 +40,7 @@ fn stat(name: &CStr) -> i64 {
 }
 
 /// Fails each step of each routine in turn, in a child of its own, until a step is beyond the last.
-fn faults(fault: usize) -> usize {
+fn faults(fault: usize, beta: usize) -> usize {
     // SAFETY: this is its type in gpu.hpp.
     let arm = unsafe { std::mem::transmute::<usize, extern "C" fn(usize, usize)>(double("double_arm")) };
     let fail_step = |case: &Case, step| {
@@ -55,6 +55,9 @@ fn faults(fault: usize) -> usize {
                 case.check().unwrap_or_else(|error| panic!("{case:?} with step {step} failing: {error}"));
                 let fired = stat(c"faults") > 0;
                 case.check().unwrap();
+                assert_eq!(stat(c"registered"), 0, "{case:?} with step {step} failing left memory registered");
+                let is_direct = std::env::var("DOUBLE_REGISTERS").is_ok() && !case.kind.starts_with("tr");
+                assert!(fired || !is_direct || stat(c"direct_up") > 8 * 130 * 100, "{case:?} was staged");
                 libc::_exit(if fired { 0 } else { 7 });
             }
             let mut status = 0;
@@ -74,7 +77,7 @@ fn faults(fault: usize) -> usize {
             sizes: [140, 130, 135],
             padding: [1; 3],
             alpha: [1.5, 0.0],
-            beta: [2.0, 0.0],
+            beta: [beta as f64, 0.0],
         }
         .valid();
         let steps = (1..).take_while(|&step| fail_step(&case, step)).count();
@@ -112,7 +115,7 @@ fn main() {
     let number = |index: usize| arguments[index].parse().unwrap();
     let count = match arguments[0].as_str() {
         "properties" => properties(number(1), number(2), number(3)),
-        "faults" => faults(number(1)),
+        "faults" => faults(number(1), number(2)),
         "soak" => soak(number(1), number(2)),
         other => panic!("no such command: {other}"),
     };

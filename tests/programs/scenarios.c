@@ -5,9 +5,11 @@
 #include <complex.h>
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <fenv.h>
 #include <math.h>
 #include <pthread.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -15,6 +17,7 @@
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
+#include <time.h>
 
 void sgemm_(), cgemm_(), zgemm_(), dsyrk_(), dtrsm_();
 void cblas_dgemm(int, int, int, int, int, int, double, const double *, int, const double *, int, double, double *, int);
@@ -34,6 +37,7 @@ static void *of_double(const char *name) { return dlsym(dlopen(getenv("DOUBLE_LI
 static long stat_of(const char *name) { return ((long (*)(const char *))of_double("double_stat"))(name); }
 
 static void do_product(void) { product_of(x, y ? y : x, z ? z : x); }
+static void do_overwrite(void) { scaled_product(x, y ? y : x, z ? z : x, 0); }
 static void do_repeat(void) { for (long i = 0; i < y; i++) product(x); }
 static void do_sleep(void) { usleep(1000 * x); }
 static void do_exit(void) { exit(x); }
@@ -267,13 +271,121 @@ static void do_break_stderr(void) {
     else close(x ? ends[0] : 2);
 }
 
+static void *mapped(long count, double value) {
+    double *values = mmap(0, count * sizeof *values, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (long i = 0; value && i < count; i++) values[i] = value;
+    return values;
+}
+
+/* A is read-only, and C's pages have never been touched. */
+static void do_read_only_into_fresh(void) {
+    int n = x;
+    double *a = mapped(x * x, 1), *b = mapped(x * x, 2), *c = mapped(x * x, 0), one = 1, zero = 0;
+    CHECK(mprotect(a, x * x * sizeof *a, PROT_READ) == 0);
+    dgemm_("N", "N", &n, &n, &n, &one, a, &n, b, &n, &zero, c, &n, 1L, 1L);
+    for (long i = 0; i < x * x; i++) CHECK(c[i] == 2 * n);
+}
+
+/* The flags after C = A B + beta C, where one element of each is given and the rest are 1. */
+static int flags_of_product(double in_a, double in_b, double beta, double in_c) {
+    int n = 200;
+    double *a = filled(n * n, 1), *b = filled(n * n, 1), *c = filled(n * n, 1), one = 1;
+    a[77 + 5 * n] = in_a, b[5 + 99 * n] = in_b, c[77 + 99 * n] = in_c;
+    feclearexcept(FE_ALL_EXCEPT);
+    dgemm_("N", "N", &n, &n, &n, &one, a, &n, b, &n, &beta, c, &n, 1L, 1L);
+    free(a), free(b), free(c);
+    return fetestexcept(FE_OVERFLOW | FE_INVALID | FE_DIVBYZERO);
+}
+
+static int flags_of_solve(double diagonal, double in_b) {
+    int n = 200;
+    double *a = filled(n * n, 0), *b = filled(n * n, 1), one = 1;
+    for (int i = 0; i < n; i++) a[i + i * n] = i == n - 1 ? diagonal : 1;
+    b[n * n - 1] = in_b;
+    feclearexcept(FE_ALL_EXCEPT);
+    dtrsm_("L", "L", "N", "N", &n, &n, &one, a, &n, b, &n, 1L, 1L, 1L, 1L);
+    return fetestexcept(FE_OVERFLOW | FE_INVALID);
+}
+
+/* These hold on the reference BLAS too. */
+static void do_flags(void) {
+    for (int beta = 0; beta < 2; beta++) {
+        CHECK(flags_of_product(1e200, 1e200, beta, 1) == FE_OVERFLOW);
+        CHECK(flags_of_product(INFINITY, 0, beta, 1) == FE_INVALID);
+        CHECK(flags_of_product(1e150, 1e150, beta, 1) == 0);
+        CHECK(flags_of_product(INFINITY, 1, beta, 1) == 0);
+        CHECK(flags_of_product(NAN, 1, beta, 1) == 0);
+        CHECK(flags_of_product(1, 1, beta, NAN) == 0);
+    }
+    CHECK(flags_of_product(1, 1, 4, 1e308) == FE_OVERFLOW);
+    CHECK(flags_of_solve(1e-200, 1e200) == FE_OVERFLOW && flags_of_solve(1, INFINITY) == 0);
+}
+
+static sigjmp_buf landing;
+static void jump(int signal) { siglongjmp(landing, 1); }
+
+/* Signals the main thread once the double has run so many more kernels. */
+static void *interrupt(void *main_thread) {
+    for (long until = stat_of("kernels") + x; stat_of("kernels") < until;) usleep(100);
+    pthread_kill(*(pthread_t *)main_thread, SIGALRM);
+    return 0;
+}
+
+/* A handler jumps out of a product, whose matrices are then taken away. Touching them would crash. */
+static void do_jump(void) {
+    int n = 1200;
+    double *all = mapped(3L * n * n, 1), one = 1, beta = y;
+    pthread_t self = pthread_self(), other;
+    signal(SIGALRM, jump);
+    if (!sigsetjmp(landing, 1)) {
+        pthread_create(&other, 0, interrupt, &self);
+        dgemm_("N", "N", &n, &n, &n, &one, all, &n, all + n * n, &n, &beta, all + 2 * n * n, &n, 1L, 1L);
+        CHECK(!"the call ended before the signal");
+    }
+    CHECK(mprotect(all, 3L * n * n * sizeof *all, PROT_NONE) == 0 && stat_of("registered") == 0);
+    usleep(200000);
+}
+
+/* Threads multiply until the double has had kernels of two of them queued at once. */
+static void *multiply_until_overlap(void *unused) {
+    for (int calls = 0; stat_of("busy_handles") < 2; calls++) CHECK(calls < 5000), product(200);
+    return multiply((void *)y);
+}
+static void do_overlap(void) {
+    pthread_t threads[64];
+    for (long i = 0; i < x; i++) pthread_create(&threads[i], 0, multiply_until_overlap, 0);
+    for (long i = 0; i < x; i++) pthread_join(threads[i], 0);
+}
+
+/* A thread that spun, or woke to poll, would take far more than this. */
+static void do_idle(void) {
+    usleep(300000);
+    const clock_t before = clock();
+    sleep(1);
+    CHECK(clock() - before < CLOCKS_PER_SEC / 500);
+}
+
+static void do_load_runtime(void) { CHECK(of_double("cuInit")); }
+/* A real driver keeps this file open from then on. */
+static void do_start_runtime(void) {
+    char path[4096];
+    snprintf(path, sizeof path, "%s/dev/nvidia-uvm", getenv("OFFBLAS_SYSROOT"));
+    CHECK(((int (*)(unsigned))of_double("cuInit"))(0) == 0 && open(path, O_RDONLY) >= 0);
+}
+static void do_start_runtime_in_child(void) {
+    int status;
+    if (fork() == 0) do_start_runtime(), _exit(0);
+    CHECK(wait(&status) > 0 && status == 0);
+}
+
 #define STEP(name) {#name, do_##name}
 static const struct { const char *name; void (*run)(void); } steps[] = {
     STEP(product), STEP(repeat), STEP(sleep), STEP(exit), STEP(arm), STEP(reset), STEP(held), STEP(allocations), STEP(chdir),
     STEP(inventory), STEP(cblas), STEP(bad_argument), STEP(beta_zero), STEP(alpha_zero), STEP(single), STEP(double), STEP(complex),
     STEP(huge_lda), STEP(hidden_lengths), STEP(other_triangle), STEP(wild_values), STEP(background), STEP(exit_on_thread),
     STEP(threads), STEP(small_threads), STEP(small_during_hang), STEP(fork), STEP(atexit), STEP(plugin), STEP(guest), STEP(round_up),
-    STEP(break_stderr), STEP(until_offloaded),
+    STEP(break_stderr), STEP(until_offloaded), STEP(overwrite), STEP(read_only_into_fresh), STEP(flags), STEP(jump), STEP(overlap),
+    STEP(idle), STEP(load_runtime), STEP(start_runtime), STEP(start_runtime_in_child),
 };
 
 int main(int count, char **arguments) {

@@ -29,6 +29,24 @@ def digest():
     print(hash((a @ a).tobytes()), hash(np.linalg.solve(a, a.T).tobytes()))
 
 
+def errors():
+    big = np.full((300, 300), 1e200)
+    with np.errstate(all="raise"):
+        assert np.isfinite(big @ np.ones((300, 300))).all()
+        for left, right, message in ((big, big.copy(), "overflow"), (big + np.inf, 0 * big, "invalid")):
+            with np.testing.assert_raises_regex(FloatingPointError, message):
+                left @ right
+
+
+def limited():
+    from threadpoolctl import threadpool_limits
+
+    trace_of_square(200)
+    with threadpool_limits(1):
+        trace_of_square(201)
+    trace_of_square(202)
+
+
 def kmeans():
     from sklearn.cluster import KMeans
 

@@ -34,8 +34,8 @@ fn the_prediction_is_the_models_price_plus_the_start_and_the_rest_of_the_run() {
     assert!(gpus.is_sorted_by_key(|gpu| number(&gpu["predicted_seconds"])), "{advice}");
 
     let named = |name: &str| gpus.iter().find(|gpu| gpu["name"] == name).unwrap();
-    let explain = Run::command("explain dgemm 8192 8192 8192 --gpu H100 --copy-gbs 64 --json");
-    let expected = 100.0 + 1.0 + 100.0 * number(&explain.ok().json()["device_seconds"]);
+    let explain = Run::command("explain dgemm 8192 8192 8192 --gpu H100 --json");
+    let expected = 100.0 + 0.5 + 100.0 * number(&explain.ok().json()["device_seconds"]);
     assert!((number(&named("H100")["predicted_seconds"]) - expected).abs() < 0.01, "{expected} {advice}");
     assert!((number(&named("H100")["predicted_speedup"]) - 1199.5 / expected).abs() < 0.01, "{advice}");
     // This card has no doubles.

@@ -35,6 +35,48 @@ fn one_large_call_pays_for_the_start() {
 }
 
 #[test]
+fn a_long_call_goes_on_in_pieces_while_the_device_starts_and_the_device_takes_the_rest() {
+    let machine = Machine::new().nvidia("NVIDIA H100 80GB HBM3");
+    let ended = auto(&machine, "product:3000").env("DOUBLE_START_MS", 300).ok();
+    let tally = &ended.report()["routines"]["dgemm"];
+    let [on_host, on_device] = ["host_flops", "device_flops"].map(|field| tally[field].as_f64().unwrap());
+    assert!(ended.counts("dgemm") == [0, 1, 0] && on_host > 0.0 && on_device > on_host, "{tally}");
+}
+
+#[test]
+fn a_long_call_does_not_wait_for_a_start_that_outlasts_it() {
+    let machine = Machine::new().nvidia("NVIDIA H100 80GB HBM3");
+    let ended = auto(&machine, "product:1000").envs("DOUBLE_START_MS=1000000 OFFBLAS_TIMEOUT=0.3").ok();
+    assert_eq!(ended.report()["routines"]["dgemm"]["reasons"], json!({ "not_started": 1 }));
+}
+
+#[test]
+fn a_wrong_guess_on_a_long_call_costs_only_pieces() {
+    let mut profile = flattering_pocl();
+    profile["host"]["gflops"]["d"] = 40.into();
+    let run = Run::scenario("product:2400").path(&system("openblas-pthread")).on(Target::Opencl);
+    let run = run.file("p.json", profile.to_string()).envs("OFFBLAS_PROFILE=p.json OFFBLAS_MODE=auto OFFBLAS_STRICT=1");
+    let tally = run.ok().offloaded("dgemm").report()["routines"]["dgemm"].clone();
+    assert!(tally["device_flops"].as_f64().unwrap() < 0.2 * 2.0 * 2400_f64.powi(3), "{tally}");
+}
+
+#[test]
+fn the_programs_own_cuda_is_not_started_before_the_program_starts_it() {
+    let machine = Machine::new().nvidia("NVIDIA H100 80GB HBM3").file("dev/nvidia-uvm", "");
+    // The double ends a child that starts CUDA after its parent has.
+    for settings in ["", "OFFBLAS_STRICT=1", "OFFBLAS_LEARN=0"] {
+        let report =
+            auto(&machine, "load_runtime product:1000 product:400 start_runtime_in_child").envs(settings).ok().report();
+        assert_eq!(
+            (&report["devices"], &report["routines"]["dgemm"]["reasons"]),
+            (&json!([]), &json!({ "program_runtime": 2 }))
+        );
+    }
+    let started = auto(&machine, "load_runtime product:1000 start_runtime product:1000").env("OFFBLAS_LEARN", 0).ok();
+    assert_eq!(started.counts("dgemm"), [1, 1, 0]);
+}
+
+#[test]
 fn many_calls_start_it_in_the_background_and_are_not_held_up() {
     let machine = Machine::new().nvidia("NVIDIA H100 80GB HBM3");
     // The double's second kernel is that of the first-use check.
@@ -46,10 +88,10 @@ fn many_calls_start_it_in_the_background_and_are_not_held_up() {
 #[test]
 fn without_learning_the_start_comes_at_the_same_call_however_long_it_takes() {
     let machine = Machine::new().nvidia("NVIDIA H100 80GB HBM3");
-    // By the priors each of these saves 0.14 s of a 1 s start.
+    // By the priors each of these saves 0.14 s of a 0.5 s start.
     for start_ms in [0, 1000] {
         let run = auto(&machine, "repeat:600:10").env("OFFBLAS_LEARN", 0).env("DOUBLE_START_MS", start_ms);
-        assert_eq!(run.ok().counts("dgemm"), [6, 4, 0]);
+        assert_eq!(run.ok().counts("dgemm"), [3, 7, 0]);
     }
 }
 
@@ -63,9 +105,7 @@ fn a_slow_first_kernel_is_not_learnt_as_the_devices_speed() {
 
 #[test]
 fn a_device_that_is_slower_than_its_name_is_left_unless_learning_is_off() {
-    // PoCL is many times slower than OpenBLAS, and this profile says otherwise.
-    let mut profile = tuned();
-    profile["device"] = json!({ "backend": "opencl", "name": pocl(), "gflops": { "d": 9e4 }, "link_gbs": 90, "copy_gbs": 90, "call_seconds": 1e-6, "start_seconds": 1e-6 });
+    let profile = flattering_pocl();
     let run = || {
         Run::scenario("repeat:500:20")
             .path(&system("openblas-pthread"))
@@ -89,12 +129,19 @@ fn the_host_takes_a_share_beside_a_card_with_slow_doubles() {
     assert!(ended.counts("dgemm") == [0, 1, 0] && (0.05..0.5).contains(&share), "{tally}");
 }
 
+/// PoCL is many times slower than OpenBLAS, and this profile says otherwise.
+fn flattering_pocl() -> Value {
+    let mut profile = tuned();
+    profile["device"] = json!({ "backend": "opencl", "name": pocl(), "gflops": { "d": 9e4 }, "link_gbs": 90, "copy_gbs": 90, "call_seconds": 1e-6, "start_seconds": 1e-6 });
+    profile
+}
+
 fn pocl() -> Value {
     Run::command("doctor --json").with(Target::Opencl).ok().json()["backends"][3]["devices"][0]["name"].clone()
 }
 
 /// This machine's profile without a device.
-fn tuned() -> Value {
+pub fn tuned() -> Value {
     let folder = build::once("tuned", |folder| {
         _ = Run::command("tune").env("OFFBLAS_PROFILE", format!("{folder}/profile.json")).ok()
     });
@@ -168,4 +215,38 @@ fn explain_prices_a_machine_that_is_not_here() {
     );
     assert_eq!(explain("dgemm 900 900 900 --gpu Abacus")["gpu"], json!({ "known": false, "name": "Abacus" }));
     assert_eq!(explain("dgemm 900 900 900")["device_seconds"], Value::Null);
+}
+
+#[test]
+fn explain_takes_every_routine_and_agrees_with_the_real_call() {
+    let explain = |arguments: &str, mode: &str| {
+        Run::command(&format!("explain --json {arguments} --gpu H200 --host-gflops 400"))
+            .env("OFFBLAS_MODE", mode)
+            .ok()
+            .json()
+    };
+    let drivers =
+        "sdcz".chars().flat_map(|elem| offblas::lapack::Driver::ALL.map(|driver| format!("{elem}{}", driver.name())));
+    for name in offblas::call::Routine::all().map(|routine| routine.to_string()).chain(drivers) {
+        let answer = explain(&format!("{name} 8192 8192 8192"), "auto");
+        let [host, device] = ["host_seconds", "device_seconds"].map(|field| answer[field].as_f64().unwrap());
+        assert!(answer["route"] == "device" && device < host, "{name}: {answer}");
+    }
+    assert_eq!(explain("DGETRF 8192 8192 0", "auto")["route"], "device");
+    Run::command("explain dpotrf 2e6 2e6 0").exits(1).says(&["up to order 1048576"]);
+
+    // lapack.c factors at order 70.
+    for (panel, route, counts) in [(8, "device", [0, 1, 0]), (70, "host", [1, 0, 0])] {
+        let on_double = |run: Run| run.on(Target::Cuda).env("OFFBLAS_PANEL", panel).ok();
+        let answer = on_double(Run::command("explain dposv 70 70 1 --json")).json();
+        assert!(answer["route"] == route && !answer["reason"].to_string().contains("faster"), "{answer}");
+        let real = on_double(
+            Run::new(&build::program("lapack.c", &system("lapack/liblapack.so.3")), "").path(&system("lapack")),
+        );
+        assert!(
+            real.counts("dposv") == counts && !real.report().to_string().contains("host_faster"),
+            "{}",
+            real.report()
+        );
+    }
 }

@@ -4,16 +4,16 @@ use crate::support::build;
 use crate::support::run::{Run, Target, on_each};
 
 // `Fault` in gpu.hpp.
-const OUT_OF_MEMORY: u32 = 1;
-const LOST: u32 = 2;
-const LATE: u32 = 3;
-const HANG: u32 = 4;
+pub const OUT_OF_MEMORY: u32 = 1;
+pub const LOST: u32 = 2;
+pub const LATE: u32 = 3;
+pub const HANG: u32 = 4;
 
 on_each!(every_step_of_every_routine_may_fail: Cuda Rocm6);
 fn every_step_of_every_routine_may_fail(target: Target) {
     let faults: &[_] = if target == Target::Cuda { &[OUT_OF_MEMORY, LOST, LATE] } else { &[LOST] };
     for fault in faults {
-        let ended = Run::new(&build::client(), &format!("faults {fault}"))
+        let ended = Run::new(&build::client(), &format!("faults {fault} 2"))
             .on(target)
             .envs("OFFBLAS_TILE=72 OFFBLAS_LOG=off")
             .ok();

@@ -8,9 +8,11 @@ mod support {
 
 mod advise;
 mod auto;
+mod caller;
 mod command;
 mod detection;
 mod drop_in;
+mod engine;
 mod faults;
 mod guest;
 mod host;

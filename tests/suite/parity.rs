@@ -104,8 +104,8 @@ fn operands_go_up_once_and_buffers_are_kept() {
     assert_eq!(ended.counts("dgemm"), [0, 2, 0]);
     let allocations: Vec<_> = ended.stdout.lines().collect();
     assert_eq!(allocations[0], allocations[1]);
-    // A, B and C of two calls and of the first-use check.
-    assert_eq!([ended.stat("uploaded"), ended.stat("handles")], [3 * 8 * (2 * 512 * 512 + 128 * 128), 1]);
+    // A and B of two calls, since the host adds their C; and all three of the first-use check.
+    assert_eq!([ended.stat("uploaded"), ended.stat("handles")], [8 * (2 * 2 * 512 * 512 + 3 * 128 * 128), 1]);
 }
 
 on_each!(shared_memory_devices_read_a_and_b_in_place: Oneapi Opencl);
@@ -113,9 +113,6 @@ fn shared_memory_devices_read_a_and_b_in_place(target: Target) {
     let uploaded = |steps| {
         Run::scenario(steps).on(target).env("OFFBLAS_TILE", 64).ok().offloaded("dgemm").report()["routines"]["dgemm"]["upload_bytes"].clone()
     };
-    // Only C goes up, and not even that when beta is 0. One array that is both A and B is copied.
-    assert_eq!(
-        [uploaded("product:256"), uploaded("double:256"), uploaded("cblas:256")],
-        [8 * 256 * 256, 0, 2 * 8 * 256 * 256]
-    );
+    // Nothing goes up, whatever beta is. One array that is both A and B is copied.
+    assert_eq!([uploaded("product:256"), uploaded("double:256"), uploaded("cblas:256")], [0, 0, 2 * 8 * 256 * 256]);
 }

@@ -1,8 +1,8 @@
 //! Plans, without a device.
 
 use crate::settings::seeded;
-use offblas::call::{Call, Family, Routine};
-use offblas::plan::{Action, Limits, Plan, Queue};
+use offblas::call::{Call, Family, Operand, Routine};
+use offblas::plan::{Action, Limits, Origin, Plan, Ways};
 use proptest::prelude::*;
 
 fn calls() -> impl Strategy<Value = Call<()>> {
@@ -17,9 +17,9 @@ proptest! {
     #[test]
     fn a_plan_fits_its_limits_and_commits_each_element_once(call in calls(), megabytes in 64..4000_usize, largest in 4..64_usize) {
         let limits = Limits { largest_buffer_bytes: largest << 20, ..Limits::of_memory(megabytes << 20) };
-        let plan = Plan::new(&call, &limits).unwrap();
+        let plan = Plan::new(&call, &limits, Ways::STAGED).unwrap();
         prop_assert!(plan.slot_bytes.iter().sum::<usize>() <= limits.memory_bytes && plan.slot_bytes.iter().all(|&bytes| bytes <= limits.largest_buffer_bytes));
-        prop_assert!([Queue::Upload, Queue::Download].iter().flat_map(|&queue| plan.staging_bytes(queue)).sum::<usize>() <= 7 * (32 << 20));
+        prop_assert!(plan.slot_bytes.iter().all(|&bytes| bytes <= offblas::plan::BLOCK_BYTES));
         let stored = |step: &offblas::plan::Step| match &step.action {
             Action::Commit(block) => (0..block.cols).map(|col| block.stored_rows(col).len()).sum(),
             _ => 0,
@@ -30,8 +30,51 @@ proptest! {
 
     #[test]
     fn with_room_no_block_goes_up_twice(call in calls()) {
-        let plan = Plan::new(&call, &Limits::of_memory(64 << 30)).unwrap();
+        let plan = Plan::new(&call, &Limits::of_memory(64 << 30), Ways::STAGED).unwrap();
         let mut seen = std::collections::HashSet::new();
         prop_assert!(plan.steps.iter().all(|step| !matches!(&step.action, Action::Upload(block, _) if !seen.insert(block.place))), "a block went up twice");
+    }
+}
+
+#[test]
+fn the_largest_products_are_planned_in_parts_of_bounded_size() {
+    for (routine, n) in [("dgemm", 140_000), ("zgemm", 95_000), ("dsyrk", 200_000), ("dtrsm", 140_000)] {
+        let (call, limits) = (Call::shaped(routine.parse().unwrap(), n, n, n), Limits::of_memory(70 << 30));
+        let parts = offblas::plan::parts(&call, &limits);
+        assert!((parts.iter().map(Call::flops).sum::<f64>() / call.flops() - 1.0).abs() < 1e-9);
+        let largest = parts.iter().max_by(|a, b| a.flops().total_cmp(&b.flops())).unwrap();
+        let plan = Plan::new(largest, &limits, Ways::STAGED).unwrap();
+        assert!(size_of_val(&plan.steps[..]) < 16 << 20, "{routine}: {} steps", plan.steps.len());
+    }
+}
+
+/// How often the calls write each element of a C of order 2000.
+fn outputs(calls: &[Call<Origin>]) -> Vec<usize> {
+    let mut writes = vec![0; 2000 * 2000];
+    for block in calls.iter().map(|call| call.block(Operand::C)) {
+        for col in 0..block.cols {
+            block.stored_rows(col).for_each(|row| writes[block.place.row + row + 2000 * (block.place.col + col)] += 1);
+        }
+    }
+    writes
+}
+
+proptest! {
+    #![proptest_config(seeded(60))]
+
+    #[test]
+    fn a_piece_and_the_rest_cover_the_output_and_do_the_calls_work(
+        routine in prop::sample::select(Routine::all().collect::<Vec<_>>()),
+        sizes in [700..2000_usize, 700..2000, 1..2000],
+        share in 0.001..0.4,
+    ) {
+        let origins = [Operand::A, Operand::B, Operand::C].map(|operand| Origin { operand, row: 0, col: 0 });
+        let call = Call::shaped(routine, sizes[0], sizes[1], sizes[2]).placed(origins);
+        let parts = call.peel(share);
+        prop_assert!((parts.iter().map(Call::flops).sum::<f64>() / call.flops() - 1.0).abs() < 1e-9);
+        prop_assert!(!call.can_peel() || parts[0].flops() < 0.55 * call.flops());
+        // A second term of one tile adds to it, and so has beta = 1.
+        let first_terms: Vec<_> = parts.into_iter().filter(|part| part.beta == call.beta).collect();
+        prop_assert!(outputs(&first_terms) == outputs(&[call]), "an element is missed or written twice");
     }
 }

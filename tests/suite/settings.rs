@@ -157,6 +157,8 @@ fn the_debug_log_gives_each_decision_and_the_table_each_routine() {
     );
 }
 
+const HOST: offblas::model::HostKind = offblas::model::HostKind { tuned: true, threads: 8 };
+
 fn fixture(name: &str) -> Vec<u8> {
     std::fs::read(source(&format!("tests/fixtures/{name}"))).unwrap()
 }
@@ -230,7 +232,7 @@ proptest! {
     #[test]
     fn a_damaged_profile_is_refused_or_gives_sane_speeds(bytes in damaged("profile-1.json")) {
         match Profile::parse(&bytes) {
-            Ok(profile) => prop_assert!(offblas::model::profile::host_speed(Some(&profile), (true, 8)).flops.iter().all(|rate| rate.is_normal() && *rate > 0.0)),
+            Ok(profile) => prop_assert!(offblas::model::profile::host_speed(Some(&profile), HOST).flops.iter().all(|rate| rate.is_normal() && *rate > 0.0)),
             Err(cause) => prop_assert!(cause.contains("corrupt") || cause.contains("newer")),
         }
     }

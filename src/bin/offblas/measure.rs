@@ -8,8 +8,9 @@ use offblas::device::select::{self, Opened};
 use offblas::device::{Buffer, Device, Direction, Fault, Info, Space, Transfer, Work};
 use offblas::host::{Host, Provider, Spelling, find};
 use offblas::plan::View;
-use offblas::runtime::{self, Outcome};
+use offblas::runtime::{self, Served};
 use offblas::sys::dl::Library;
+use offblas::sys::guest::Guest;
 use std::time::Instant;
 
 #[derive(clap::Args)]
@@ -33,6 +34,11 @@ pub fn host() -> Host {
     let chosen = find::chosen_library().and_then(|library| Provider::in_library(library, "dgemm", Spelling::FORTRAN));
     let system = || linked().or_else(|| find::system_blas("dgemm", Spelling::FORTRAN));
     Host::new(chosen.or_else(|| (settings().host != HostChoice::Builtin).then(system)?))
+}
+
+/// The threads that would copy for a lone caller of `host`.
+pub fn hands(host: &Host) -> usize {
+    runtime::pace(host, 1).hands
 }
 
 /// The shortest of several runs, of which there are at least two unless the first is very long.
@@ -67,7 +73,6 @@ pub struct Plain {
     pub kernel_seconds: f64,
     pub serial_seconds: f64,
     pub link_rate: f64,
-    pub copy_rate: f64,
 }
 
 impl Machine {
@@ -108,8 +113,8 @@ impl Machine {
     pub unsafe fn offloaded_seconds(&self, call: &Call) -> Option<f64> {
         self.info()?;
         // SAFETY: the caller vouches for the matrices.
-        let run = || match runtime::route(&call.shape(), &self.host).map(|team| unsafe { team.run(call, &self.host) }) {
-            Ok(Outcome::Done(tally)) if tally.device == 1 => Ok(()),
+        let run = || match unsafe { runtime::serve(call, &self.host, &mut Guest::enter(), || self.host.run(call)) } {
+            Served::Done(tally) if tally.device == 1 => Ok(()),
             _ => Err(()),
         };
         best_seconds(run).ok()
@@ -176,6 +181,6 @@ unsafe fn time_plain(device: &mut dyn Device, call: &Call, buffers: [Buffer; 6])
         })?;
         let bytes = inputs().map(|(block, ..)| block.packed_bytes()).sum::<usize>() as f64;
         let serial_seconds = pack_seconds + upload_seconds + kernel_seconds + return_seconds;
-        Ok(Plain { kernel_seconds, serial_seconds, link_rate: bytes / upload_seconds, copy_rate: bytes / pack_seconds })
+        Ok(Plain { kernel_seconds, serial_seconds, link_rate: bytes / upload_seconds })
     }
 }

@@ -7,7 +7,8 @@ use offblas::call::{Call, Elem, Kind, Routine};
 use offblas::config::{Mode, settings};
 use offblas::device::Info;
 use offblas::model::profile::{self, DeviceProfile, Gflops, HostProfile, Profile};
-use offblas::policy::{self, Rules};
+use offblas::model::{Card, HostKind};
+use offblas::policy::{self, Machine as Modelled, Operation, Rules};
 use offblas::{engine, sys};
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -16,6 +17,9 @@ use std::fmt::Write;
 const ENOUGH_SECONDS: f64 = 0.04;
 /// Below 800, libraries use other kernels; above 4096, even the fastest GPU gains nothing.
 const SIZES: [usize; 5] = [512, 1024, 1536, 2560, 4096];
+/// The orders at which copies are timed: three such matrices fit in a cache, and three of the other do not.
+const CACHED_ORDER: usize = 512;
+const UNCACHED_ORDER: usize = 4096;
 
 fn square(elem: Elem, n: usize) -> Call<()> {
     Call::shaped(Routine::new(elem, Kind::Gemm), n, n, n)
@@ -37,7 +41,12 @@ fn largest<T>(elem: Elem, mut measure: impl FnMut(&Call) -> Option<(f64, T)>) ->
 
 fn measure_machine(machine: &mut Machine) -> Profile {
     let bar = measure::progress_bar(Elem::STANDARD.len());
-    let (mut on_host, mut on_device, mut copies) = (Gflops::new(), Gflops::new(), None);
+    let (tiny, began) = (Matrices::random(&square(Elem::S, 8), 0), std::time::Instant::now());
+    // SAFETY: `tiny` owns the operands.
+    let call_seconds = unsafe { machine.offloaded_seconds(&tiny.call()) };
+    // The first of those calls pinned the staging and loaded a kernel.
+    let start_seconds = machine.start_seconds + began.elapsed().as_secs_f64();
+    let (mut on_host, mut on_device, mut link_rate) = (Gflops::new(), Gflops::new(), None);
     for elem in bar.wrap_iter(Elem::STANDARD.into_iter()) {
         bar.set_message(format!("{}gemm", elem.prefix()));
         // SAFETY: `largest` owns the operands.
@@ -47,21 +56,22 @@ fn measure_machine(machine: &mut Machine) -> Profile {
         let kernel = |call: &Call| unsafe { machine.plain(call) }.map(|plain| (plain.kernel_seconds, plain));
         if let Some((gflops, plain)) = largest(elem, kernel) {
             on_device.insert(elem.prefix().into(), gflops);
-            copies = Some(plain);
+            link_rate = Some(plain.link_rate);
         }
     }
-    let tiny = Matrices::random(&square(Elem::S, 8), 0);
-    // SAFETY: `tiny` owns the operands.
-    let call_seconds = unsafe { machine.offloaded_seconds(&tiny.call()) };
-    let device = machine.info().zip(copies).zip(call_seconds).map(|((info, copies), call_seconds)| DeviceProfile {
-        backend: info.backend,
-        name: info.name.clone(),
-        gflops: on_device,
-        link_gbs: copies.link_rate / 1e9,
-        copy_gbs: copies.copy_rate / 1e9,
-        call_seconds,
-        start_seconds: machine.start_seconds,
-    });
+    let hands = measure::hands(&machine.host);
+    let device =
+        machine.info().zip(link_rate).zip(call_seconds).map(|((info, link_rate), call_seconds)| DeviceProfile {
+            backend: info.backend,
+            name: info.name.clone(),
+            gflops: on_device,
+            link_gbs: link_rate / 1e9,
+            copy_gbs: engine::copy_rate(UNCACHED_ORDER, hands) / 1e9,
+            copy_threads: hands.try_into().ok(),
+            cached_copy_gbs: Some(engine::copy_rate(CACHED_ORDER, hands) / 1e9),
+            call_seconds,
+            start_seconds,
+        });
     let host = HostProfile {
         blas: machine.host.name(),
         tuned: machine.host.is_tuned(),
@@ -72,18 +82,18 @@ fn measure_machine(machine: &mut Machine) -> Profile {
 }
 
 /// The order from which every square product is faster on the device.
-fn crossover(profile: &Profile, info: &Info, elem: Elem) -> Option<usize> {
+fn crossover(profile: &Profile, info: &Info, hands: usize, elem: Elem) -> Option<usize> {
     let rules = Rules::new(settings());
     rules.set_mode(Mode::Auto);
-    let host = profile::host_speed(Some(profile), (profile.host.tuned, profile.host.threads));
-    let (device, limits) = (
-        profile::device_speed(Some(profile), info, sys::threads::count()),
+    let host =
+        profile::host_speed(Some(profile), HostKind { tuned: profile.host.tuned, threads: profile.host.threads });
+    let card = Card::new(
+        profile::device_speed(Some(profile), info, sys::threads::count(), None),
         engine::limits(info, settings(), info.memory_bytes, 1),
     );
+    let machine = Modelled::at_rest(&rules, host, Some(&card), hands);
     let orders = std::iter::successors(Some(16384), |n| Some(n * 19 / 20)).take_while(|&n| n >= 32);
-    orders
-        .take_while(|&n| policy::decide(&rules, &square(elem, n), &host, Some((&device, &limits))).route.is_ok())
-        .last()
+    orders.take_while(|&n| policy::decide(Operation::Blas(&square(elem, n)), &machine).verdict.goes()).last()
 }
 
 pub fn main(options: Options) -> Outcome {
@@ -108,8 +118,10 @@ pub fn main(options: Options) -> Outcome {
     writeln!(text, "\n  routine  CPU GFLOPS  device GFLOPS  the device wins from")?;
     let (mut crossovers, mut thresholds) = (BTreeMap::new(), BTreeMap::new());
     for elem in Elem::STANDARD {
-        let (name, order) =
-            (format!("{}gemm", elem.prefix()), machine.info().and_then(|info| crossover(&profile, info, elem)));
+        let (name, order) = (
+            format!("{}gemm", elem.prefix()),
+            machine.info().and_then(|info| crossover(&profile, info, measure::hands(&machine.host), elem)),
+        );
         let rate = |gflops: Option<&Gflops>| {
             gflops.and_then(|gflops| gflops.get(elem.prefix())).map_or("-".into(), |gflops| format!("{gflops:.1}"))
         };

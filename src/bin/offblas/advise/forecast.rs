@@ -4,14 +4,11 @@ use offblas::call::{Call, Elem, Kind, Routine};
 use offblas::config::{Mode, Settings};
 use offblas::engine;
 use offblas::lapack::{Driver, Problem};
-use offblas::model::{DeviceSpeed, HostSpeed, gpus};
-use offblas::plan::Limits;
-use offblas::policy::{self, Decision, Rules};
+use offblas::model::{Card, DeviceSpeed, HostSpeed, gpus};
+use offblas::policy::{self, Machine, Operation, PANEL_SLOWNESS, Route, Rules};
 use offblas::report::{Report, Shape};
 use std::collections::{BTreeMap, BTreeSet};
 
-/// A factorisation's panels are taken to run this many times slower, for each flop, than its updates.
-const PANEL_SLOWNESS: f64 = 4.0;
 /// The smallest output in a group of calls may be this part of the one that the report names.
 const GROUP_SPREAD: f64 = 0.7;
 /// No program has a matrix with a longer edge, nor factors one with a longer diagonal than the second.
@@ -114,26 +111,34 @@ pub struct Forecast {
     pub offloaded: Vec<Option<f64>>,
     /// For each type's gemm, the M*N threshold that saves most, if any saves.
     pub thresholds: BTreeMap<Routine, u64>,
-    machine: (Rules, DeviceSpeed, Limits),
+    rules: Rules,
+    card: Card,
+    hands: usize,
 }
 
 impl Forecast {
     pub fn new(workload: &Workload, gpu: &'static str) -> Self {
         let info = gpus::described(gpu);
         let speed = DeviceSpeed::prior(&info, workload.threads);
-        let machine =
-            (Rules::new(&workload.settings), speed, engine::limits(&info, &workload.settings, info.memory_bytes, 1));
-        let mut forecast =
-            Self { gpu, seconds: 0.0, speedup: 1.0, offloaded: Vec::new(), thresholds: BTreeMap::new(), machine };
+        let mut forecast = Self {
+            gpu,
+            seconds: 0.0,
+            speedup: 1.0,
+            offloaded: Vec::new(),
+            thresholds: BTreeMap::new(),
+            rules: Rules::new(&workload.settings),
+            card: Card::new(speed, engine::limits(&info, &workload.settings, info.memory_bytes, 1)),
+            hands: workload.threads.min(engine::MOST_HANDS),
+        };
 
         // What each group would gain, or lose, if it were sent.
         let mut gains = Vec::new();
         for group in &workload.groups {
             let rate = group.count * group.call.flops() / group.host_seconds;
             let measured = HostSpeed { flops: [rate; Elem::ALL.len()], memory_rate: f64::INFINITY };
-            let decision = forecast.decide(&group.call, &measured);
-            let seconds = decision.price.map(|price| group.count * price.total_seconds);
-            forecast.offloaded.push(seconds.filter(|_| decision.route.is_ok()));
+            let seconds =
+                forecast.machine(measured).predicted(&group.call, Route::Device).map(|each| group.count * each);
+            forecast.offloaded.push(seconds.filter(|_| forecast.offloads(&group.call, measured)));
             gains.push((group.call, seconds.map_or(0.0, |seconds| group.host_seconds - seconds)));
         }
         let sent = gains.iter().zip(&forecast.offloaded).filter(|(_, seconds)| seconds.is_some());
@@ -152,10 +157,13 @@ impl Forecast {
         forecast
     }
 
-    /// What `auto` would do with one call, once this GPU is running.
-    pub fn decide(&self, call: &Call<()>, host: &HostSpeed) -> Decision {
-        let (rules, speed, limits) = &self.machine;
-        policy::decide(rules, call, host, Some((speed, limits)))
+    fn machine(&self, host: HostSpeed) -> Machine<'_> {
+        Machine::at_rest(&self.rules, host, Some(&self.card), self.hands)
+    }
+
+    /// Whether `auto` would offload one call, once this GPU is running.
+    pub fn offloads(&self, call: &Call<()>, host: HostSpeed) -> bool {
+        policy::decide(Operation::Blas(call), &self.machine(host)).verdict.goes()
     }
 }
 

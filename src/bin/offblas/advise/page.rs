@@ -49,7 +49,7 @@ fn crossover(panel: &Panel, workload: &Workload, forecast: &Forecast, gemm: Rout
     let steps = (0..=STEPS).map(|step| f64::from(step) / f64::from(STEPS));
     let point = |k: f64| {
         let call = |area: f64| Call::shaped(gemm, area.sqrt() as usize, area.sqrt() as usize, k as usize);
-        let goes = |fraction: f64| forecast.decide(&call(panel.x.at(fraction)), &host).route.is_ok();
+        let goes = |fraction: f64| forecast.offloads(&call(panel.x.at(fraction)), host);
         let mut within = steps.clone().take_while(|&fraction| call(panel.x.at(fraction)).flops() < MOST_FLOPS);
         let (mut above, mut step) = (within.find(|&fraction| goes(fraction))?, 1.0 / f64::from(STEPS));
         for _ in 0..4 {

@@ -1,0 +1,203 @@
+// A stand-in for libcuda and cuBLAS that takes as long as an H200 on PCIe 5 did, in real time. Its constants
+// are fitted to measurements of that card, and are not to be changed for any other reason.
+//
+// It moves only small blocks and computes only the first small kernels of each kind, which is enough for a
+// first-use check. Other results are garbage. So the host's own work (copies, threads, waits, decisions) is real,
+// and the card costs the host no more than a card does. It checks no rules: the strict double does that.
+//
+// Two variables make it a worse card: CARD_KERNEL_US is added to each kernel's time on the card, as when others
+// share it, and CARD_LAUNCH_US to the core that each launch takes of the host.
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <cstdlib>
+#include <cstring>
+#include <dlfcn.h>
+#include <map>
+#include <mutex>
+#include <sys/mman.h>
+#include <thread>
+
+namespace {
+
+constexpr double US = 1e-6, LINK = 55.4e9, DUPLEX_LINK = 50e9, PAGEABLE_LINK = 14e9, DEVICE_MEMORY = 4e12;
+constexpr double PINNING = 1.7e9, REGISTERING = 33e9, UNREGISTERING = 68e9;
+constexpr size_t CAPACITY = 139ul << 30, REAL_COPY_BYTES = 256 << 10;
+constexpr int REAL_ORDER = 128, REAL_KERNELS = 4, NOT_READY = 600;
+
+enum Engine { UP, DOWN, COMPUTE };
+struct Stream { double done = 0; };
+struct Event { double done; bool blocking; };
+struct Handle { Stream *stream; bool pedantic; };
+
+std::mutex mutex;
+using Lock = std::lock_guard<std::mutex>;
+double engine_done[3];
+Stream null_stream;
+auto &device_blocks = *new std::map<char *, size_t>, &pinned_blocks = *new std::map<char *, size_t>;
+auto &launches = *new std::map<std::pair<char, char>, int>;
+
+double now() { return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count(); }
+void spin_until(double time) { while (now() < time) {} }
+int busy(double seconds) { spin_until(now() + seconds); return 0; }
+int idle(double seconds) { std::this_thread::sleep_for(std::chrono::duration<double>(seconds)); return 0; }
+double handicap(const char *variable) { return getenv(variable) ? atof(getenv(variable)) * US : 0; }
+double core_seconds() { timespec time; clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time); return time.tv_sec + time.tv_nsec * 1e-9; }
+void burn(double seconds) { if (seconds > 0) for (double end = core_seconds() + seconds; core_seconds() < end;) {} }
+Stream &named(Stream *stream) { return stream ? *stream : null_stream; }
+template <class F> auto locked(F change) { Lock lock(mutex); return change(); }
+double read(const double &time) { return locked([&] { return time; }); }
+
+// `seconds` is given whether the opposite copy engine is busy.
+template <class F> void enqueue(Stream *stream, Engine engine, F seconds) {
+    Lock lock(mutex);
+    double start = std::max({now(), named(stream).done, engine_done[engine]});
+    named(stream).done = engine_done[engine] = start + seconds(engine_done[engine == UP ? DOWN : UP] > start);
+}
+
+bool is_pinned(const char *host) {
+    Lock lock(mutex);
+    auto after = pinned_blocks.upper_bound(const_cast<char *>(host));
+    return after != pinned_blocks.begin() && host < std::prev(after)->first + std::prev(after)->second;
+}
+
+int copy(Engine engine, char *to, size_t to_pitch, const char *from, size_t from_pitch, size_t width, size_t height, Stream *stream) {
+    double bytes = double(width) * height;
+    if (bytes <= REAL_COPY_BYTES)
+        for (size_t line = 0; line < height; line++) memcpy(to + line * to_pitch, from + line * from_pitch, width);
+    bool pinned = is_pinned(engine == UP ? from : to), strided = height > 1 && std::max(to_pitch, from_pitch) > width;
+    double limit = !pinned ? PAGEABLE_LINK : strided ? std::max(26e9, LINK / (1 + 2400.0 / width)) : LINK;
+    busy(3 * US);
+    enqueue(stream, engine, [&](bool duplex) { return 7 * US + bytes / std::min(limit, duplex ? DUPLEX_LINK : LINK); });
+    if (!pinned) spin_until(read(named(stream).done));
+    return 0;
+}
+
+// Queues a kernel, and says whether to compute it too.
+bool launch(Handle *handle, char type, char kind, int m, int n, int k, int ld) {
+    int earlier = locked([&] { return launches[{type, kind}]++; });
+    busy(earlier ? 6 * US : 0.05);
+    static const double extra_kernel = handicap("CARD_KERNEL_US"), extra_launch = handicap("CARD_LAUNCH_US");
+    burn(extra_launch);
+    bool complex = type == 'c' || type == 'z';
+    double flops = (complex ? 4.0 : 1.0) * m * n * k * (kind == 'g' ? 2 : 1);
+    double bytes = (double(m) * k + double(k) * n + double(m) * n) * (type == 's' ? 4 : type == 'z' ? 16 : 8);
+    double rate = type == 'z' ? 55e12 : type != 'd' ? 50e12 : ld % 2 ? 41e12 : handle->pedantic ? 46e12 : 59e12;
+    double seconds = kind == 'g' ? 8 * US + std::max(flops / rate, bytes / DEVICE_MEMORY) : 0.2 * US * k + flops / 40e12;
+    enqueue(handle->stream, COMPUTE, [&](bool) { return seconds + extra_kernel; });
+    return earlier < REAL_KERNELS && std::max({m, n, k}) <= REAL_ORDER;
+}
+
+template <class... Arguments> void blas(const char *name, Arguments... arguments) {
+    static void *library = dlopen("libblas.so.3", RTLD_NOW);
+    reinterpret_cast<void (*)(Arguments...)>(dlsym(library, name))(arguments...);
+}
+
+int gemm(const char *name, Handle *handle, int ta, int tb, int m, int n, int k, void *alpha, void *a, int lda, void *b, int ldb,
+         void *beta, void *c, int ldc) {
+    if (launch(handle, *name, 'g', m, n, k, lda | ldb | ldc))
+        blas(name, &"NTC"[ta], &"NTC"[tb], &m, &n, &k, alpha, a, &lda, b, &ldb, beta, c, &ldc);
+    return 0;
+}
+
+int triangular(const char *name, Handle *handle, int side, int uplo, int trans, int diag, int m, int n, void *alpha, void *a, int lda,
+               void *b, int ldb) {
+    if (launch(handle, *name, name[3], m, n, side ? n : m, 0))
+        blas(name, &"LR"[side], &"LU"[uplo], &"NTC"[trans], &"NU"[diag], &m, &n, alpha, a, &lda, b, &ldb);
+    return 0;
+}
+
+int map_block(std::map<char *, size_t> &blocks, char **block, size_t bytes, int flags, double seconds) {
+    double done = now() + seconds;
+    *block = static_cast<char *>(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0));
+    if (*block == MAP_FAILED) return 2;
+    locked([&] { blocks[*block] = bytes; });
+    spin_until(done);
+    return 0;
+}
+
+size_t forget(std::map<char *, size_t> &blocks, char *block) { Lock lock(mutex); return blocks.extract(block).mapped(); }
+
+struct Side { size_t x, y; int kind; char *host, *device; void *array; size_t pitch; };
+struct Copy2D { Side from, to; size_t width, height; };
+
+} // namespace
+
+extern "C" {
+
+int cuInit(unsigned) { static int once = idle(0.111); return once; }
+int cuDevicePrimaryCtxRetain(void **context, int) { static int once = idle(0.135); *context = &once; return 0; }
+int cuCtxSetCurrent(void *) { return 0; }
+int cuCtxGetCurrent(void **context) { return cuDevicePrimaryCtxRetain(context, 0); }
+int cuThreadExchangeStreamCaptureMode(int *) { return 0; }
+int cuDriverGetVersion(int *version) { *version = 13000; return 0; }
+int cuDeviceGetCount(int *count) { *count = 1; return 0; }
+int cuDeviceGet(int *device, int ordinal) { *device = ordinal; return 0; }
+int cuDeviceGetName(char *name, int length, int) { strncpy(name, "NVIDIA H200", length); return 0; }
+int cuDeviceTotalMem_v2(size_t *bytes, int) { *bytes = CAPACITY; return 0; }
+int cuDeviceGetAttribute(int *value, int attribute, int) {
+    // Clock, multiprocessors, major capability, FP32 per FP64, and that memory can be registered, also read-only.
+    *value = std::map<int, int>{{13, 1980000}, {16, 132}, {75, 9}, {87, 2}, {99, 1}, {113, 1}}[attribute];
+    return 0;
+}
+
+int cuMemGetInfo_v2(size_t *free, size_t *total) {
+    Lock lock(mutex);
+    *free = *total = CAPACITY;
+    for (auto [block, bytes] : device_blocks) *free -= bytes;
+    return 0;
+}
+int cuMemAlloc_v2(char **block, size_t bytes) { return map_block(device_blocks, block, bytes, MAP_NORESERVE, 80 * US); }
+int cuMemFree_v2(char *block) { return munmap(block, forget(device_blocks, block)); }
+int cuMemHostAlloc(char **block, size_t bytes, unsigned) { return map_block(pinned_blocks, block, bytes, MAP_POPULATE, bytes / PINNING); }
+int cuMemFreeHost(char *block) { return munmap(block, forget(pinned_blocks, block)); }
+int cuMemHostRegister_v2(char *block, size_t bytes, unsigned) {
+    static std::mutex one_at_a_time;
+    Lock lock(one_at_a_time);
+    busy(50 * US + bytes / REGISTERING);
+    locked([&] { pinned_blocks[block] = bytes; });
+    return 0;
+}
+int cuMemHostUnregister(char *block) { return busy(25 * US + forget(pinned_blocks, block) / UNREGISTERING); }
+int cuPointerGetAttribute(size_t *id, int, size_t block) { *id = block; return 0; }
+
+int cuMemcpyHtoDAsync_v2(char *to, const char *from, size_t bytes, Stream *stream) { return copy(UP, to, 0, from, 0, bytes, 1, stream); }
+int cuMemcpyDtoHAsync_v2(char *to, const char *from, size_t bytes, Stream *stream) { return copy(DOWN, to, 0, from, 0, bytes, 1, stream); }
+int cuMemcpy2DAsync_v2(const Copy2D *job, Stream *stream) {
+    auto address = [](const Side &side) { return (side.kind == 1 ? side.host : side.device) + side.y * side.pitch + side.x; };
+    return copy(job->from.kind == 1 ? UP : DOWN, address(job->to), job->to.pitch, address(job->from), job->from.pitch, job->width,
+                job->height, stream);
+}
+
+int cuStreamCreate(Stream **stream, unsigned) { *stream = new Stream; return 0; }
+int cuStreamWaitEvent(Stream *stream, Event *event, unsigned) {
+    locked([&] { named(stream).done = std::max(named(stream).done, event->done); });
+    return busy(1 * US);
+}
+int cuStreamQuery(Stream *stream) { return now() < read(named(stream).done) ? NOT_READY : 0; }
+int cuStreamSynchronize(Stream *stream) { spin_until(read(named(stream).done)); return 0; }
+int cuEventCreate(Event **event, unsigned flags) { *event = new Event{0, bool(flags & 1)}; return 0; }
+int cuEventRecord(Event *event, Stream *stream) { locked([&] { event->done = named(stream).done; }); return busy(2 * US); }
+int cuEventQuery(Event *event) { return now() < read(event->done) ? NOT_READY : 0; }
+int cuEventSynchronize(Event *event) {
+    double wait = read(event->done) - now();
+    if (wait <= 0) return 0;
+    // A thread that has slept wakes late.
+    return !event->blocking ? busy(wait) : wait < 250 * US ? busy(wait + 30 * US) : idle(wait + 300 * US);
+}
+
+int cublasCreate_v2(Handle **handle) { static int loaded = busy(0.091); *handle = new Handle{}; return loaded + busy(0.004); }
+int cublasSetStream_v2(Handle *handle, Stream *stream) { handle->stream = stream; return 0; }
+int cublasSetMathMode(Handle *handle, int mode) { handle->pedantic = mode == 2; return 0; }
+int cublasGemmEx() { return 15; }
+
+#define TRIANGULAR(T, t, routine) \
+    int cublas##T##routine##_v2(Handle *h, int side, int uplo, int trans, int diag, int m, int n, void *alpha, void *a, int lda, void *b, int ldb) { \
+        return triangular(#t #routine "_", h, side, uplo, trans, diag, m, n, alpha, a, lda, b, ldb); }
+#define KERNELS(T, t) \
+    TRIANGULAR(T, t, trsm) TRIANGULAR(T, t, trmm) \
+    int cublas##T##gemm_v2(Handle *h, int ta, int tb, int m, int n, int k, void *alpha, void *a, int lda, void *b, int ldb, void *beta, void *c, int ldc) { \
+        return gemm(#t "gemm_", h, ta, tb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc); }
+KERNELS(S, s) KERNELS(D, d) KERNELS(C, c) KERNELS(Z, z)
+
+}

@@ -1,0 +1,80 @@
+//! The pages under a matrix, and where new ones come from.
+
+use super::crew::Crew;
+use crate::call::{Block, Fill};
+use std::ops::Range;
+use std::sync::Arc;
+
+/// Below this, the faults cost less than asking whether there will be any.
+const LEAST_FAULTED_BYTES: usize = 2 << 20;
+/// What one thread faults in at a time: a huge page.
+const FAULT_CHUNK_BYTES: usize = 2 << 20;
+/// On more threads than this, faulting ahead fights over the kernel's locks and is slower than the
+/// faults that it saves (on an H200's host, 14.7 GB/s on 4 threads and 5.0 on 16).
+const MOST_FAULTING_HANDS: usize = 4;
+
+/// The size of a page.
+pub fn page_bytes() -> usize {
+    // SAFETY: this only reads a constant.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// From the first byte of a block that is not empty, to just past its last.
+pub fn span(block: &Block) -> Range<usize> {
+    let start = block.place.ptr as usize;
+    start..start + ((block.cols - 1) * block.place.ld + block.rows) * block.format.bytes()
+}
+
+/// The pages that lie wholly within `bytes`. The one at either end may hold other data too.
+pub fn inner_pages(bytes: Range<usize>) -> Range<usize> {
+    let page = page_bytes();
+    let start = bytes.start.next_multiple_of(page);
+    start..(bytes.end / page * page).max(start)
+}
+
+/// Whether every page within the block's span holds some of its elements.
+pub fn is_dense(block: &Block) -> bool {
+    block.fill == Fill::Full && (block.place.ld - block.rows) * block.format.bytes() < page_bytes()
+}
+
+/// If `output` has never been touched, has the kernel provide its pages in bulk: twice as fast as
+/// a fault for each. No byte of it changes. Before Linux 5.14 this does nothing.
+pub fn fault_in(output: &Block, crew: &Arc<Crew>) {
+    const MADV_POPULATE_WRITE: libc::c_int = 23;
+    let pages = inner_pages(span(output));
+    if pages.len() < LEAST_FAULTED_BYTES || crew.pace().hands > MOST_FAULTING_HANDS || !is_dense(output) {
+        return;
+    }
+    let (middle, mut resident) = (inner_pages(pages.start..pages.start + pages.len() / 2).end, 0);
+    // SAFETY: one page is asked about, and the answer is a local.
+    if unsafe { libc::mincore(middle as _, 1, &mut resident) } != 0 || resident & 1 != 0 {
+        return;
+    }
+    crew.run(pages.len().div_ceil(FAULT_CHUNK_BYTES), |chunk| {
+        let start = pages.start + chunk * FAULT_CHUNK_BYTES;
+        // SAFETY: this changes no contents, and on a page that cannot be written it only fails.
+        unsafe { libc::madvise(start as _, FAULT_CHUNK_BYTES.min(pages.end - start), MADV_POPULATE_WRITE) };
+    });
+}
+
+/// Runs `allocate` with this thread preferring the memory of a NUMA node. A policy that the job
+/// was given, as by `numactl`, is left to rule.
+pub fn near_node<T>(node: Option<usize>, allocate: impl FnOnce() -> T) -> T {
+    let set_policy = |mode: libc::c_int, nodes: u64| {
+        // SAFETY: the mask has 64 bits; the kernel reads one fewer than it is told.
+        unsafe { libc::syscall(libc::SYS_set_mempolicy, mode, &nodes, u64::BITS + 1) == 0 }
+    };
+    let has_no_policy = || {
+        let mut mode = libc::MPOL_DEFAULT;
+        // SAFETY: the one output is a local.
+        unsafe { libc::syscall(libc::SYS_get_mempolicy, &mut mode, 0_usize, 0_usize, 0_usize, 0_usize) };
+        mode == libc::MPOL_DEFAULT
+    };
+    let mask = node.and_then(|node| 1_u64.checked_shl(node.try_into().ok()?));
+    let preferred = mask.is_some_and(|mask| has_no_policy() && set_policy(libc::MPOL_PREFERRED, mask));
+    let result = allocate();
+    if preferred {
+        set_policy(libc::MPOL_DEFAULT, 0);
+    }
+    result
+}

@@ -1,0 +1,356 @@
+//! One plan, from its first upload to its last commit.
+//!
+//! The host is what an offloaded call waits for, so it never idles while there is work: blocks go
+//! up in chunks while the next are packed, and a wait for the device is spent committing the tiles
+//! that have come back.
+
+use super::bell::spin_until;
+use super::direct::{self, Regions};
+use super::in_place::Borrowed;
+use super::staging::{Ring, Staging};
+use super::{Loan, Stop, pages, verify};
+use crate::call::{Block, Call, Elem, Kind, Operand, Place, Routine, Trans};
+use crate::device::{Access, Buffer, Device, Direction, Event, Progress, Transfer, Work};
+use crate::pack::{self, Merge, Specials, Stores};
+use crate::plan::{Action, Delivery, Fetch, Origin, Plan, Source, Step, View};
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// What one upload carries for each hand, and at least: a link nears its rate at 2 MiB.
+const UPLOAD_BYTES_PER_HAND: usize = 512 << 10;
+const LEAST_UPLOAD_BYTES: usize = 2 << 20;
+/// Uploads on their way at once: one being packed, one on the link, and two between them.
+const UPLOADS_IN_FLIGHT: usize = 4;
+
+/// What a run works with.
+pub struct Setup<'a> {
+    pub device: &'a mut dyn Device,
+    pub call: &'a Call,
+    pub plan: &'a Plan,
+    /// A buffer for each of the plan's slots.
+    pub slots: &'a [Buffer],
+    pub staging: &'a Staging,
+    pub borrowed: Option<&'a Borrowed>,
+    /// Whoever runs this releases them, once the device is drained.
+    pub regions: &'a mut Regions,
+    pub loan: &'a Loan<'a>,
+    pub upload_stores: Stores,
+    pub verifies: bool,
+    pub heartbeat: &'a AtomicU64,
+}
+
+/// A finished tile whose download has not been queued.
+struct Finished {
+    step: usize,
+    block: Block,
+    buffer: Buffer,
+    /// The events after which the tile is final.
+    after: Vec<Event>,
+}
+
+/// A tile whose download has been queued.
+struct Landing {
+    block: Block,
+    event: Event,
+    /// The columns that come through staging, and where each range begins there.
+    staged: Vec<(Range<usize>, usize)>,
+    /// Where the device's findings on the other columns are.
+    findings: Option<usize>,
+}
+
+struct Run<'a> {
+    setup: Setup<'a>,
+    /// For each step so far, its event once it has one.
+    events: Vec<Option<Event>>,
+    upload_bytes: usize,
+    upload_ring: Ring,
+    /// The copy that reads each piece of that ring.
+    uploads: VecDeque<Event>,
+    /// The last upload that has been queued, and how many of the plan's are still to come.
+    last_upload: Option<Event>,
+    uploads_left: usize,
+    download_ring: Ring,
+    finished: VecDeque<Finished>,
+    landings: VecDeque<Landing>,
+    committed: usize,
+}
+
+/// Runs the plan. Whatever the result, work may still be queued.
+///
+/// # Safety
+/// The call's matrices are as BLAS requires while they are on loan, and the plan is of this call.
+/// Its blocks fit the slots and the staging, which stay as they are until the device is drained.
+pub unsafe fn execute(setup: Setup) -> Result<(), Stop> {
+    let (plan, hands) = (setup.plan, setup.loan.crew.pace().hands);
+    let upload_bytes = (hands * UPLOAD_BYTES_PER_HAND).max(LEAST_UPLOAD_BYTES);
+    let upload_bytes = upload_bytes.min(setup.staging.block_bytes() / UPLOADS_IN_FLIGHT);
+    let uploaded = plan.steps.iter().filter_map(|step| match &step.action {
+        Action::Upload(block, _) => Some(block),
+        Action::Kernel(_) | Action::Download(..) | Action::Commit(_) => None,
+    });
+    let longest_column = uploaded.clone().map(Block::packed_column_bytes).max().unwrap_or(0);
+    let mut run = Run {
+        events: Vec::with_capacity(plan.steps.len()),
+        upload_bytes,
+        upload_ring: setup.staging.uploads(UPLOADS_IN_FLIGHT * upload_bytes.max(longest_column)),
+        uploads: VecDeque::new(),
+        last_upload: None,
+        uploads_left: uploaded.count(),
+        download_ring: setup.staging.downloads(),
+        finished: VecDeque::new(),
+        landings: VecDeque::new(),
+        committed: 0,
+        setup,
+    };
+    let mut due = 0;
+    for step in &plan.steps {
+        run.setup.heartbeat.fetch_add(1, Relaxed);
+        let event = match &step.action {
+            Action::Upload(block, slot) => Some(run.upload(step, block, run.setup.slots[*slot])?),
+            Action::Kernel(kernel) => Some(run.launch(step, kernel)?),
+            Action::Download(block, slot) => run.finish_tile(step, block, run.setup.slots[*slot])?,
+            // No later step reads a direct tile, and C is best registered once the device has plenty to do.
+            Action::Commit(_) if plan.ways.output == Delivery::Direct => None,
+            Action::Commit(_) => {
+                due += 1;
+                run.commit_until(due)?;
+                None
+            }
+        };
+        run.events.push(event);
+    }
+    run.download_until(plan.steps.len())?;
+    run.commit_until(plan.tiles.len())
+}
+
+impl Run<'_> {
+    fn submit(&mut self, work: Work, after: &[Event]) -> Result<Event, Stop> {
+        // SAFETY: all work is within the slots, the staging and the regions, which outlast the drain.
+        Ok(unsafe { self.setup.device.submit(work, after) }?)
+    }
+
+    /// The events that the device must wait for before `step`.
+    fn prerequisites(&mut self, step: &Step) -> Result<Vec<Event>, Stop> {
+        let mut events = Vec::new();
+        for &earlier in step.after.iter().flatten() {
+            if self.events[earlier].is_none() {
+                self.download_until(earlier)?;
+            }
+            events.extend(self.events[earlier]);
+        }
+        Ok(events)
+    }
+
+    fn upload(&mut self, step: &Step, origin: &Block<Origin>, buffer: Buffer) -> Result<Event, Stop> {
+        let (block, operand) = (origin.of(self.setup.call), origin.place.operand);
+        // The queue runs in order, so only the first copy need wait.
+        let mut after = self.prerequisites(step)?;
+        let mut direct_cols = block.cols..block.cols;
+        if self.setup.plan.ways.fetch(operand) == Fetch::Direct {
+            self.setup.loan.ledger.check()?;
+            self.setup.regions.ask(self.setup.device, operand, &self.setup.call.block(operand));
+            direct_cols = self.setup.regions.columns(&block, Access::Read);
+        }
+        if !direct_cols.is_empty() {
+            let copy = direct::copy(&block, &direct_cols, buffer, Direction::Up);
+            self.last_upload = Some(self.submit(copy, &std::mem::take(&mut after))?);
+        }
+        for staged in [0..direct_cols.start, direct_cols.end..block.cols] {
+            let width = block.columns_in(self.upload_bytes);
+            for cols in staged.clone().step_by(width).map(|start| start..staged.end.min(start + width)) {
+                self.last_upload = Some(self.upload_staged(&block, cols, buffer, &std::mem::take(&mut after))?);
+            }
+        }
+        self.uploads_left -= 1;
+        Ok(self.last_upload.expect("a block has a column"))
+    }
+
+    fn upload_staged(
+        &mut self,
+        block: &Block,
+        cols: Range<usize>,
+        device: Buffer,
+        after: &[Event],
+    ) -> Result<Event, Stop> {
+        let (offset, bytes) = (cols.start * block.packed_column_bytes(), cols.len() * block.packed_column_bytes());
+        let staging = loop {
+            if let Some(address) = self.upload_ring.take(bytes) {
+                break address;
+            }
+            let oldest = self.uploads.pop_front().expect("an empty ring holds any one upload");
+            self.wait_usefully(oldest)?;
+            self.upload_ring.release_oldest();
+        };
+        let (packed, stores) = (block.packed_with(cols.start, staging), self.setup.upload_stores);
+        // SAFETY: the ledger keeps the matrix valid, this piece of staging is free, and each hand has its own columns.
+        let pack = |cols| unsafe { pack::pack_columns(block, cols, packed, stores) };
+        self.setup.loan.ledger.touch(|| self.setup.loan.crew.by_columns(block, &cols, pack))?;
+        let copy = Transfer { direction: Direction::Up, staging, device, offset, bytes };
+        let event = self.submit(Work::Staged(copy), after)?;
+        self.uploads.push_back(event);
+        Ok(event)
+    }
+
+    fn launch(&mut self, step: &Step, kernel: &Call<Source>) -> Result<Event, Stop> {
+        /// For an operand that the routine lacks.
+        const NOWHERE: View<Buffer> = View { buffer: 0, offset: 0, ld: 1 };
+        let placed = |source| match source {
+            Source::Copy(view) => View { buffer: self.setup.slots[view.buffer], ..view },
+            Source::InPlace(origin) => self.setup.borrowed.and_then(|inputs| inputs.view(origin)).unwrap_or(NOWHERE),
+        };
+        let kernel = kernel.placed([kernel.a, kernel.b, kernel.c].map(placed));
+        let after = self.prerequisites(step)?;
+        self.submit(Work::Kernel(&kernel), &after)
+    }
+
+    /// Takes a tile whose last kernel has been queued. Gives its download's event, if that is queued at once.
+    fn finish_tile(&mut self, step: &Step, origin: &Block<Origin>, buffer: Buffer) -> Result<Option<Event>, Stop> {
+        let (block, after) = (origin.of(self.setup.call), self.prerequisites(step)?);
+        let mut tile = Finished { step: self.events.len(), block, buffer, after };
+        if self.setup.plan.ways.output == Delivery::Direct {
+            tile.after = vec![self.inspect(&tile)?];
+            self.finished.push_back(tile);
+            return Ok(None);
+        }
+        if self.committed == 0 && self.landings.is_empty() && !self.setup.call.reads_c() {
+            let Loan { ledger, crew } = self.setup.loan;
+            ledger.touch(|| pages::fault_in(&self.setup.call.block(Operand::C), crew))?;
+        }
+        self.download(&tile, block.cols..block.cols).map(Some)
+    }
+
+    /// Queues the tile times its own first row, into the column after its last. An Inf or NaN
+    /// anywhere in the tile leaves one there.
+    fn inspect(&mut self, tile: &Finished) -> Result<Event, Stop> {
+        let Block { rows, cols, format, .. } = tile.block;
+        let elem = Elem::STANDARD.into_iter().find(|elem| elem.output() == format).expect("direct tiles are floats");
+        let product = Call { transb: Trans::T, ..Call::shaped(Routine::new(elem, Kind::Gemm), rows, 1, cols) };
+        let view = View { buffer: tile.buffer, offset: 0, ld: tile.block.packed_ld() };
+        self.submit(Work::Kernel(&product.placed([view, view, view.at(0, cols, format)])), &[])
+    }
+
+    /// Queues the downloads of the direct tiles up to that of step `last`.
+    fn download_until(&mut self, last: usize) -> Result<(), Stop> {
+        while self.finished.front().is_some_and(|tile| tile.step <= last) {
+            let tile = self.finished.pop_front().expect("it was there just above");
+            self.setup.loan.ledger.check()?;
+            self.setup.regions.ask(self.setup.device, Operand::C, &self.setup.call.block(Operand::C));
+            // A copy that waited in the queue behind a hung kernel could reach C long after the call.
+            tile.after.iter().try_for_each(|&event| self.wait_usefully(event))?;
+            let direct_cols = self.setup.regions.columns(&tile.block, Access::Write);
+            self.events[tile.step] = Some(self.download(&tile, direct_cols)?);
+        }
+        Ok(())
+    }
+
+    /// Queues a tile's download: `direct_cols` straight into C, and the rest to staging.
+    fn download(&mut self, tile: &Finished, direct_cols: Range<usize>) -> Result<Event, Stop> {
+        let (block, column_bytes) = (tile.block, tile.block.packed_column_bytes());
+        // The column of findings comes with those before it.
+        let has_findings = !direct_cols.is_empty();
+        let staged = [0..direct_cols.start, direct_cols.end..block.cols + usize::from(has_findings)];
+        let mut staging = loop {
+            if let Some(address) = self.download_ring.take((staged[0].len() + staged[1].len()) * column_bytes) {
+                break address;
+            }
+            self.commit_until(self.committed + 1)?;
+        };
+        let mut landing = Landing { block, event: 0, staged: Vec::new(), findings: None };
+        if has_findings {
+            self.setup.loan.ledger.check()?;
+            self.submit(direct::copy(&block, &direct_cols, tile.buffer, Direction::Down), &tile.after)?;
+        }
+        for cols in staged.into_iter().filter(|cols| !cols.is_empty()) {
+            let (offset, bytes) = (cols.start * column_bytes, cols.len() * column_bytes);
+            let copy = Transfer { direction: Direction::Down, staging, device: tile.buffer, offset, bytes };
+            landing.event = self.submit(Work::Staged(copy), &tile.after)?;
+            landing.staged.push((cols.start..cols.end.min(block.cols), staging));
+            staging += bytes;
+        }
+        landing.findings = has_findings.then(|| staging - column_bytes);
+        let event = landing.event;
+        self.landings.push_back(landing);
+        Ok(event)
+    }
+
+    /// Commits tiles, in order, until so many are in C.
+    fn commit_until(&mut self, count: usize) -> Result<(), Stop> {
+        while self.committed < count {
+            let landing = self.landings.pop_front().expect("a tile is downloaded before it is committed");
+            self.release_inputs()?;
+            self.wait(landing.event)?;
+            self.commit(&landing)?;
+            self.download_ring.release_oldest();
+            self.committed += 1;
+        }
+        Ok(())
+    }
+
+    fn commit(&self, Landing { block, staged, findings, .. }: &Landing) -> Result<(), Stop> {
+        let Setup { call, plan, loan, .. } = self.setup;
+        if self.setup.verifies {
+            let (terms, result) =
+                (call.terms(&plan.tiles[self.committed], plan.tiling.k), block.packed_with(0, staged[0].1));
+            // SAFETY: the ledger keeps the matrices valid. A verified tile is staged whole, and has arrived.
+            if !loan.ledger.touch(|| unsafe { verify::is_plausible(&terms, result) })? {
+                return Err(Stop::Rejected);
+            }
+        }
+        let merge = match plan.ways.output {
+            Delivery::Added => Merge::Add(call.beta),
+            Delivery::Staged if call.reads_c() => Merge::Update,
+            Delivery::Staged | Delivery::Direct => Merge::replacing(&call.block(Operand::C)),
+        };
+        // SAFETY: that column has arrived in staging.
+        let is_suspect = |address| unsafe { pack::has_special(&block.placed(block.packed_with(0, address)), 0) };
+        let found = Mutex::new(Specials { in_result: findings.is_some_and(is_suspect), in_old_c: false });
+        loan.ledger.commit(|| {
+            for (cols, address) in staged {
+                let packed = block.packed_with(cols.start, *address);
+                self.setup.loan.crew.by_columns(block, cols, |cols| {
+                    // SAFETY: the ledger keeps C valid, these columns have arrived, and each hand has its own.
+                    let specials = unsafe { pack::commit_columns(block, cols, packed, merge) };
+                    if specials != Specials::default() {
+                        *crate::sys::lock(&found) |= specials;
+                    }
+                });
+            }
+            *crate::sys::lock(&found)
+        })
+    }
+
+    /// Unregisters A and B if the device is done with them, which takes time that would be spent waiting.
+    fn release_inputs(&mut self) -> Result<(), Stop> {
+        let last = self.last_upload.filter(|_| self.uploads_left == 0 && self.setup.regions.holds(Access::Read));
+        if let Some(last) = last.filter(|&last| self.setup.device.poll(last) == Progress::Over) {
+            self.setup.device.wait(last)?;
+            // SAFETY: every upload is complete.
+            unsafe { self.setup.regions.release(self.setup.device, Access::Read) };
+        }
+        Ok(())
+    }
+
+    /// Waits for an event, and until it is over commits the tiles that have landed.
+    fn wait_usefully(&mut self, event: Event) -> Result<(), Stop> {
+        while let Some(landed) = self.landings.front().map(|landing| landing.event)
+            && self.setup.device.poll(event) == Progress::Pending
+            && self.setup.device.poll(landed) == Progress::Over
+        {
+            self.commit_until(self.committed + 1)?;
+        }
+        self.wait(event)
+    }
+
+    /// Spins for a while, if there is a core for that, and then sleeps: on an H200 a sleeper wakes up to 0.5 ms late.
+    fn wait(&mut self, event: Event) -> Result<(), Stop> {
+        let pace = self.setup.loan.crew.pace();
+        if pace.spins {
+            spin_until(pace.patience(), || self.setup.device.poll(event) != Progress::Pending);
+        }
+        self.setup.device.wait(event)?;
+        self.setup.heartbeat.fetch_add(1, Relaxed);
+        Ok(())
+    }
+}

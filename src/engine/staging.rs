@@ -1,0 +1,148 @@
+//! Pinned host memory. Pinning runs at 1.7 GB/s, so it is done once, while the device starts.
+
+use super::clock;
+use crate::call::{Block, Fill, Format, Matrix};
+use crate::device::{Buffer, Device, Fault, Space};
+use crate::pack::{self, Stores};
+use std::collections::VecDeque;
+use std::ops::Range;
+
+/// Pieces begin on this boundary, as the columns in them do.
+const ALIGNMENT: usize = 128;
+/// With less than this for a block, no call could gain.
+const LEAST_BLOCK_BYTES: usize = 4096;
+/// The trial of the host's copy rate moves this much each time: 2 ms of one core.
+const TRIAL_BYTES: usize = 16 << 20;
+
+/// A stretch of staging, whose pieces are given back in the order that they were taken.
+pub struct Ring {
+    start: usize,
+    capacity: usize,
+    taken: VecDeque<Range<usize>>,
+}
+
+impl Ring {
+    fn new(start: usize, capacity: usize) -> Self {
+        Self { start, capacity, taken: VecDeque::new() }
+    }
+
+    /// The address of a free piece of this size, if there is one.
+    pub fn take(&mut self, bytes: usize) -> Option<usize> {
+        let bytes = bytes.next_multiple_of(ALIGNMENT);
+        let offset = match self.taken.front().zip(self.taken.back()) {
+            None => (bytes <= self.capacity).then_some(0)?,
+            Some((oldest, newest)) if newest.start < oldest.start => {
+                (newest.end + bytes <= oldest.start).then_some(newest.end)?
+            }
+            Some((_, newest)) if newest.end + bytes <= self.capacity => newest.end,
+            Some((oldest, _)) => (bytes <= oldest.start).then_some(0)?,
+        };
+        self.taken.push_back(offset..offset + bytes);
+        Some(self.start + offset)
+    }
+
+    /// Gives back the oldest piece.
+    pub fn release_oldest(&mut self) {
+        self.taken.pop_front();
+    }
+}
+
+/// How one of this host's cores copies into staging.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct CopyTrial {
+    /// The faster kind of store.
+    pub stores: Stores,
+    /// Bytes in a second, with those.
+    pub rate: f64,
+}
+
+/// Room for one block on its way up, and for two tiles on their way down.
+pub struct Staging {
+    buffer: Buffer,
+    block_bytes: usize,
+}
+
+impl Staging {
+    /// Pins room for blocks of this size, or for smaller ones if that is refused.
+    pub fn pin(device: &mut dyn Device, block_bytes: usize) -> Result<Self, Fault> {
+        let mut block_bytes = block_bytes.next_multiple_of(ALIGNMENT);
+        loop {
+            match device.allocate(Space::Staging, 3 * block_bytes) {
+                Ok(buffer) => return Ok(Self { buffer, block_bytes }),
+                Err(Fault::OutOfMemory(_)) if block_bytes >= 2 * LEAST_BLOCK_BYTES => {
+                    block_bytes = (block_bytes / 2).next_multiple_of(ALIGNMENT);
+                }
+                Err(fault) => return Err(fault),
+            }
+        }
+    }
+
+    /// The largest block that can pass through.
+    pub fn block_bytes(&self) -> usize {
+        self.block_bytes
+    }
+
+    /// The ring for uploads, kept to `bytes` so that it stays in cache.
+    pub fn uploads(&self, bytes: usize) -> Ring {
+        Ring::new(self.buffer, bytes.next_multiple_of(ALIGNMENT).min(self.block_bytes))
+    }
+
+    /// The ring for downloads.
+    pub fn downloads(&self) -> Ring {
+        Ring::new(self.buffer + self.block_bytes, 2 * self.block_bytes)
+    }
+
+    /// Times a copy from memory into staging with each kind of store, unless the staging is too
+    /// small to tell. The clock is the thread's own, since the program is busy meanwhile.
+    pub fn try_copying(&mut self) -> Option<CopyTrial> {
+        const COLUMN_BYTES: usize = 8 << 10;
+        let (rows, cols) = (COLUMN_BYTES / Format::F64.bytes(), TRIAL_BYTES / COLUMN_BYTES);
+        let at = |address: usize| Matrix { ptr: address as *mut u8, ld: rows };
+        let copy = |from, to, stores| {
+            let block = Block { place: at(from), rows, cols, format: Format::F64, fill: Fill::Full };
+            // SAFETY: the staging holds three blocks of this size, and nothing is queued on them.
+            unsafe { pack::pack_columns(&block, 0..cols, at(to), stores) }
+        };
+        let (ring, source) = (self.buffer, self.buffer + self.block_bytes);
+        let trial = |stores| {
+            // This drives the source out of the cache, as a program's large matrix is.
+            copy(ring, source, Stores::NonTemporal);
+            let began = clock::thread_seconds();
+            copy(source, ring, stores);
+            CopyTrial { stores, rate: TRIAL_BYTES as f64 / (clock::thread_seconds() - began) }
+        };
+        let trials = (self.block_bytes >= TRIAL_BYTES).then(|| [Stores::NonTemporal, Stores::Cached].map(trial))?;
+        trials.into_iter().filter(|trial| trial.rate.is_finite()).max_by(|a, b| a.rate.total_cmp(&b.rate))
+    }
+
+    /// Unpins it.
+    ///
+    /// # Safety
+    /// It was pinned by this device, and no queued work uses it.
+    pub unsafe fn release(self, device: &mut dyn Device) {
+        // SAFETY: as this function requires.
+        unsafe { device.release(Space::Staging, self.buffer) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pieces_never_overlap_and_an_empty_ring_has_all_its_room() {
+        let (mut ring, mut held) = (Ring::new(4096, 8 * ALIGNMENT), VecDeque::<Range<usize>>::new());
+        for bytes in (0..2000).map(|turn| 1 + turn * 7919 % (8 * ALIGNMENT) / (1 + turn % 5)) {
+            let start = loop {
+                match ring.take(bytes) {
+                    Some(start) => break start,
+                    None => assert!(held.pop_front().is_some(), "{bytes} bytes were refused"),
+                }
+                ring.release_oldest();
+            };
+            assert!(start >= 4096 && start + bytes <= 4096 + 8 * ALIGNMENT);
+            assert!(held.iter().all(|other| other.end <= start || start + bytes <= other.start));
+            held.push_back(start..start + bytes);
+        }
+    }
+}

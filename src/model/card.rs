@@ -1,0 +1,125 @@
+//! One device, as the model knows it.
+
+use super::{DeviceSpeed, Price};
+use crate::call::{Call, Elem, Family, Fill, Operand, Routine};
+use crate::plan::{self, Delivery, Fetch, Limits, Plan, Ways};
+use crate::sys::lock;
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+/// The prices of at most this many shapes are remembered.
+const MOST_PRICES: usize = 4096;
+/// Registering must take at most this part of the time of a copy, since less of it overlaps the link.
+const DIRECT_MARGIN: f64 = 0.85;
+/// An int8 sum of fewer terms than this cannot overflow.
+const EXACT_INT8_TERMS: usize = 1 << 17;
+
+#[derive(PartialEq, Eq, Hash)]
+struct Priced {
+    routine: Routine,
+    sizes: [usize; 3],
+    reads_c: bool,
+    hands: usize,
+}
+
+/// A device's speeds and limits. It remembers its prices, since each takes a plan to find.
+pub struct Card {
+    speed: DeviceSpeed,
+    limits: Limits,
+    prices: Mutex<HashMap<Priced, Option<Price>>>,
+}
+
+impl Card {
+    /// A device of which this much is known.
+    pub fn new(speed: DeviceSpeed, limits: Limits) -> Self {
+        Self { speed, limits, prices: Mutex::default() }
+    }
+
+    /// Its speeds.
+    pub fn speed(&self) -> &DeviceSpeed {
+        &self.speed
+    }
+
+    /// The limits of its plans.
+    pub fn limits(&self) -> &Limits {
+        &self.limits
+    }
+
+    /// Whether it has the call's type, and is sure to get its answer. Vendors scale and saturate
+    /// integers each in their own way, so only a plain int8 product that cannot overflow will do.
+    pub fn can_run(&self, call: &Call<()>) -> bool {
+        let is_plain = || call.alpha == 1.0.into() && !call.reads_c() && call.k < EXACT_INT8_TERMS;
+        self.speed.flops[call.routine.elem as usize] > 0.0
+            && !call.is_degenerate()
+            && (call.routine.elem != Elem::I8 || is_plain())
+    }
+
+    /// The ways that take least of the host's time, with so many threads to copy.
+    pub fn ways(&self, call: &Call<()>, hands: usize) -> Ways {
+        let copy_rate = self.speed.copy.rate_for(call, hands);
+        let is_cheaper_direct = |operand| {
+            let block = call.block(operand);
+            let bytes = block.packed_bytes();
+            let pays = |tolls: super::Registering| {
+                tolls.register.of(bytes) + tolls.unregister.of(bytes) < DIRECT_MARGIN * bytes as f64 / copy_rate
+            };
+            call.operands().contains(&operand) && block.fill == Fill::Full && self.speed.registering.is_some_and(pays)
+        };
+        // The other families have an input that is only half stored.
+        let in_place = self.limits.in_place && matches!(call.family(), Family::General | Family::RankK);
+        let fetch = |operand| {
+            if in_place {
+                Fetch::InPlace
+            } else if is_cheaper_direct(operand) {
+                Fetch::Direct
+            } else {
+                Fetch::Staged
+            }
+        };
+        let is_direct = Delivery::may_be_direct(call) && is_cheaper_direct(Operand::C);
+        Ways {
+            inputs: [Operand::A, Operand::B].map(fetch),
+            output: if is_direct { Delivery::Direct } else { Delivery::by_host(call) },
+        }
+    }
+
+    /// The price of what the engine would run. `None` if the call cannot run there.
+    pub fn price(&self, call: &Call<()>, hands: usize) -> Option<Price> {
+        if !self.can_run(call) {
+            return None;
+        }
+        let key = Priced { routine: call.routine, sizes: [call.m, call.n, call.k], reads_c: call.reads_c(), hands };
+        if let Some(&price) = lock(&self.prices).get(&key) {
+            return price;
+        }
+        let price = self.work_out(call, hands);
+        let mut prices = lock(&self.prices);
+        if prices.len() >= MOST_PRICES {
+            prices.clear();
+        }
+        *prices.entry(key).or_insert(price)
+    }
+
+    fn work_out(&self, call: &Call<()>, hands: usize) -> Option<Price> {
+        // A call that is planned in parts goes by its largest.
+        if let Some(halves) = plan::halved(call, &self.limits) {
+            let part = halves.into_iter().max_by(|a, b| a.flops().total_cmp(&b.flops()))?;
+            return Some(self.work_out(&part, hands)?.times(call.flops() / part.flops()));
+        }
+        let plan = Plan::new(call, &self.limits, self.ways(call, hands))?;
+        Some(self.speed.play(call, &plan, self.speed.copy.rate_for(call, hands), self.limits.overlaps))
+    }
+}
+
+impl Price {
+    /// The price of so many such calls.
+    pub fn times(self, count: f64) -> Self {
+        Self {
+            total_seconds: count * self.total_seconds,
+            copy_seconds: count * self.copy_seconds,
+            upload_seconds: count * self.upload_seconds,
+            kernel_seconds: count * self.kernel_seconds,
+            download_seconds: count * self.download_seconds,
+        }
+    }
+}

@@ -1,0 +1,367 @@
+//! Correcting the model by what callers really waited.
+
+use super::Route;
+use crate::call::{Call, Elem, Routine};
+use crate::model::HostKind;
+use std::collections::HashMap;
+
+/// How far off a prior may be.
+pub const PRIOR_ERROR: f64 = 2.0;
+/// A device must be this much faster to take calls from the host. It keeps them until it is slower.
+const MARGIN: f64 = 0.95;
+/// The share of its time that a class of calls may lose to trying the route it did not choose.
+const TRIAL_SHARE: f64 = 0.01;
+/// A trial is taken to lose at least this part of a call's time, or near ties would be tried without end.
+const LEAST_TRIAL_LOSS: f64 = 0.25;
+/// While that route may well be the faster, it is tried sooner: after so many calls, and each time so many times more.
+const BACKOFF: f64 = 4.0;
+/// With no sample at all of that route in this type, the second call tries it.
+const FIRST_TRIAL_CALLS: f64 = 1.6;
+/// Threads that call at once delay each other by turns, so there one sample is the mean of this
+/// many calls from each.
+const CALLS_PER_CALLER: usize = 2;
+
+/// The faster route, given the one that such calls took last.
+pub fn faster(host_seconds: f64, device_seconds: f64, last: Option<Route>) -> Route {
+    let keeps = last == Some(Route::Device) && device_seconds < host_seconds;
+    if keeps || clearly_faster(device_seconds, host_seconds) { Route::Device } else { Route::Host }
+}
+
+fn clearly_faster(seconds: f64, than_seconds: f64) -> bool {
+    seconds < MARGIN * than_seconds
+}
+
+/// Something for each route.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[expect(missing_docs, reason = "the names are the documentation")]
+pub struct ByRoute<T> {
+    pub host: T,
+    pub device: T,
+}
+
+impl<T> ByRoute<T> {
+    fn from_fn(make: impl Fn(Route) -> T) -> Self {
+        Self { host: make(Route::Host), device: make(Route::Device) }
+    }
+}
+
+impl<T> std::ops::Index<Route> for ByRoute<T> {
+    type Output = T;
+
+    fn index(&self, route: Route) -> &T {
+        match route {
+            Route::Host => &self.host,
+            Route::Device => &self.device,
+        }
+    }
+}
+
+impl<T> std::ops::IndexMut<Route> for ByRoute<T> {
+    fn index_mut(&mut self, route: Route) -> &mut T {
+        match route {
+            Route::Host => &mut self.host,
+            Route::Device => &mut self.device,
+        }
+    }
+}
+
+/// Measured time over predicted, as the median of the last three samples: neither a first call,
+/// nor a stall, nor a lucky call moves it alone.
+#[derive(Clone, Copy, Debug)]
+struct Ratio {
+    /// The newest last.
+    recent: [f64; 3],
+    best: f64,
+    samples: u32,
+}
+
+impl Ratio {
+    /// It takes this many samples to overrule what was expected.
+    const CONVINCING: u32 = 2;
+
+    fn expecting(value: f64) -> Self {
+        Self { recent: [value; 3], best: f64::INFINITY, samples: 0 }
+    }
+
+    fn value(&self) -> f64 {
+        let [a, b, c] = self.recent;
+        a.min(b).max(a.max(b).min(c))
+    }
+
+    fn newest(&self) -> f64 {
+        self.recent[2]
+    }
+
+    fn add(&mut self, sample: f64) {
+        self.recent = [self.recent[1], self.recent[2], sample];
+        self.best = self.best.min(sample);
+        self.samples = self.samples.saturating_add(1);
+    }
+
+    /// The best sample, unless the only one is so slow that it may be a first call's.
+    fn best(&self) -> Option<f64> {
+        (self.samples >= Self::CONVINCING || self.best < PRIOR_ERROR * self.value()).then_some(self.best)
+    }
+}
+
+/// Calls that are expected to behave alike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Class {
+    routine: Routine,
+    /// m, n and k, each to within a factor of two.
+    sizes: [u32; 3],
+    host: HostKind,
+    /// The threads that call at once, rounded up to a power of two.
+    callers: usize,
+}
+
+impl Class {
+    /// The class of `call` on this host, among so many callers.
+    pub fn of(call: &Call<()>, host: HostKind, callers: usize) -> Self {
+        let sizes = [call.m, call.n, call.k].map(|size| size.max(1).ilog2());
+        Self { routine: call.routine, sizes, host, callers: callers.next_power_of_two() }
+    }
+
+    fn kin(&self, route: Route) -> Kin {
+        Kin { route, elem: self.routine.elem, host: (route == Route::Host).then_some(self.host), callers: self.callers }
+    }
+
+    fn calls_per_sample(&self) -> usize {
+        if self.callers > 1 { CALLS_PER_CALLER * self.callers } else { 1 }
+    }
+}
+
+/// All the classes of one type on one route. A class without samples borrows theirs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Kin {
+    route: Route,
+    elem: Elem,
+    host: Option<HostKind>,
+    callers: usize,
+}
+
+/// The calls that will make the next sample.
+#[derive(Clone, Copy, Debug, Default)]
+struct Batch {
+    calls: usize,
+    predicted_seconds: f64,
+    measured_seconds: f64,
+}
+
+/// Where a class stands between its two routes.
+#[derive(Clone, Copy, Debug, Default)]
+struct Habit {
+    route: Option<Route>,
+    /// Since the route last changed.
+    trials: i32,
+    seconds_since_trial: f64,
+    /// The calls that the present trial is still to have.
+    trial_calls: usize,
+    /// How many samples the other route had when the last trial began.
+    samples_at_trial: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct History {
+    ratios: ByRoute<Option<Ratio>>,
+    batches: ByRoute<Batch>,
+    habit: Habit,
+}
+
+/// What is known of one class at one moment. By default, nothing.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Experience {
+    own: ByRoute<Option<Ratio>>,
+    kin: ByRoute<Option<Ratio>>,
+    habit: Habit,
+    calls_per_sample: usize,
+}
+
+/// The route of one call, and what [`Learner::note`] must know of it.
+#[derive(Clone, Copy, Debug)]
+pub struct Choice {
+    /// Where the call goes.
+    pub route: Route,
+    /// Whether that is the slower one: that is how a change is noticed.
+    pub is_trial: bool,
+    habit: Habit,
+}
+
+impl Experience {
+    /// The model's times, corrected.
+    pub fn corrected(&self, predicted: ByRoute<f64>) -> ByRoute<f64> {
+        ByRoute::from_fn(|route| predicted[route] * self.ratio(route))
+    }
+
+    /// Measured time over predicted.
+    pub fn ratio(&self, route: Route) -> f64 {
+        self.own[route].or(self.kin[route]).map_or(1.0, |ratio| ratio.value())
+    }
+
+    /// Whether calls of this type have been timed on that route often enough to be believed.
+    pub fn has_tried(&self, route: Route) -> bool {
+        self.kin[route].is_some_and(|ratio| ratio.samples >= Ratio::CONVINCING)
+    }
+
+    /// The faster route for a call whose times are `predicted`.
+    pub fn best(&self, predicted: ByRoute<f64>) -> Route {
+        let seconds = self.corrected(predicted);
+        faster(seconds.host, seconds.device, self.habit.route)
+    }
+
+    /// That route, or now and then the other.
+    pub fn choose(&self, predicted: ByRoute<f64>) -> Choice {
+        let (best, seconds) = (self.best(predicted), self.corrected(predicted));
+        let seen = self.own[best.other()];
+        let samples = seen.map_or(0, |ratio| ratio.samples);
+        let mut habit = match self.habit.route {
+            Some(route) if route == best => self.habit,
+            _ => Habit { route: Some(best), samples_at_trial: samples, ..Habit::default() },
+        };
+        habit.seconds_since_trial += seconds[best];
+        // A trial that went well is repeated at once, since one sample does not convince.
+        let went_well = samples > habit.samples_at_trial
+            && seen.is_some_and(|ratio| clearly_faster(ratio.newest() * predicted[best.other()], seconds[best]));
+        let is_due = habit.seconds_since_trial >= self.seconds_between_trials(best, predicted, habit.trials);
+        if habit.trial_calls == 0 && (went_well || is_due) {
+            habit = Habit {
+                trials: habit.trials.saturating_add(1),
+                seconds_since_trial: 0.0,
+                trial_calls: self.calls_per_sample,
+                samples_at_trial: samples,
+                ..habit
+            };
+        }
+        let is_trial = habit.trial_calls > 0;
+        habit.trial_calls = habit.trial_calls.saturating_sub(1);
+        Choice { route: if is_trial { best.other() } else { best }, is_trial, habit }
+    }
+
+    fn seconds_between_trials(&self, best: Route, predicted: ByRoute<f64>, trials: i32) -> f64 {
+        let (other, seconds) = (best.other(), self.corrected(predicted));
+        let mut between = (seconds[other] - seconds[best]).max(LEAST_TRIAL_LOSS * seconds[best]) / TRIAL_SHARE;
+        // The other route's time at best. What slowed it may have passed, and what was borrowed
+        // from other classes may not hold for this one.
+        let hope = match self.own[other].and_then(|ratio| ratio.best()) {
+            Some(ratio) => ratio * predicted[other],
+            None => seconds[other].min(predicted[other]) / PRIOR_ERROR,
+        };
+        if clearly_faster(hope, seconds[best]) {
+            let calls = if self.kin[other].is_some() { BACKOFF } else { FIRST_TRIAL_CALLS };
+            between = between.min(seconds[best] * calls * BACKOFF.powi(trials));
+        }
+        between * self.calls_per_sample as f64
+    }
+}
+
+/// What has been learnt in one process.
+#[derive(Debug, Default)]
+pub struct Learner {
+    classes: HashMap<Class, History>,
+    kin: HashMap<Kin, Ratio>,
+}
+
+impl Learner {
+    /// What is known of a class.
+    pub fn experience(&self, class: Class) -> Experience {
+        let history = self.classes.get(&class).copied().unwrap_or_default();
+        Experience {
+            own: history.ratios,
+            kin: ByRoute::from_fn(|route| self.kin.get(&class.kin(route)).copied()),
+            habit: history.habit,
+            calls_per_sample: class.calls_per_sample(),
+        }
+    }
+
+    /// Notes that a call is going where it was chosen to.
+    pub fn note(&mut self, class: Class, choice: &Choice) {
+        self.classes.entry(class).or_default().habit = choice.habit;
+    }
+
+    /// Notes what a call cost its caller.
+    pub fn record(&mut self, class: Class, route: Route, predicted_seconds: f64, measured_seconds: f64) {
+        let history = self.classes.entry(class).or_default();
+        let batch = &mut history.batches[route];
+        batch.calls += 1;
+        batch.predicted_seconds += predicted_seconds;
+        batch.measured_seconds += measured_seconds;
+        if batch.calls < class.calls_per_sample() {
+            return;
+        }
+        let sample = batch.measured_seconds / batch.predicted_seconds;
+        *batch = Batch::default();
+        if sample.is_normal() {
+            let kin = self.kin.entry(class.kin(route)).or_insert(Ratio::expecting(1.0));
+            history.ratios[route].get_or_insert(Ratio::expecting(kin.value())).add(sample);
+            kin.add(sample);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The routes of a loop whose host call takes 1 s, as predicted, and whose device call is predicted at 0.5 s.
+    fn routes_among(callers: usize, calls: usize, mut device_seconds: impl FnMut(usize) -> f64) -> Vec<Route> {
+        let call = Call::shaped("dgemm".parse().unwrap(), 999, 999, 999);
+        let (mut learner, class) =
+            (Learner::default(), Class::of(&call, HostKind { tuned: true, threads: 8 }, callers));
+        let predicted = ByRoute { host: 1.0, device: 0.5 };
+        let call = |index| {
+            let choice = learner.experience(class).choose(predicted);
+            learner.note(class, &choice);
+            let measured = if choice.route == Route::Host { 1.0 } else { device_seconds(index) };
+            learner.record(class, choice.route, predicted[choice.route], measured);
+            choice.route
+        };
+        (0..calls).map(call).collect()
+    }
+
+    fn routes(calls: usize, device_seconds: impl FnMut(usize) -> f64) -> Vec<Route> {
+        routes_among(1, calls, device_seconds)
+    }
+
+    fn on_device(routes: &[Route]) -> usize {
+        routes.iter().filter(|&&route| route == Route::Device).count()
+    }
+
+    #[test]
+    fn a_slow_first_call_and_stray_slow_samples_are_not_learnt() {
+        assert!(on_device(&routes(1000, |index| if index % 50 == 0 { 20.0 } else { 0.5 })) >= 985);
+    }
+
+    #[test]
+    fn a_short_burst_of_stalls_costs_a_few_calls() {
+        let routes = routes(100, |index| if (50..52).contains(&index) { 5.0 } else { 0.5 });
+        assert!(on_device(&routes[52..]) >= 44, "{routes:?}");
+    }
+
+    #[test]
+    fn a_near_tie_does_not_flap() {
+        let routes = routes(1000, |index| 1.0 + 0.04 * (index as f64 * 1.7).sin());
+        let steady_switches =
+            routes.windows(4).filter(|four| four[0] == four[1] && four[2] == four[3] && four[1] != four[2]).count();
+        assert!(steady_switches <= 2, "{steady_switches}");
+    }
+
+    #[test]
+    fn it_leaves_a_busy_gpu_and_comes_back_when_that_is_free() {
+        let routes = routes(1500, |index| if (100..700).contains(&index) { 3.0 } else { 0.5 });
+        // Two calls to believe it, then trials after 4, 16 and 64 calls, and every 200.
+        let (while_busy, after) = (on_device(&routes[100..700]), on_device(&routes[950..]));
+        assert!(while_busy <= 7 && after >= 540, "{while_busy} {after}");
+    }
+
+    #[test]
+    fn a_device_that_is_lucky_one_time_in_three_is_left() {
+        let mut samples = [0.5, 3.0, 3.0].into_iter().cycle();
+        assert!(on_device(&routes(2000, |_| samples.next().unwrap())) <= 25);
+    }
+
+    #[test]
+    fn among_many_callers_the_mean_counts_though_most_calls_are_quick() {
+        let mut samples = [0.5, 0.5, 0.5, 10.5].into_iter().cycle();
+        assert!(on_device(&routes_among(8, 20_000, |_| samples.next().unwrap())) <= 150);
+    }
+}

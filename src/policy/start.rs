@@ -1,0 +1,96 @@
+//! When to start a device that has not been needed yet.
+//!
+//! A start in the background does not cost its own length. It takes some of a core and some device
+//! memory, and a program that ends in the middle of it waits for the current step. So the device is
+//! started once it would have saved that much, as one buys skis once the rent has reached their
+//! price: a program of any length loses at most about that much.
+
+use super::learn::PRIOR_ERROR;
+
+/// That cost, as a part of the start's length. An H200's start has five steps and keeps one of the
+/// job's cores busy for half of its time, and `exit` waits for half a step on average.
+const BACKGROUND_COST: f64 = 0.1;
+/// The call that is about to begin counts for this much: the start can overtake only its later part.
+const CURRENT_CALL: f64 = 0.5;
+/// A device that looks only a little slower may really be faster, so such a call counts as this
+/// much of a saving: a long program finds out.
+const BENEFIT_OF_DOUBT: f64 = 0.01;
+
+/// How a start is made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    /// While calls go on without it.
+    InBackground,
+    /// While this call waits, so that the same calls are offloaded in every run.
+    AndWait,
+}
+
+/// The time that a running device would have saved.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Savings {
+    /// By the model.
+    likely_seconds: f64,
+    /// Even if the device is as much slower than its price as a prior may be.
+    sure_seconds: f64,
+}
+
+impl Savings {
+    /// Of one call.
+    pub fn of(host_seconds: f64, device_seconds: f64) -> Self {
+        let doubt = if device_seconds < PRIOR_ERROR * host_seconds { BENEFIT_OF_DOUBT * host_seconds } else { 0.0 };
+        Self {
+            likely_seconds: (host_seconds - device_seconds).max(doubt),
+            sure_seconds: (host_seconds - PRIOR_ERROR * device_seconds).max(0.0),
+        }
+    }
+
+    /// Whether these, with those of the `current` call, pay for a start of this kind and length.
+    pub fn pay_for(self, current: Self, start: Start, start_seconds: f64) -> bool {
+        let pay_in_full = self.likely_seconds + current.likely_seconds >= start_seconds;
+        match start {
+            Start::AndWait => pay_in_full,
+            Start::InBackground => {
+                pay_in_full
+                    || self.sure_seconds + CURRENT_CALL * current.sure_seconds >= BACKGROUND_COST * start_seconds
+            }
+        }
+    }
+}
+
+impl std::ops::AddAssign for Savings {
+    fn add_assign(&mut self, other: Self) {
+        self.likely_seconds += other.likely_seconds;
+        self.sure_seconds += other.sure_seconds;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The number of the call, from 1, at which a start of one second begins.
+    fn starting_call(host_seconds: f64, device_seconds: f64, start: Start) -> Option<usize> {
+        let (mut saved, each) = (Savings::default(), Savings::of(host_seconds, device_seconds));
+        (1..=10_000).find(|_| {
+            let pays = saved.pay_for(each, start, 1.0);
+            saved += each;
+            pays
+        })
+    }
+
+    #[test]
+    fn a_start_that_is_waited_for_must_have_been_paid_in_full() {
+        assert_eq!([0.5, 5.0].map(|host| starting_call(host, 0.1, Start::AndWait)), [Some(3), Some(1)]);
+    }
+
+    #[test]
+    fn a_clear_gain_starts_the_device_early_and_a_near_tie_late() {
+        let call = |(host, device)| starting_call(host, device, Start::InBackground);
+        assert_eq!([(0.3, 0.01), (0.05, 0.002), (0.015, 0.012)].map(call), [Some(1), Some(3), Some(334)]);
+    }
+
+    #[test]
+    fn a_clear_loss_never_starts_it() {
+        assert_eq!([Start::InBackground, Start::AndWait].map(|start| starting_call(1.0, 3.0, start)), [None; 2]);
+    }
+}

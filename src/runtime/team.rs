@@ -1,0 +1,193 @@
+//! One call, or a piece of one, on its devices.
+
+use super::job::{Job, Piece};
+use super::worker::Worker;
+use crate::call::Call;
+use crate::device::Class;
+use crate::engine::{Caller, Crew, Effort, Ledger, Pace, Stop};
+use crate::pack::Specials;
+use crate::plan;
+use crate::policy::Reason;
+use crate::sys::guest;
+use std::cell::Cell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Instant;
+
+/// Another device joins a call only if each then has this many rows or columns.
+const LEAST_SHARE: usize = 128;
+
+/// The devices that would share a call, the least busy first. There is at least one.
+pub struct Team {
+    members: Vec<&'static Worker>,
+    /// For each of them.
+    pace: Pace,
+    callers: usize,
+}
+
+/// What a team has made of a call.
+#[derive(Default)]
+pub struct Attempt {
+    pub effort: Effort,
+    /// Whether any device finished its part.
+    pub succeeded: bool,
+    pub faulted: bool,
+    /// The parts that failed `OFFBLAS_VERIFY`.
+    pub rejected: u64,
+    pub specials: Specials,
+    /// The calls that the CPU must still run.
+    pub remainder: Vec<Call>,
+    /// Whether that is less than the whole call.
+    pub has_written: bool,
+    /// When the last device was done.
+    pub ended: Option<Instant>,
+    /// What the devices' threads took of the host.
+    pub core_seconds: f64,
+}
+
+impl Team {
+    /// As many of the devices that can run `call` as it has work for. They share one caller's `pace`.
+    pub fn pick(workers: &'static [Arc<Worker>], call: &Call<()>, pace: Pace, callers: usize) -> Result<Self, Reason> {
+        let mut members: Vec<&Worker> =
+            workers.iter().map(Arc::as_ref).filter(|worker| worker.runs(call.routine)).collect();
+        if members.is_empty() {
+            let any_alive = workers.iter().any(|worker| worker.is_alive());
+            return Err(if any_alive { Reason::Unsupported } else { Reason::NoDevice });
+        }
+        members.sort_by_cached_key(|worker| worker.queue_seconds().to_bits());
+        members.truncate((call.free_len() / LEAST_SHARE).max(1));
+        // A CPU device needs every core for its kernels.
+        let has_cores = members.len() <= pace.hands && members.iter().all(|worker| worker.info.class != Class::Cpu);
+        let pace = Pace { hands: (pace.hands / members.len()).max(1), spins: pace.spins && has_cores };
+        Ok(Self { members, pace, callers })
+    }
+
+    pub fn members(&self) -> &[&'static Worker] {
+        &self.members
+    }
+
+    pub fn leader(&self) -> &'static Worker {
+        self.members[0]
+    }
+
+    /// The threads that copy for each member.
+    pub fn hands(&self) -> usize {
+        self.pace.hands
+    }
+
+    /// How fast each member is on `call`, against the leader.
+    fn speeds(&self, call: &Call<()>) -> Vec<f64> {
+        let seconds = |worker: &Worker| Some(worker.card.price(call, self.pace.hands)?.total_seconds);
+        let others = self.members[1..].iter().map(|worker| seconds(self.leader()).zip(seconds(worker)));
+        std::iter::once(1.0).chain(others.map(|times| times.map_or(1.0, |(leader, own)| leader / own))).collect()
+    }
+
+    /// How many times faster the team is than its leader.
+    pub fn speedup(&self, call: &Call<()>) -> f64 {
+        self.speeds(call).iter().sum()
+    }
+
+    /// Runs the call, of which `on_host` gets `host_share` meanwhile. Its price is `expected_seconds`.
+    ///
+    /// # Safety
+    /// The call's matrices are as BLAS requires.
+    pub unsafe fn run(
+        &self,
+        call: &Call,
+        host_share: f64,
+        expected_seconds: f64,
+        on_host: impl FnOnce(&[Call]),
+    ) -> Attempt {
+        let mut weights = self.speeds(&call.shape());
+        if host_share > 0.0 {
+            weights.push(weights.iter().sum::<f64>() * host_share / (1.0 - host_share));
+        }
+        let mut parts = if weights.len() == 1 { vec![vec![*call]] } else { call.split(&weights) };
+        let own = parts.split_off(self.members.len()).concat();
+        let assigned = self.members.iter().zip(parts).filter(|(_, part)| !part.is_empty());
+        let jobs: Vec<_> = assigned
+            .enumerate()
+            .map(|(place, (&worker, part))| {
+                // The host's share has the cores, and the caller can wait on only one job at a time.
+                let pace = Pace { spins: self.pace.spins && own.is_empty(), ..self.pace };
+                let caller = if place == 0 && own.is_empty() { Caller::Helps } else { Caller::Absent };
+                (worker, job(worker, &part, Crew::new(pace, caller), expected_seconds))
+            })
+            .collect();
+
+        let submitted = Cell::new(0);
+        let work = || {
+            for (worker, job) in &jobs {
+                // SAFETY: the matrices are as this function requires, the parts write separate
+                // tiles, and each job is waited for on every way out.
+                unsafe { worker.submit(job.clone(), self.callers) };
+                submitted.set(submitted.get() + 1);
+            }
+            on_host(&own);
+            jobs.iter().for_each(|(worker, job)| worker.wait(job));
+        };
+        // If a signal handler jumps out of the call, the program may free its matrices at once.
+        let take_back = || {
+            for (_, job) in &jobs {
+                job.withdraw();
+                job.crew.excuse_caller();
+            }
+            jobs[..submitted.get()]
+                .iter()
+                .filter(|(_, job)| job.ending().is_none())
+                .for_each(|(worker, job)| worker.wait(job));
+        };
+        guest::finally(work, take_back);
+
+        let mut attempt = Attempt { has_written: !own.is_empty(), ..Attempt::default() };
+        jobs.iter().for_each(|(worker, job)| attempt.add(worker, job));
+        attempt
+    }
+}
+
+fn job(worker: &Worker, calls: &[Call], crew: Arc<Crew>, expected_seconds: f64) -> Arc<Job> {
+    let parts = calls.iter().flat_map(|call| plan::parts(call, worker.card.limits()));
+    let piece = |call: Call| Piece {
+        call,
+        ways: worker.card.ways(&call.shape(), crew.pace().hands),
+        ledger: Ledger::default(),
+    };
+    Job::new(calls[0].routine, parts.map(piece).collect(), crew.clone(), expected_seconds)
+}
+
+impl Attempt {
+    fn add(&mut self, worker: &Worker, job: &Job) {
+        let ending = job.ending().expect("it has been waited for");
+        self.ended = self.ended.max(Some(ending.at));
+        self.core_seconds += ending.core_seconds;
+        match &ending.result {
+            Ok(effort) => {
+                self.effort += *effort;
+                self.succeeded = true;
+            }
+            Err(Stop::Fault(_)) => self.faulted = true,
+            Err(Stop::Rejected) => {
+                warn_of_rejection(worker, &job.pieces[0].call);
+                self.faulted = true;
+                self.rejected += 1;
+            }
+            Err(Stop::Untrusted(_) | Stop::NoRoom | Stop::Revoked) => {}
+        }
+        for Piece { call, ledger, .. } in &job.pieces {
+            let rest = ledger.remainder(call);
+            self.has_written |= rest.is_some();
+            self.remainder.extend(rest.unwrap_or_else(|| vec![*call]));
+            self.specials |= ledger.specials();
+        }
+    }
+}
+
+fn warn_of_rejection(worker: &Worker, call: &Call) {
+    static WARNED: AtomicBool = AtomicBool::new(false);
+    if !WARNED.swap(true, Relaxed) {
+        log::warn!(
+            "{} gave a wrong result for {call}; the CPU recomputes what fails OFFBLAS_VERIFY.",
+            worker.info.label()
+        );
+    }
+}
