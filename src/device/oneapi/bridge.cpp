@@ -12,6 +12,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 namespace mkl = oneapi::mkl;
@@ -118,6 +119,14 @@ sycl::event launch(sycl::queue &queue, const Kernel &x, const std::vector<sycl::
                       FULL_PRECISION, after);
 }
 
+// One wait can return before a copy that depends on a host task has finished (intel/llvm#14623),
+// and on the CPU device oneMKL runs as host tasks. The event's status is the truth.
+void finish(sycl::event &event) {
+    while (event.get_info<sycl::info::event::command_execution_status>() != sycl::info::event_command_status::complete) {
+        event.wait();
+    }
+}
+
 } // namespace
 
 // One open device. It is never destroyed.
@@ -127,9 +136,7 @@ struct Session {
     std::mutex mutex;
     std::exception_ptr asynchronous_error;
 
-    const bool synchronous;
-
-    explicit Session(const sycl::device &device) : synchronous(device.is_cpu()) {
+    explicit Session(const sycl::device &device) {
         // SYCL's default handler ends the process.
         const auto handler = [this](const sycl::exception_list &errors) {
             const std::lock_guard lock(mutex);
@@ -152,14 +159,6 @@ struct Session {
     }
 
     size_t add(sycl::event event) {
-        // On the CPU device, work that depended on another queue's event was seen to give stale
-        // results about once in 50,000 calls. Overlap gains nothing there, so each step is finished first.
-        if (synchronous) {
-            event.wait();
-            for (auto &queue : queues) {
-                queue.wait();
-            }
-        }
         events.push_back(std::move(event));
         return events.size() - 1;
     }
@@ -237,13 +236,17 @@ int offblas_bridge_launch(Session *session, size_t queue, const Kernel *kernel, 
 int offblas_bridge_wait(Session *session, size_t event) noexcept {
     return guarded([&] {
         session->events.at(event).wait_and_throw();
+        finish(session->events.at(event));
         session->rethrow();
     });
 }
 
 int offblas_bridge_drain(Session *session) noexcept {
     return guarded([&] {
-        session->events.clear();
+        // A queue's own wait can return as early as an event's.
+        for (auto &event : std::exchange(session->events, {})) {
+            finish(event);
+        }
         for (auto &queue : session->queues) {
             queue.wait();
         }
