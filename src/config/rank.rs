@@ -1,18 +1,34 @@
 //! This process's place in an MPI job, from what launchers put in the environment.
 
-/// The variables for the rank in the job, the rank on the node, and the ranks on the node. Slurm
-/// comes last, since `mpirun` inside an allocation leaves Slurm's values those of its daemon.
-const LAUNCHERS: [[&str; 3]; 7] = [
-    ["OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"],
-    ["MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_LOCAL_SIZE"],
+/// The variables that one launcher sets.
+struct Launcher {
+    world: &'static str,
+    local: &'static str,
+    local_count: &'static str,
+}
+
+/// Slurm comes last, since `mpirun` inside an allocation leaves Slurm's values those of its daemon.
+const LAUNCHERS: [Launcher; 6] = [
+    Launcher {
+        world: "OMPI_COMM_WORLD_RANK",
+        local: "OMPI_COMM_WORLD_LOCAL_RANK",
+        local_count: "OMPI_COMM_WORLD_LOCAL_SIZE",
+    },
+    Launcher {
+        world: "MV2_COMM_WORLD_RANK",
+        local: "MV2_COMM_WORLD_LOCAL_RANK",
+        local_count: "MV2_COMM_WORLD_LOCAL_SIZE",
+    },
     // MPICH's and Intel MPI's Hydra.
-    ["PMI_RANK", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"],
+    Launcher { world: "PMI_RANK", local: "MPI_LOCALRANKID", local_count: "MPI_LOCALNRANKS" },
     // Cray's two.
-    ["PALS_RANKID", "PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE"],
-    ["PMI_RANK", "PMI_LOCAL_RANK", "PMI_LOCAL_SIZE"],
-    ["SLURM_PROCID", "SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE"],
-    ["PMIX_RANK", "", "SLURM_NTASKS_PER_NODE"],
+    Launcher { world: "PALS_RANKID", local: "PALS_LOCAL_RANKID", local_count: "PALS_LOCAL_SIZE" },
+    Launcher { world: "PMI_RANK", local: "PMI_LOCAL_RANK", local_count: "PMI_LOCAL_SIZE" },
+    // Only `srun` sets this count. `SLURM_NTASKS_PER_NODE` is what was reserved, also for a serial script.
+    Launcher { world: "SLURM_PROCID", local: "SLURM_LOCALID", local_count: "SLURM_STEP_TASKS_PER_NODE" },
 ];
+/// The rank in the job, under a launcher that says no more.
+const ANY_PMIX_RANK: &str = "PMIX_RANK";
 
 /// What is known of this process's rank.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -29,8 +45,14 @@ impl Rank {
     pub(super) fn read<'a>(variable: impl Fn(&str) -> Option<&'a str>) -> Self {
         // Slurm writes a count as "4(x2),3", of which the first is the largest.
         let number = |name| variable(name)?.split(['(', ',']).next()?.parse().ok();
-        let first = |column: usize| LAUNCHERS.iter().find_map(|names| number(names[column]));
-        Self { world: first(0), local: first(1), local_count: first(2) }
+        let innermost = LAUNCHERS.iter().find_map(|launcher| number(launcher.world)).or(number(ANY_PMIX_RANK));
+        // The rank and the count come from one launcher: the first that has placed this process on its node.
+        match LAUNCHERS.iter().find(|launcher| number(launcher.local).is_some()) {
+            Some(launcher) => {
+                Self { world: innermost, local: number(launcher.local), local_count: number(launcher.local_count) }
+            }
+            None => Self { world: innermost, local: None, local_count: None },
+        }
     }
 
     /// The device that falls to this rank, of `count`.

@@ -6,9 +6,9 @@ use crate::sys::{self, is_named};
 use std::path::Path;
 
 /// The architectures of AMD's GPUs that share a package and memory with a desktop or laptop CPU.
-const AMD_INTEGRATED: [&str; 12] = [
-    "gfx902", "gfx909", "gfx90c", "gfx1033", "gfx1035", "gfx1036", "gfx1037", "gfx1103", "gfx1150", "gfx1151",
-    "gfx1152", "gfx1153",
+const AMD_INTEGRATED: [&str; 14] = [
+    "gfx801", "gfx810", "gfx902", "gfx909", "gfx90c", "gfx1033", "gfx1035", "gfx1036", "gfx1037", "gfx1103", "gfx1150",
+    "gfx1151", "gfx1152", "gfx1153",
 ];
 /// Intel's integrated GPU always has this PCI address.
 const INTEL_INTEGRATED_SLOT: &str = "0000:00:02.0";
@@ -24,7 +24,7 @@ fn field<'a>(text: &'a str, key: &str) -> Option<&'a str> {
 
 /// The GPUs whose kernel driver is loaded, each with the best back end that its driver allows.
 pub fn installed(root: &Path) -> Vec<Info> {
-    let mut gpus = [nvidia(root), amd(root)].concat();
+    let mut gpus = [nvidia(root), amd(root), behind_wsl(root)].concat();
     let drivers: Vec<_> = gpus.iter().map(|gpu| gpu.vendor).collect();
     gpus.extend(render_nodes(root).into_iter().filter(|gpu| !drivers.contains(&gpu.vendor)));
     gpus
@@ -55,12 +55,29 @@ fn amd(root: &Path) -> Vec<Info> {
         let number = |key| field(&properties, key).and_then(|value| value.parse::<usize>().ok()).unwrap_or(0);
         let version = Some(number("gfx_target_version ")).filter(|&version| version != 0)?;
         let architecture = format!("gfx{}{:x}{:x}", version / 10000, version / 100 % 100, version % 100);
-        let class = if AMD_INTEGRATED.contains(&architecture.as_str()) { Class::Integrated } else { Class::Discrete };
+        let class = if is_amd_integrated(&architecture) { Class::Integrated } else { Class::Discrete };
         let compute_units = number("simd_count ") / number("simd_per_cu ").max(1);
         let clock_mhz = number("max_engine_clk_fcompute ");
         Some(Info { architecture, compute_units, clock_mhz, ..Info::sketch(Backend::Rocm, Vendor::Amd, class) })
     };
     nodes.into_iter().filter_map(gpu).collect()
+}
+
+/// Whether GPUs of this architecture are known to be part of a desktop or laptop CPU.
+pub(super) fn is_amd_integrated(architecture: &str) -> bool {
+    AMD_INTEGRATED.contains(&architecture)
+}
+
+/// WSL 2 shows every vendor's GPU as `/dev/dxg`, so only an installed runtime tells whose it is.
+fn behind_wsl(root: &Path) -> Vec<Info> {
+    if !root.join("dev/dxg").exists() {
+        return Vec::new();
+    }
+    let has_rocm = sys::list(root.join("opt")).iter().any(|folder| is_named(folder, "rocm"));
+    let has_level_zero = root.join("usr/lib/x86_64-linux-gnu/libze_intel_gpu.so.1").exists();
+    let amd = has_rocm.then(|| Info::sketch(Backend::Rocm, Vendor::Amd, Class::Discrete));
+    let intel = has_level_zero.then(|| Info::sketch(Backend::Oneapi, Vendor::Intel, Class::Discrete));
+    amd.into_iter().chain(intel).collect()
 }
 
 fn render_nodes(root: &Path) -> Vec<Info> {

@@ -3,10 +3,12 @@
 //! A back end implements gemm, trmm and trsm on dense blocks. Validation, tiling, the rest of
 //! level 3 and recovery all happen above it.
 
+pub mod cache;
 pub mod detect;
 pub mod locate;
 pub mod oneapi;
 pub mod opencl;
+mod room;
 pub mod select;
 pub mod streams;
 pub mod table;

@@ -1,7 +1,9 @@
 //! Which back end to try first, and which of its devices to open.
 
-use super::{BACKENDS, Candidate, Class, Device, Info, Unusable, Vendor, detect};
+use super::{BACKENDS, Candidate, Class, Device, Info, Unusable, Vendor, detect, room};
 use crate::config::{Backend, Devices, Settings};
+use crate::sys::{handlers, process};
+use std::collections::VecDeque;
 
 /// One try at finding a device.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,7 +57,11 @@ pub fn expected(settings: &Settings) -> Option<Info> {
 
 /// Loads one back end and lists its devices.
 pub fn list(backend: Backend, settings: &Settings) -> Result<Vec<Candidate>, Unusable> {
-    BACKENDS.iter().find(|(name, _)| *name == backend).map_or(Ok(Vec::new()), |(_, list)| list(settings))
+    let Some((_, list)) = BACKENDS.iter().find(|(name, _)| *name == backend) else { return Ok(Vec::new()) };
+    room::check(backend)?;
+    let listed = process::loading(|| list(settings));
+    handlers::guard_loaded_libraries();
+    listed.map_err(room::blame_limits)
 }
 
 /// A device that is ready for work.
@@ -74,15 +80,37 @@ pub struct Opened {
 /// `carry_on` is asked before each slow step, and told whose it is.
 pub fn open(settings: &Settings, carry_on: impl Fn(Backend) -> bool) -> Result<Vec<Opened>, Vec<(Backend, Unusable)>> {
     let mut failures = Vec::new();
-    for attempt in attempts(settings).iter().take_while(|attempt| carry_on(attempt.backend)) {
-        match list(attempt.backend, settings)
-            .and_then(|candidates| open_chosen(candidates, attempt, settings, &carry_on))
-        {
+    let mut attempts = VecDeque::from(attempts(settings));
+    while let Some(attempt) = attempts.pop_front().filter(|attempt| carry_on(attempt.backend)) {
+        let opened = match list(attempt.backend, settings) {
+            Ok(candidates) => {
+                let has = |class| candidates.iter().any(|candidate| candidate.info.class == class);
+                // Linux often does not tell that a GPU is integrated. Its runtime does, and it then has its turn later.
+                if attempt.class == Class::Discrete && has(Class::Integrated) {
+                    postpone(&attempt, &mut attempts);
+                    if !has(Class::Discrete) {
+                        continue;
+                    }
+                }
+                open_chosen(candidates, &attempt, settings, &carry_on)
+            }
+            Err(unusable) => Err(unusable),
+        };
+        match opened {
             Ok(opened) => return Ok(opened),
             Err(unusable) => failures.push((attempt.backend, unusable)),
         }
     }
     Err(failures)
+}
+
+/// Adds the twin of `attempt` that accepts integrated GPUs, in its place among those that are left.
+fn postpone(attempt: &Attempt, left: &mut VecDeque<Attempt>) {
+    let twin = Attempt { class: Class::Integrated, ..attempt.clone() };
+    if !left.contains(&twin) {
+        left.push_back(twin);
+        left.make_contiguous().sort_by_key(|attempt| (attempt.class, attempt.backend == Backend::Opencl));
+    }
 }
 
 fn open_chosen(
@@ -123,14 +151,23 @@ fn open_chosen(
     }
 
     let mut failure = Unusable::new("it lists no suitable GPU", "install the GPU's driver for this back end");
+    let mut refused = Vec::new();
     let opened =
         chosen.into_iter().take_while(|_| carry_on(attempt.backend)).filter_map(|(index, Candidate { info, open })| {
             let device = open().map_err(|unusable| {
                 log::info!("{} does not open: {}", info.label(), unusable.cause);
-                failure = unusable;
+                refused.push(format!("{} (device {index}) does not open: {}", info.label(), unusable.cause));
+                failure = room::blame_limits(unusable);
             });
             Some(Opened { index, device: device.ok()?, info, sharers })
         });
     let opened: Vec<_> = opened.take(if settings.devices == Devices::Default { 1 } else { usize::MAX }).collect();
-    if opened.is_empty() { Err(failure) } else { Ok(opened) }
+    if opened.is_empty() {
+        return Err(failure);
+    }
+    // Where any one device would do, the next best is no failure.
+    if settings.devices != Devices::Default && !refused.is_empty() && carry_on(attempt.backend) {
+        settings.complain(format_args!("{}; using the others. Run \"offblas doctor\".", refused.join("; ")));
+    }
+    Ok(opened)
 }

@@ -3,12 +3,17 @@
 use crate::config::settings;
 use crate::policy::Reason;
 use crate::sys::process::{self, PerProcess};
+use crate::sys::{guest::Guest, threads};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 /// The longest that `exit` waits for a vendor's library.
 const EXIT_PATIENCE: Duration = Duration::from_secs(60);
+/// The longest that `fork` waits for one to load, once. The load may need a lock that the forking thread holds.
+const FORK_PATIENCE: Duration = Duration::from_secs(5);
+/// How long either sleeps before it looks again.
+const PAUSE: Duration = Duration::from_micros(200);
 
 /// How many of our threads are inside a vendor's library.
 static BUSY: PerProcess<AtomicUsize> = PerProcess::new(AtomicUsize::default);
@@ -30,12 +35,31 @@ pub fn obstacle() -> Result<(), Reason> {
 pub fn watch() {
     extern "C" fn in_child() {
         FORKED.store(true, SeqCst);
+    }
+    extern "C" fn before_fork() {
+        if FORKED.load(SeqCst) || threads::is_ours() {
+            return;
+        }
+        let _guest = Guest::enter();
+        wait_for_loading();
+        // This is the parent's work, since in the child the lock of the exit handlers may be held for good.
         if TEARDOWN_HANGS.load(SeqCst) {
-            process::skip_earlier_exit_handlers();
+            process::skip_earlier_exit_handlers_if(&FORKED);
         }
     }
+    process::before_fork(before_fork);
     process::in_forked_child(in_child);
     precede_new_destructors();
+}
+
+/// A child that is forked in the middle of a load inherits half-made libraries, and often the lock that `exit` needs.
+fn wait_for_loading() {
+    static GAVE_UP: AtomicBool = AtomicBool::new(false);
+    let began = Instant::now();
+    while process::is_loading() && !GAVE_UP.load(SeqCst) {
+        std::thread::sleep(PAUSE);
+        GAVE_UP.fetch_or(began.elapsed() > FORK_PATIENCE, SeqCst);
+    }
 }
 
 /// Notes that a library is being loaded whose destructors wait for threads, which a forked child lacks.
@@ -50,7 +74,7 @@ pub fn precede_new_destructors() {
         let (began, own) = (Instant::now(), usize::from(IS_BUSY.get()));
         let patience = if process::note_exit() { Duration::ZERO } else { EXIT_PATIENCE.min(settings().timeout) };
         while BUSY.get().load(SeqCst) > own && began.elapsed() < patience {
-            std::thread::sleep(Duration::from_micros(200));
+            std::thread::sleep(PAUSE);
         }
     });
 }

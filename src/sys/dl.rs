@@ -26,9 +26,9 @@ impl Library {
         Self::open_with(name.as_ref(), libc::RTLD_NOW)
     }
 
-    /// Loads a library whose references go to its own dependencies before they go to us.
-    pub fn open_isolated(name: impl AsRef<OsStr>) -> Result<Self, String> {
-        Self::open_with(name.as_ref(), libc::RTLD_NOW | libc::RTLD_DEEPBIND)
+    /// Loads a library and adds its symbols to the program's.
+    pub fn open_globally(name: impl AsRef<OsStr>) -> Result<Self, String> {
+        Self::open_with(name.as_ref(), libc::RTLD_LAZY | libc::RTLD_GLOBAL)
     }
 
     /// Loads a library that may refer to functions it never calls.
@@ -76,6 +76,12 @@ pub struct Object {
     pub span: Range<Address>,
     /// Its place in the order of loading.
     pub position: usize,
+    /// What is added to the addresses in its file.
+    pub(super) base: Address,
+    /// Where its dynamic section is.
+    pub(super) dynamic_section: Option<Address>,
+    /// What the loader has made read-only after relocating it.
+    pub(super) sealed: Range<Address>,
 }
 
 impl Object {
@@ -92,7 +98,18 @@ impl Object {
             let address = |offset: Option<u64>| info.dlpi_addr.wrapping_add(offset.unwrap_or(0)) as Address;
             let span = address(loads.clone().map(|load| load.p_vaddr).min())
                 ..address(loads.map(|load| load.p_vaddr + load.p_memsz).max());
-            objects.push(Object { path: OsStr::from_bytes(name.to_bytes()).into(), span, position: objects.len() });
+            let segment = |kind| {
+                let header = headers.iter().find(|header| header.p_type == kind)?;
+                Some(address(Some(header.p_vaddr))..address(Some(header.p_vaddr + header.p_memsz)))
+            };
+            objects.push(Object {
+                path: OsStr::from_bytes(name.to_bytes()).into(),
+                span,
+                position: objects.len(),
+                base: info.dlpi_addr as Address,
+                dynamic_section: segment(libc::PT_DYNAMIC).map(|section| section.start),
+                sealed: segment(libc::PT_GNU_RELRO).unwrap_or(0..0),
+            });
             0
         }
         let mut objects = Vec::new();

@@ -1,7 +1,13 @@
 //! What a library must know about the process that it is a guest in.
 
+pub mod cores;
 pub mod dl;
 pub mod guest;
+pub mod handlers;
+pub mod imports;
+mod last_thread;
+pub mod memory_limit;
+pub mod private_folder;
 pub mod process;
 pub mod signals;
 pub mod stack;

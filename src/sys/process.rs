@@ -16,6 +16,7 @@ unsafe extern "C" {
 
 static FORKS: AtomicUsize = AtomicUsize::new(0);
 static EXITING: AtomicBool = AtomicBool::new(false);
+static LOADING: AtomicBool = AtomicBool::new(false);
 static OBJECTS_AT_LOAD: AtomicUsize = AtomicUsize::new(0);
 static EXIT_BEGINS: OnceBox<fn()> = OnceBox::new();
 static EXIT_ENDS: OnceBox<fn()> = OnceBox::new();
@@ -28,19 +29,21 @@ static AT_LOAD: extern "C" fn() = at_load;
 #[unsafe(link_section = ".fini_array")]
 static AT_UNLOAD: extern "C" fn() = at_unload;
 
-/// All that happens at load: three facts are noted that cannot be learnt later.
+/// All that happens at load: facts are noted that cannot be learnt later, and the main thread gets its hooks.
 extern "C" fn at_load() {
     extern "C" fn main_thread_ends(_: *mut c_void) {
-        EXIT_BEGINS.get().inspect(|hook| hook());
+        begin_exit();
     }
     OBJECTS_AT_LOAD.store(super::dl::Object::count(), Relaxed);
     super::stderr::note_if_closed();
+    super::cores::note_at_load();
     // `exit` destroys its thread's locals before it runs any handler, so this is the one hook
     // that is sure to come before a vendor library's static destructors.
     // SAFETY: plain system calls; the handler stays mapped, as the library is never unloaded.
     unsafe {
         if libc::syscall(libc::SYS_gettid) == libc::c_long::from(libc::getpid()) {
             __cxa_thread_atexit_impl(main_thread_ends, std::ptr::null_mut(), (&raw const FORKS).cast());
+            super::last_thread::hook_this_thread();
         }
     }
 }
@@ -74,6 +77,11 @@ pub fn when_exit_begins(hook: fn()) {
     at_exit(hook);
 }
 
+/// Runs the hook of [`when_exit_begins`].
+pub(super) fn begin_exit() {
+    EXIT_BEGINS.get().inspect(|hook| hook());
+}
+
 /// Notes that `exit` has begun, and says whether that was known already.
 pub fn note_exit() -> bool {
     EXITING.swap(true, SeqCst)
@@ -89,15 +97,18 @@ pub fn when_exit_ends(hook: fn()) {
     let _ = EXIT_ENDS.set(Box::new(hook));
 }
 
-/// Makes `exit` skip the handlers and destructors that exist now. C's streams are still flushed,
-/// and the hook of [`when_exit_ends`] still runs.
-pub fn skip_earlier_exit_handlers() {
-    extern "C" fn leave(status: c_int, _: *mut c_void) {
-        let _ = std::panic::catch_unwind(|| EXIT_ENDS.get().inspect(|hook| hook()));
-        exit_now(status);
+/// Makes `exit` skip the handlers and destructors that exist now, if `condition` holds by then.
+/// C's streams are still flushed, and the hook of [`when_exit_ends`] still runs.
+pub fn skip_earlier_exit_handlers_if(condition: &'static AtomicBool) {
+    extern "C" fn leave(status: c_int, condition: *mut c_void) {
+        // SAFETY: the data is the reference below.
+        if unsafe { &*condition.cast::<AtomicBool>() }.load(SeqCst) {
+            let _ = std::panic::catch_unwind(|| EXIT_ENDS.get().inspect(|hook| hook()));
+            exit_now(status);
+        }
     }
-    // SAFETY: the handler takes no data.
-    unsafe { on_exit(leave, std::ptr::null_mut()) };
+    // SAFETY: the handler matches the data.
+    unsafe { on_exit(leave, std::ptr::from_ref(condition).cast_mut().cast()) };
 }
 
 /// Flushes C's streams and ends the process.
@@ -109,7 +120,26 @@ pub fn exit_now(status: c_int) -> ! {
     }
 }
 
-/// Has `hook` run in the child after every fork.
+/// Has `hook` run before every fork.
+pub fn before_fork(hook: extern "C" fn()) {
+    // SAFETY: the hook stays mapped, as the library is never unloaded.
+    unsafe { libc::pthread_atfork(Some(hook), None, None) };
+}
+
+/// Runs `load`, which brings in a vendor's libraries, so that [`is_loading`] tells of it.
+pub fn loading<T>(load: impl FnOnce() -> T) -> T {
+    LOADING.store(true, SeqCst);
+    let result = load();
+    LOADING.store(false, SeqCst);
+    result
+}
+
+/// Whether a vendor's libraries are being loaded. Their constructors hold the C library's locks much of that time.
+pub fn is_loading() -> bool {
+    LOADING.load(SeqCst)
+}
+
+/// Has `hook` run in the child after every fork. Another thread may have held any lock, so it must take none.
 pub fn in_forked_child(hook: extern "C" fn()) {
     // SAFETY: the hook stays mapped, as the library is never unloaded.
     unsafe { libc::pthread_atfork(None, None, Some(hook)) };

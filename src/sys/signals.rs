@@ -1,6 +1,6 @@
 //! Keeping our work and the program's signals apart.
 
-use super::dl::Object;
+pub use super::handlers::keeping_signal_handlers;
 use libc::c_int;
 
 /// Runs `work` with `signals` blocked on this thread. `work` is told which were blocked before.
@@ -44,32 +44,23 @@ pub fn without_write_signals<T>(write: impl FnOnce() -> T) -> T {
     })
 }
 
-/// Runs `work`, then undoes any change that it made to the program's signal handlers. LLVM, inside
-/// OpenCL and SYCL runtimes, takes over a dozen of them.
-pub fn keeping_signal_handlers<T>(work: impl FnOnce() -> T) -> T {
-    let current = |signal| {
-        // SAFETY: this only reads the action, into a valid structure.
-        unsafe {
-            let mut action: libc::sigaction = std::mem::zeroed();
-            libc::sigaction(signal, std::ptr::null(), &mut action);
-            action
-        }
-    };
-    let known = Object::count();
-    let before: Vec<_> = (1..32).map(|signal| (signal, current(signal))).collect();
-    let result = work();
-    for (signal, action) in before {
-        let handler = current(signal).sa_sigaction;
-        // The program may have set a handler of its own meanwhile; that one stays.
-        let foreign = |object: Object| {
-            object.position >= known
-                || super::is_named(&object.path, "libLLVM")
-                || super::is_named(&object.path, "libpocl")
-        };
-        if handler != action.sa_sigaction && Object::containing(handler).is_some_and(foreign) {
-            // SAFETY: this is the action that the program had.
-            unsafe { libc::sigaction(signal, &action, std::ptr::null_mut()) };
-        }
+/// The signals that a thread blocks.
+#[derive(Clone, Copy)]
+pub(super) struct Mask(libc::sigset_t);
+
+impl Mask {
+    pub(super) fn of_this_thread() -> Self {
+        blocking([], |before| Self(*before))
     }
-    result
+
+    /// Makes it the calling thread's.
+    pub(super) fn apply(&self) {
+        // SAFETY: the set is initialised.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, std::ptr::null_mut()) };
+    }
+}
+
+/// Lets the calling thread receive every signal.
+pub fn unblock_all() {
+    Mask(signal_set([])).apply();
 }

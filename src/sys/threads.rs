@@ -1,7 +1,8 @@
-//! Our own threads: deaf to the program's signals, and with the default floating-point state.
+//! Our own threads: deaf to the program's signals, on all of the job's cores, and with the default floating-point state.
 
+use super::dl::Library;
 use super::process::PerProcess;
-use super::{guest, signals};
+use super::{cores, guest, last_thread, signals};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -16,14 +17,28 @@ pub const DEVICE: &str = "offblas-device";
 static LIMIT: AtomicUsize = AtomicUsize::new(usize::MAX);
 static POOL: PerProcess<OnceLock<Option<rayon_core::ThreadPool>>> = PerProcess::new(OnceLock::new);
 
-/// Starts a thread that nobody joins.
+/// Starts a thread that nobody joins. Its name must begin with `offblas-`, or it keeps the process alive.
 pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
     let builder = std::thread::Builder::new().name(name.into()).stack_size(STACK_BYTES);
+    let unbind = cores::unbinder();
+    last_thread::note_spawn();
     let work = || {
+        unbind();
+        if is_ours() {
+            excuse_leaks();
+        }
         guest::reset_float_state();
         work();
     };
     signals::without_signals(|| builder.spawn(work)).map(drop)
+}
+
+/// Vendors' drivers and compilers leak on this thread, and LeakSanitizer would fail the program for it.
+fn excuse_leaks() {
+    if let Some(disable) = Library::GLOBAL.symbol("__lsan_disable") {
+        // SAFETY: that function takes and returns nothing.
+        unsafe { std::mem::transmute::<usize, extern "C" fn()>(disable)() };
+    }
 }
 
 /// Whether this thread is one of ours, or one that a vendor's library has started from one, and
@@ -37,11 +52,7 @@ pub fn is_ours() -> bool {
 
 /// How many threads [`for_each`] uses, the caller's included.
 pub fn count() -> usize {
-    // Asking reads several files, which a process that never needs our threads should be spared.
-    static AVAILABLE: once_cell::race::OnceNonZeroUsize = once_cell::race::OnceNonZeroUsize::new();
-    let available =
-        AVAILABLE.get_or_init(|| std::thread::available_parallelism().unwrap_or(std::num::NonZero::<usize>::MIN));
-    available.get().min(LIMIT.load(Relaxed))
+    cores::count().min(LIMIT.load(Relaxed))
 }
 
 /// Lowers that number, before the first use.
@@ -57,7 +68,8 @@ pub fn for_each(items: usize, threads: usize, work: impl Fn(usize) + Sync) {
         || std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|&item| item < items).for_each(&work);
     let make = || {
         let builder = rayon_core::ThreadPoolBuilder::new().num_threads(count() - 1);
-        builder.spawn_handler(|thread| spawn("offblas-pool", || thread.run())).build().ok()
+        let pool = builder.spawn_handler(|thread| spawn("offblas-pool", || thread.run())).build();
+        pool.inspect_err(|error| log::warn!("cannot start threads ({error}); copying and computing on one.")).ok()
     };
     match (helpers > 0).then(|| POOL.get().get_or_init(make).as_ref()).flatten() {
         Some(pool) => pool.in_place_scope(|scope| {

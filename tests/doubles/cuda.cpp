@@ -4,6 +4,10 @@
 #include <cuda.h>
 
 #include <cstdio>
+#include <thread>
+
+#include <pthread.h>
+#include <unistd.h>
 
 namespace {
 
@@ -25,6 +29,14 @@ char contexts[64];
 CUresult cuInit(unsigned flags) {
     gpu::require(flags == 0, "cuInit's flags must be 0");
     gpu::init();
+    if (gpu::setting("DOUBLE_EVENT_THREAD", 0)) {
+        std::thread([] {
+            pthread_setname_np(pthread_self(), "cuda-EvtHandlr");
+            for (;;) {
+                pause();
+            }
+        }).detach();
+    }
     return gpu::devices() ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
 }
 CUresult cuDriverGetVersion(int *version) { return give(version, gpu::setting("DOUBLE_DRIVER", 13000)); }
@@ -39,7 +51,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_CLOCK_RATE: return give(value, 1500000);
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return give(value, device == gpu::setting("DOUBLE_BEST", -1) ? 120 : 40);
-    case CU_DEVICE_ATTRIBUTE_INTEGRATED: return give(value, 0);
+    case CU_DEVICE_ATTRIBUTE_INTEGRATED: return give(value, gpu::setting("DOUBLE_INTEGRATED", 0));
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return give(value, 9);
     case CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO: return give(value, 512);
     case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID: return give(value, 0x41 + device);

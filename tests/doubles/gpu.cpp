@@ -199,6 +199,41 @@ float from_bits(uint32_t bits) {
     return value;
 }
 
+// dtrsm as rocBLAS does it: each diagonal block is inverted, and the rest is products.
+void solve_by_inverses(const Kernel &x) {
+    const auto *a = static_cast<const double *>(x.a);
+    auto *c = static_cast<double *>(x.c);
+    const double one = 1, zero = 0, minus_one = -1;
+    const bool left = x.side == 'L', plain = x.transa == 'N', forward = ((x.uplo == 'L') == plain) == left;
+    const auto op_a = [&](long row, long col) { return plain ? a + row + col * x.lda : a + col + row * x.lda; };
+    const auto part_of_c = [&](long first) { return left ? c + first : c + first * x.ldc; };
+    const int blocks = (x.k + x.inverted_order - 1) / x.inverted_order;
+    for (int step = 0; step < blocks; ++step) {
+        const int first = (forward ? step : blocks - 1 - step) * x.inverted_order, order = std::min(x.inverted_order, x.k - first);
+        const int m = left ? order : x.m, n = left ? x.n : order;
+        // The block's right-hand side, less what the solved blocks account for.
+        const int solved_first = forward ? 0 : first + order, solved = forward ? first : x.k - first - order;
+        const double *alpha = static_cast<const double *>(x.alpha);
+        double *own = part_of_c(first);
+        if (solved && left) {
+            compute({'d', 'g', 'L', 'L', x.transa, 'N', 'N', m, n, solved, &minus_one, op_a(first, solved_first), x.lda, part_of_c(solved_first), x.ldc, alpha, own, x.ldc});
+        } else if (solved) {
+            compute({'d', 'g', 'L', 'L', 'N', x.transa, 'N', m, n, solved, &minus_one, part_of_c(solved_first), x.ldc, op_a(solved_first, first), x.lda, alpha, own, x.ldc});
+        }
+        std::vector<double> inverse(order * order), side(m * n);
+        for (int i = 0; i < order; ++i) {
+            inverse[i * (order + 1)] = 1;
+        }
+        compute({'d', 's', 'L', x.uplo, x.transa, 'N', x.diag, order, order, order, &one, op_a(first, first), x.lda, nullptr, 0, nullptr, inverse.data(), order});
+        for (int i = 0; i < m * n; ++i) {
+            side[i] = own[i % m + long{i / m} * x.ldc];
+        }
+        const double *factors[] = {inverse.data(), side.data()};
+        const int lds[] = {order, m};
+        compute({'d', 'g', 'L', 'L', 'N', 'N', 'N', m, n, order, solved ? &one : alpha, factors[!left], lds[!left], factors[left], lds[left], &zero, own, x.ldc});
+    }
+}
+
 bool lists(const char *variable, char type) { return getenv(variable) && strchr(getenv(variable), type); }
 
 } // namespace
@@ -212,6 +247,8 @@ void compute(const Kernel &x, bool tf32) {
         mixed_gemm<float>(x, [](const void *p, long i) { return from_bits(uint32_t{static_cast<const uint16_t *>(p)[i]} << 16); });
     } else if (x.type == 's' && x.kind == 'g' && tf32) {
         mixed_gemm<float>(x, [](const void *p, long i) { return from_bits(static_cast<const uint32_t *>(p)[i] & ~0x1fffu); });
+    } else if (x.inverted_order && x.type == 'd') {
+        solve_by_inverses(x);
     } else {
         const std::string symbol = x.type + std::string(x.kind == 'g' ? "gemm_" : x.kind == 's' ? "trsm_" : "trmm_");
         const auto routine = reinterpret_cast<void (*)(...)>(dlsym(blis, symbol.c_str()));

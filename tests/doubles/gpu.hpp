@@ -5,6 +5,8 @@
 // error or as undefined aborts the process with a message.
 //
 // DOUBLE_DEVICES, DOUBLE_NAME, DOUBLE_MEMORY, DOUBLE_LARGEST_BUFFER   what it is
+// DOUBLE_INTEGRATED=1, DOUBLE_ARCHITECTURE=gfx1103                     and what it says of itself
+// DOUBLE_EVENT_THREAD=1   the CUDA driver starts a thread, as the real one does
 // DOUBLE_FAULT_RATE=N     one step in N runs out of memory, after DOUBLE_HONEST_KERNELS good kernels
 // DOUBLE_CORRUPT=d        kernels of that type give a wrong element, after DOUBLE_HONEST_KERNELS good ones
 // DOUBLE_LACKS=dz         kernels of those types are refused
@@ -48,6 +50,8 @@ struct Kernel {
     const void *beta;
     void *c;
     int ldc;
+    // trsm multiplies by the inverses of diagonal blocks of this order; with 0 it substitutes.
+    int inverted_order = 0;
 };
 
 void require(bool condition, const char *rule);

@@ -4,6 +4,7 @@
 #include <hip/hip_runtime_api.h>
 
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 
 namespace {
@@ -18,7 +19,7 @@ template <class T, class U> hipError_t give(T *to, U value) {
     return hipSuccess;
 }
 
-constexpr char ARCHITECTURE[] = "gfx942:sramecc+:xnack-";
+const char *architecture() { return getenv("DOUBLE_ARCHITECTURE") ? getenv("DOUBLE_ARCHITECTURE") : "gfx942:sramecc+:xnack-"; }
 
 } // namespace
 
@@ -31,7 +32,7 @@ hipError_t hipDeviceGetAttribute(int *value, hipDeviceAttribute_t attribute, int
     switch (attribute) {
     case hipDeviceAttributeClockRate: return give(value, 1500000);
     case hipDeviceAttributeMultiprocessorCount: return give(value, 40);
-    case hipDeviceAttributeIntegrated: return give(value, 0);
+    case hipDeviceAttributeIntegrated: return give(value, gpu::setting("DOUBLE_INTEGRATED", 0));
     default: return hipErrorInvalidValue;
     }
 }
@@ -40,14 +41,14 @@ hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int) {
     gpu::require(false, "ROCm 6 keeps hipGetDeviceProperties only for old programs");
 #endif
     memset(properties, 'x', sizeof *properties);
-    strcpy(properties->gcnArchName, ARCHITECTURE);
+    strcpy(properties->gcnArchName, architecture());
     return hipSuccess;
 }
 #ifdef ROCM6
 // The size and the offset are those of ROCm 6.3's header.
 extern "C" hipError_t hipGetDevicePropertiesR0600(char *properties, int) {
     memset(properties, 'x', 1472);
-    strcpy(properties + 1160, ARCHITECTURE);
+    strcpy(properties + 1160, architecture());
     return hipSuccess;
 }
 #endif

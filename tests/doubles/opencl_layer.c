@@ -4,6 +4,11 @@
 #include <CL/cl_layer.h>
 #include <string.h>
 
+/* With -DVENDOR=0x1002 it poses as an APU of AMD. */
+#ifndef VENDOR
+#define VENDOR 0x8086
+#endif
+
 static cl_icd_dispatch layer;
 static const cl_icd_dispatch *next;
 
@@ -15,7 +20,7 @@ static cl_int device_info(cl_device_id device, cl_device_info what, size_t room,
     const cl_int status = next->clGetDeviceInfo(device, what, room, value, size);
     if (value && what == CL_DEVICE_DOUBLE_FP_CONFIG) *(cl_device_fp_config *)value = 0;
     /* CLBlast goes by the vendor's name, and so keeps the kernels that suit PoCL. */
-    if (value && what == CL_DEVICE_VENDOR_ID) *(cl_uint *)value = 0x8086;
+    if (value && what == CL_DEVICE_VENDOR_ID) *(cl_uint *)value = VENDOR;
     return status;
 }
 

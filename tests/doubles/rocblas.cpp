@@ -1,12 +1,16 @@
 // librocblas.so, from ROCm 5's header. With -DROCM6, trmm has the signature that the header calls
 // trmm_outofplace, as it has from ROCm 6 on. With DOUBLE_ABORTS=FILE the card has no kernels:
-// the first gemm adds a line to that file and aborts.
+// the first gemm adds a line to that file and aborts. DOUBLE_ABORTS_IN=b limits that to some types.
+// With DOUBLE_HANGS=1 the first gemm never returns.
 #include "gpu.hpp"
 
 #include <rocblas/rocblas.h>
 
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
+
+#include <unistd.h>
 
 namespace {
 
@@ -21,8 +25,15 @@ char letter(rocblas_diagonal diag) { return diag == rocblas_diagonal_unit ? 'U' 
 
 bool atomics = true;
 
-rocblas_status launch(rocblas_handle handle, const gpu::Kernel &kernel) {
-    if (FILE *log = getenv("DOUBLE_ABORTS") ? fopen(getenv("DOUBLE_ABORTS"), "a") : nullptr) {
+rocblas_status launch(rocblas_handle handle, gpu::Kernel kernel) {
+    while (gpu::setting("DOUBLE_HANGS", 0)) {
+        pause();
+    }
+    // rocBLAS substitutes only in small problems.
+    const bool is_small = kernel.k <= 32 || (kernel.m <= 64 && kernel.n <= 64);
+    kernel.inverted_order = kernel.kind == 's' && !is_small ? 128 : 0;
+    const bool has_no_kernels = getenv("DOUBLE_ABORTS") && (!getenv("DOUBLE_ABORTS_IN") || strchr(getenv("DOUBLE_ABORTS_IN"), kernel.type));
+    if (FILE *log = has_no_kernels ? fopen(getenv("DOUBLE_ABORTS"), "a") : nullptr) {
         fputs("abort\n", log);
         fclose(log);
         fputs("rocBLAS error: Cannot read TensileLibrary.dat\n", stderr);

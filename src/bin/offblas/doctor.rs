@@ -3,9 +3,10 @@
 use crate::{Outcome, Output, library, measure};
 use offblas::call::{Elem, Routine};
 use offblas::config::{Backend, Memory, Settings, settings};
-use offblas::device::{BACKENDS, Class, Info, Unusable, detect, select};
+use offblas::device::{BACKENDS, Class, Info, Unusable, detect, locate, select};
 use offblas::engine::{self, Engine, Ledger};
 use offblas::model::profile::Profile;
+use offblas::sys::dl::Library;
 use serde_json::{Value, json};
 use std::fmt::Write;
 
@@ -53,6 +54,14 @@ fn examine(backend: Backend) -> (Vec<Info>, Result<(), Unusable>) {
     )
 }
 
+/// The programs of an active Python or conda environment load its MKL, which the bridge's may clash with.
+fn load_the_environments_mkl() {
+    let folders = locate::environments(settings()).into_iter().map(|prefix| prefix.join("lib"));
+    let mut cores = folders.flat_map(|folder| locate::versions(&folder, "libmkl_core.so"));
+    // One that does not load here does not load in a program either.
+    cores.find(|core| Library::open_lazily(core).is_ok());
+}
+
 fn settings_in_force(profile: &str) -> Vec<(String, String)> {
     let settings = settings();
     let memory = match settings.memory {
@@ -79,6 +88,7 @@ fn settings_in_force(profile: &str) -> Vec<(String, String)> {
 
 pub fn main(output: Output) -> Outcome {
     let (host, visible) = (measure::host(), detect::visible(settings()));
+    load_the_environments_mkl();
     let library = library::find().map_or_else(|missing| missing, |path| path.display().to_string());
     let mut text = format!(
         "Library:  {library}\nCPU BLAS: {}, {} threads (a program that has its own keeps it)\n",

@@ -1,9 +1,10 @@
 //! Where this command's `liboffblas.so` is.
 
 use offblas::config::Settings;
+use offblas::sys::private_folder;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 const NAME: &str = "liboffblas.so";
@@ -46,24 +47,13 @@ fn unpack(contents: &[u8], cache: Option<PathBuf>, temporary: &Path) -> Result<P
     let in_cache =
         cache.ok_or_else(|| io::Error::other("HOME is not set")).and_then(|cache| unpack_in(&cache, contents));
     in_cache.or_else(|cause| {
-        private_folder(temporary).and_then(|folder| unpack_in(&folder, contents)).map_err(|second| {
+        private_folder::create(temporary).and_then(|folder| unpack_in(&folder, contents)).map_err(|second| {
             format!(
                 "cannot unpack {NAME} in the cache ({cause}), nor in {} ({second}); set XDG_CACHE_HOME to a folder that you can write to",
                 temporary.display()
             )
         })
     })
-}
-
-/// Code that gets preloaded must not lie where another user could replace it.
-fn private_folder(parent: &Path) -> io::Result<PathBuf> {
-    // SAFETY: this system call cannot fail.
-    let user = unsafe { libc::geteuid() };
-    let folder = std::path::absolute(parent.join(format!("offblas-{user}")))?;
-    let created = std::fs::DirBuilder::new().mode(0o700).create(&folder);
-    let found = folder.symlink_metadata().map_err(|error| created.err().unwrap_or(error))?;
-    let is_private = found.is_dir() && found.uid() == user && found.mode() & 0o022 == 0;
-    if is_private { Ok(folder) } else { Err(io::Error::other(format!("{} is not yours alone", folder.display()))) }
 }
 
 /// The folder is named after the contents, so that an upgrade leaves a running job's library alone.
@@ -89,6 +79,7 @@ fn unpack_in(parent: &Path, contents: &[u8]) -> io::Result<PathBuf> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::os::unix::fs::MetadataExt;
 
     #[test]
     fn each_version_gets_one_file_which_is_mended_if_damaged() {

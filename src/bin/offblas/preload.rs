@@ -3,7 +3,8 @@
 use offblas::call::{Call, Elem};
 use offblas::host::{self, Convention, Spelling};
 use offblas::sys::dl::Library;
-use std::ffi::{OsString, c_char};
+use std::ffi::{OsStr, OsString, c_char};
+use std::os::unix::ffi::OsStrExt;
 use std::process::{Command, Stdio};
 
 /// The options of a command that runs itself again, under the library, as a BLAS client.
@@ -24,6 +25,11 @@ pub struct Preload {
     value: OsString,
 }
 
+fn is_sanitiser(library: &OsStr) -> bool {
+    const RUNTIMES: [&str; 5] = ["libasan", "libtsan", "liblsan", "libhwasan", "libclang_rt."];
+    RUNTIMES.iter().any(|name| offblas::sys::is_named(library.as_ref(), name))
+}
+
 impl Preload {
     pub fn new() -> Result<Self, Box<dyn std::error::Error>> {
         let builder = tempfile::Builder::new().prefix("offblas-").clone();
@@ -37,15 +43,20 @@ impl Preload {
             let link = folder.path().join("liboffblas.so");
             std::os::unix::fs::symlink(std::mem::replace(&mut path, link.clone()), link)?;
         }
-        let mut list: Vec<_> = std::env::var_os("LD_PRELOAD").filter(|others| !others.is_empty()).into_iter().collect();
-        // We must come before a preloaded BLAS, but AddressSanitizer insists on being first.
-        list.insert(usize::from(list.iter().any(|others| others.to_string_lossy().contains("asan"))), path.into());
-        Ok(Self { folder, value: list.join(":".as_ref()) })
+        let others = std::env::var_os("LD_PRELOAD").unwrap_or_default();
+        let others = others.as_bytes().split(|byte| b": ".contains(byte)).filter(|name| !name.is_empty());
+        // We must come before a preloaded BLAS, but a sanitiser's runtime wants to be first.
+        let (sanitisers, rest): (Vec<_>, Vec<_>) = others.map(OsStr::from_bytes).partition(|name| is_sanitiser(name));
+        Ok(Self { folder, value: [sanitisers, vec![path.as_os_str()], rest].concat().join(":".as_ref()) })
     }
 
-    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.env("LD_PRELOAD", &self.value);
+        // A program that is linked with AddressSanitizer's runtime refuses any preload, for fear that it replaces
+        // `malloc`. Ours does not. The user's own options come later, and so win.
+        let mut asan_options = OsString::from("verify_asan_link_order=0:");
+        asan_options.push(std::env::var_os("ASAN_OPTIONS").unwrap_or_default());
+        command.env("LD_PRELOAD", &self.value).env("ASAN_OPTIONS", asan_options);
         command
     }
 

@@ -2,7 +2,8 @@
 
 use crate::{Outcome, Output};
 use offblas::config::settings;
-use offblas::device::{locate, oneapi};
+use offblas::device::{cache, locate, oneapi};
+use offblas::host::find::BRIDGE_NAME;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -68,7 +69,6 @@ pub fn main(Target::Oneapi { root, output }: Target) -> Outcome {
         )
         .into());
     };
-    let target = oneapi::bridge_path(settings()).ok_or("there is no cache folder: set XDG_CACHE_HOME or HOME")?;
 
     let work = tempfile::tempdir()?;
     let (source, built) = (work.path().join("bridge.cpp"), work.path().join("bridge.so"));
@@ -104,10 +104,12 @@ pub fn main(Target::Oneapi { root, output }: Target) -> Outcome {
     if !status.success() {
         return Err(format!("{compiler} could not build the bridge ({status}); any earlier one is unchanged").into());
     }
-    let bridge = std::fs::read(built).map_err(|error| format!("cannot write {}: {error}", target.display()))?;
-    crate::write_file(&target, bridge, 0o777)?;
-    output.print(
-        &serde_json::json!({ "bridge": target }),
-        format_args!("Built {}. \"offblas doctor\" shows its devices.", target.display()),
-    )
+    let bridge = std::fs::read(built).map_err(|error| format!("{compiler} left no bridge: {error}"))?;
+    let target = cache::keep(settings().cache.as_deref(), BRIDGE_NAME, &bridge, 0o777)?;
+    let mut text = format!("Built {}. \"offblas doctor\" shows its devices.", target.display());
+    if Some(&target) != oneapi::bridge_path(settings()).as_ref() {
+        text += "\nThe cache cannot be written, so the bridge is in a temporary folder, which other machines may not see. \
+                 To keep it, set XDG_CACHE_HOME to a folder that you can write to, here and in your jobs.";
+    }
+    output.print(&serde_json::json!({ "bridge": target }), text)
 }

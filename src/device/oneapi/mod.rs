@@ -1,5 +1,7 @@
 //! oneMKL on SYCL, through the C++ bridge beside this file.
 
+mod load;
+
 use super::table::{Handle, functions};
 use super::{
     Buffer, Candidate, Class, Device, Direction, Event, Fault, Info, LaneOpener, Space, Transfer, Unusable, Vendor,
@@ -7,14 +9,13 @@ use super::{
 };
 use crate::call::{Kind, Operand};
 use crate::config::{Backend, Settings};
-use crate::sys::dl::Library;
 use libc::{c_char, c_int};
 use std::path::PathBuf;
 
 /// The bridge's source, which `offblas setup oneapi` compiles.
 pub const BRIDGE_SOURCE: &str = include_str!("bridge.cpp");
 
-/// Where the compiled bridge is kept.
+/// Where the compiled bridge is kept, if the cache can be written.
 pub fn bridge_path(settings: &Settings) -> Option<PathBuf> {
     Some(settings.cache.as_ref()?.join(crate::host::find::BRIDGE_NAME))
 }
@@ -165,16 +166,9 @@ impl Device for Sycl {
 
 /// Loads the bridge and lists Intel's GPUs, or without any the CPU device.
 pub fn list(settings: &Settings) -> Result<Vec<Candidate>, Unusable> {
-    const BUILD: &str = "run \"offblas setup oneapi\"";
     const DRIVER: &str = "install Intel's compute runtime (Level Zero), and check ONEAPI_DEVICE_SELECTOR";
-    let path = bridge_path(settings)
-        .ok_or_else(|| Unusable::new("there is no cache folder to hold the bridge", "set XDG_CACHE_HOME or HOME"))?;
-    if !path.exists() {
-        return Err(Unusable::new(format!("the oneMKL bridge {} is not built", path.display()), BUILD));
-    }
-    // On a CPU device oneMKL calls BLAS by name, and must reach its own rather than ours.
-    let bridge = Library::open_isolated(&path).and_then(|library| Bridge::load(library, 0, ""));
-    let bridge = bridge.map_err(|cause| Unusable::new(format!("the oneMKL bridge does not load: {cause}"), BUILD))?;
+    let bridge = Bridge::load(load::bridge(settings)?, 0, "")
+        .map_err(|cause| Unusable::new(format!("the oneMKL bridge does not load: {cause}"), load::BUILD))?;
     // SAFETY: all zeros is a valid description.
     let (mut descriptions, mut count) = (vec![unsafe { std::mem::zeroed::<Description>() }; 64], 0);
     // SAFETY: the room is as stated.

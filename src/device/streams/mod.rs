@@ -64,6 +64,8 @@ trait Dialect: Clone + Send + Sync + 'static {
     const COLUMN: usize;
     /// The names of the runtime and the BLAS.
     const NAMES: [&str; 2];
+    /// The largest triangle that the library's trsm solves by substitution.
+    const LARGEST_SUBSTITUTION: usize = usize::MAX;
 
     /// Makes the device current on this thread. `renew` after a reset.
     fn make_current(&mut self, renew: bool) -> c_int;
@@ -74,6 +76,11 @@ trait Dialect: Clone + Send + Sync + 'static {
     /// Comes before each kernel, for a library whose precision is not the same for every type.
     fn select_type(&self, _handle: Handle, _elem: Elem) -> c_int {
         0
+    }
+
+    /// Why a type must not be asked of the library, if that is so.
+    fn forbids(&self, _elem: Elem) -> Option<String> {
+        None
     }
 
     /// The way to copy without staging, if there is one.
@@ -222,7 +229,35 @@ impl<D: Dialect> Streams<D> {
         submitted.and(self.drain())
     }
 
+    /// Runs each kernel of one type once, so that the library loads them. A refusal is no failure.
+    fn try_kernels(&mut self, elem: Elem) -> Result<(), Fault> {
+        const ORDER: usize = 32;
+        let buffer = self.allocate(Space::Device, 3 * ORDER * ORDER * Format::C64.bytes())?;
+        let offsets = [0, ORDER * ORDER, 2 * ORDER * ORDER];
+        let kinds: &[Kind] =
+            if Elem::STANDARD.contains(&elem) { &[Kind::Gemm, Kind::Trmm, Kind::Trsm] } else { &[Kind::Gemm] };
+        for &kind in kinds {
+            let views = offsets.map(|offset| View { buffer, offset, ld: ORDER });
+            let call = Call::shaped(Routine::new(elem, kind), ORDER, ORDER, ORDER).placed(views);
+            // SAFETY: three matrices of any type fit in the buffer, whose contents do not matter.
+            match unsafe { self.submit(Work::Kernel(&call), &[]) }.and(self.drain()) {
+                Ok(()) | Err(Fault::Unsupported(_)) => {}
+                Err(fault) => return Err(fault),
+            }
+        }
+        // SAFETY: the queues have been drained.
+        unsafe { self.release(Space::Device, buffer) };
+        Ok(())
+    }
+
     unsafe fn launch(&self, call: &Call<View<Buffer>>) -> Result<(), Fault> {
+        if let Some(cause) = self.dialect.forbids(call.routine.elem) {
+            return Err(Fault::Unsupported(cause));
+        }
+        if call.routine.kind == Kind::Trsm && call.k > D::LARGEST_SUBSTITUTION {
+            // SAFETY: the halves lie within this call's matrices, and one stream runs them in order.
+            return call.halves(D::LARGEST_SUBSTITUTION).iter().try_for_each(|half| unsafe { self.launch(half) });
+        }
         let format = call.routine.elem.output();
         let matrix = |operand| {
             let block = call.block(operand);

@@ -2,8 +2,11 @@
 //!
 //! Looking for its kernel files gives wrong answers both ways, and a fork alone would inherit a
 //! broken HIP. The child is this very library, which the dynamic loader can run as a program.
+//! Kernels are loaded by type, and one type may crash where another works, so each is tried.
 
+use crate::call::Elem;
 use crate::config::Settings;
+use crate::device::cache;
 use crate::sys::{self, dl::Object};
 use std::ffi::OsString;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -11,24 +14,70 @@ use std::io::Read;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// The first argument of the child.
 const FLAG: &str = "--try-rocblas";
-/// What the child prints before rocBLAS's turn, and after it.
+/// What the child prints before it opens the device, before each type, and at its end.
 const BEGAN: &str = "offblas-trial-began";
+const TRYING: &str = "offblas-trial-type ";
 const SURVIVED: &str = "offblas-trial-survived";
-/// What is remembered.
-const WORKS: &[u8] = b"works\n";
-const ABORTS: &[u8] = b"aborts\n";
+/// The memo is one of these words. After the first come the types that crash.
+const WORKS: &str = "works";
+const ABORTS: &str = "aborts";
+/// Part of the memo's name. It rises when the trial tries more.
+const EDITION: u32 = 2;
+/// The signals by which a library crashes, as against being killed from outside.
+const CRASHES: [i32; 5] = [libc::SIGABRT, libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE];
+
+/// What a trial has shown.
+enum Verdict {
+    /// The device opens, and all types but these work.
+    Works {
+        crashing: Vec<Elem>,
+    },
+    Aborts,
+}
+
+/// How one child ended.
+enum Ending {
+    Survived,
+    CrashedOpening,
+    CrashedIn(Elem),
+}
+
+fn list(elems: &[Elem]) -> String {
+    elems.iter().map(|elem| format!(" {}", elem.prefix())).collect()
+}
+
+fn parse_list(text: &str) -> Option<Vec<Elem>> {
+    text.split_whitespace().map(|word| Elem::ALL.into_iter().find(|elem| elem.prefix() == word)).collect()
+}
+
+impl Verdict {
+    fn parse(memo: &[u8]) -> Option<Self> {
+        match str::from_utf8(memo).ok()?.strip_suffix('\n')? {
+            ABORTS => Some(Self::Aborts),
+            line => Some(Self::Works { crashing: parse_list(line.strip_prefix(WORKS)?)? }),
+        }
+    }
+
+    fn memo(&self) -> String {
+        match self {
+            Self::Works { crashing } => format!("{WORKS}{}\n", list(crashing)),
+            Self::Aborts => format!("{ABORTS}\n"),
+        }
+    }
+}
 
 /// The question whether one rocBLAS runs on one device.
 pub(super) struct Trial {
     library: PathBuf,
     device: i32,
     architecture: String,
-    memo: Option<PathBuf>,
-    timeout: Duration,
+    cache: Option<PathBuf>,
+    memo_name: Option<String>,
+    patience: Duration,
 }
 
 impl Trial {
@@ -36,65 +85,93 @@ impl Trial {
         // The answer holds while the library, its kernels, the card and what steers rocBLAS stay the same.
         let mut key = DefaultHasher::new();
         let stamp = |path: &Path| path.metadata().ok().map(|file| (file.len(), file.modified().ok()));
-        (library, architecture, stamp(library), stamp(&library.with_file_name("rocblas/library"))).hash(&mut key);
+        let kernels = library.with_file_name("rocblas/library");
+        (EDITION, library, architecture, stamp(library), stamp(&kernels)).hash(&mut key);
         settings
             .vendor
             .iter()
             .filter(|(name, _)| name.starts_with("ROCBLAS_") || name.starts_with("HSA_"))
             .for_each(|variable| variable.hash(&mut key));
-        let memo = settings
-            .cache
-            .as_ref()
-            .filter(|_| !architecture.is_empty())
-            .map(|cache| cache.join(format!("rocblas-{:016x}", key.finish())));
-        Self { library: library.into(), device, architecture: architecture.into(), memo, timeout: settings.timeout }
-    }
-
-    /// Whether rocBLAS may be called in this process.
-    pub(super) fn run(&self) -> Result<(), String> {
-        let remembered = self.memo.as_ref().and_then(|memo| sys::read_limited(memo, 64).ok());
-        let answer = match remembered.as_deref() {
-            Some(WORKS) => WORKS,
-            Some(ABORTS) => ABORTS,
-            _ => {
-                let answer = self.ask_child().map_err(|cause| format!("rocBLAS could not be tried safely: {cause}"))?;
-                if let Some(memo) = &self.memo {
-                    let _ = memo.parent().map(std::fs::create_dir_all);
-                    let _ = sys::replace_file(memo, answer, 0o666);
-                }
-                answer
-            }
-        };
-        let memo = self.memo.as_ref().map_or(String::new(), |memo| format!(" (remembered in {})", memo.display()));
-        if answer == WORKS {
-            Ok(())
-        } else {
-            Err(format!("{} aborts on {}{memo}", self.library.display(), self.architecture))
+        Self {
+            library: library.into(),
+            device,
+            architecture: architecture.into(),
+            cache: settings.cache.clone(),
+            memo_name: (!architecture.is_empty()).then(|| format!("rocblas-{:016x}", key.finish())),
+            // A trial that hangs must be over before the caller gives up the whole start.
+            patience: settings.timeout / 2,
         }
     }
 
-    fn ask_child(&self) -> Result<&'static [u8], String> {
+    /// The types that must not be asked of rocBLAS in this process, or why it must not be called at all.
+    pub(super) fn run(&self) -> Result<Vec<Elem>, String> {
+        let (verdict, memo) = match self.remembered() {
+            Some((verdict, memo)) => (verdict, Some(memo)),
+            None => {
+                let verdict = self.decide().map_err(|cause| format!("rocBLAS could not be tried safely: {cause}"))?;
+                let memo = self.remember(&verdict);
+                (verdict, memo)
+            }
+        };
+        match verdict {
+            Verdict::Works { crashing } => Ok(crashing),
+            Verdict::Aborts => {
+                let memo = memo.map_or(String::new(), |memo| format!(" (remembered in {})", memo.display()));
+                Err(format!("{} aborts on {}{memo}", self.library.display(), self.architecture))
+            }
+        }
+    }
+
+    fn remembered(&self) -> Option<(Verdict, PathBuf)> {
+        let memo = cache::find(self.cache.as_deref(), self.memo_name.as_ref()?)?;
+        Some((Verdict::parse(&sys::read_limited(&memo, 64).ok()?)?, memo))
+    }
+
+    fn remember(&self, verdict: &Verdict) -> Option<PathBuf> {
+        cache::keep(self.cache.as_deref(), self.memo_name.as_ref()?, verdict.memo().as_bytes(), 0o666)
+            .inspect_err(|cause| log::warn!("every process will try rocBLAS again: {cause}."))
+            .ok()
+    }
+
+    /// Each child takes up the types after the one that killed the last.
+    fn decide(&self) -> Result<Verdict, String> {
+        let (deadline, mut left, mut crashing) = (Instant::now() + self.patience, Elem::ALL.to_vec(), Vec::new());
+        while !left.is_empty() {
+            match self.ask_child(&left, deadline)? {
+                Ending::Survived => break,
+                Ending::CrashedOpening => return Ok(Verdict::Aborts),
+                Ending::CrashedIn(elem) => {
+                    crashing.push(elem);
+                    left = left.into_iter().skip_while(|&tried| tried != elem).skip(1).collect();
+                }
+            }
+        }
+        Ok(Verdict::Works { crashing })
+    }
+
+    fn ask_child(&self, elems: &[Elem], deadline: Instant) -> Result<Ending, String> {
         let (loader, own) = Object::loader().zip(Object::own_path()).ok_or("offblas cannot find its own file")?;
+        let seconds = deadline.saturating_duration_since(Instant::now()).as_secs_f64().ceil().clamp(1.0, 1e9);
         let mut command = Command::new(loader.path);
-        command
-            .arg(own)
-            .arg(FLAG)
-            .arg(&self.library)
-            .arg(self.device.to_string())
-            .arg(self.timeout.as_secs().max(1).to_string());
+        command.arg(own).arg(FLAG).arg(&self.library).args([self.device.to_string(), seconds.to_string(), list(elems)]);
         command.env_remove("LD_PRELOAD").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut child = command.spawn().map_err(|error| error.to_string())?;
         // The answer comes by the pipe, since the program may reap the child before we do.
         let mut output = Vec::new();
-        let _ = child.stdout.take().map(|mut stdout| stdout.read_to_end(&mut output));
+        let read = child.stdout.take().map(|mut stdout| stdout.read_to_end(&mut output));
         let signal = child.wait().ok().and_then(|status| status.signal());
+        read.transpose().map_err(|error| error.to_string())?;
         let output = String::from_utf8_lossy(&output);
+        // A full, busy or hung card is no reason to remember anything; nor is being killed from outside.
         match output.split_once(SURVIVED).map(|(_, complaint)| complaint.trim()) {
-            Some("") => Ok(WORKS),
-            // A full or busy card is no reason to remember anything; nor is being killed from outside.
+            Some("") => Ok(Ending::Survived),
             Some(complaint) => Err(complaint.into()),
-            None if output.contains(BEGAN) && matches!(signal, None | Some(libc::SIGABRT | libc::SIGSEGV)) => {
-                Ok(ABORTS)
+            None if Instant::now() >= deadline => {
+                Err(format!("the trial hung for {} s, half of OFFBLAS_TIMEOUT", self.patience.as_secs_f64()))
+            }
+            None if output.contains(BEGAN) && signal.is_none_or(|signal| CRASHES.contains(&signal)) => {
+                let last = output.lines().rev().find_map(|line| parse_list(line.split_once(TRYING)?.1)?.pop());
+                Ok(last.map_or(Ending::CrashedOpening, Ending::CrashedIn))
             }
             None => Err("the trial did not finish".into()),
         }
@@ -103,9 +180,13 @@ impl Trial {
 
 /// If these are the arguments of a trial, runs it and ends the process.
 pub fn serve(arguments: &[OsString]) {
-    let [flag, library, device, seconds] = arguments else { return };
+    let [flag, library, device, seconds, elems] = arguments else { return };
     let number = |text: &OsString| text.to_str().and_then(|text| text.parse::<u32>().ok());
-    let (true, Some(device), Some(seconds)) = (flag == FLAG, number(device), number(seconds)) else { return };
+    let (true, Some(device), Some(seconds), Some(elems)) =
+        (flag == FLAG, number(device), number(seconds), elems.to_str().and_then(parse_list))
+    else {
+        return;
+    };
     // SAFETY: plain system calls. An abort is expected here, and should leave no core file.
     unsafe {
         libc::prctl(libc::PR_SET_DUMPABLE, 0);
@@ -113,7 +194,11 @@ pub fn serve(arguments: &[OsString]) {
         libc::signal(libc::SIGALRM, libc::SIG_DFL);
         libc::alarm(seconds);
     }
+    // The mask is that of the thread that started us, which blocks the alarm.
+    sys::signals::unblock_all();
     println!("{BEGAN}");
-    println!("{SURVIVED} {}", super::rocm::try_device(library, device as i32).err().unwrap_or_default());
+    let announce = |elem: Elem| println!("{TRYING}{}", elem.prefix());
+    let tried = super::rocm::try_device(library, device as i32, &elems, announce);
+    println!("{SURVIVED} {}", tried.err().unwrap_or_default());
     sys::process::exit_now(0);
 }

@@ -1,11 +1,11 @@
 //! rocBLAS, of ROCm 5 to 7.
 
 use super::{Dialect, Flags, Launch, NO_DEVICE, Runtime, Streams, probe};
-use crate::call::{Call, Format};
+use crate::call::{Call, Elem, Format, Kind, Routine};
 use crate::config::{Backend, Settings};
 use crate::device::locate::{self, Search};
 use crate::device::table::{Handle, constants, functions};
-use crate::device::{Buffer, Candidate, Class, Device, Fault, Info, Unusable, Vendor, c_text};
+use crate::device::{Buffer, Candidate, Class, Device, Fault, Info, Unusable, Vendor, c_text, detect};
 use crate::plan::View;
 use crate::sys::dl::{Address, Library, Object};
 use libc::{c_int, c_uint};
@@ -56,11 +56,16 @@ const SONAMES: [&str; 6] =
 struct Rocm {
     extras: Extras,
     device: c_int,
+    /// The types that crashed in the trial.
+    crashing: Vec<Elem>,
 }
 
 impl Dialect for Rocm {
     const COLUMN: usize = 1;
     const NAMES: [&str; 2] = ["HIP", "rocBLAS"];
+    // Above this rocBLAS multiplies by the inverses of diagonal blocks, which is far less accurate
+    // on an ill-conditioned triangle: enough for Cholesky to reject a positive definite matrix.
+    const LARGEST_SUBSTITUTION: usize = 32;
 
     fn make_current(&mut self, _: bool) -> c_int {
         // SAFETY: the device is one that the runtime listed.
@@ -71,6 +76,11 @@ impl Dialect for Rocm {
     fn configure(&self, handle: Handle) -> c_int {
         // SAFETY: the handle is live.
         unsafe { (self.extras.set_atomics_mode)(handle, ATOMICS_NOT_ALLOWED) }
+    }
+
+    fn forbids(&self, elem: Elem) -> Option<String> {
+        let gemm = Routine::new(elem, Kind::Gemm);
+        self.crashing.contains(&elem).then(|| format!("rocBLAS crashes in {gemm}'s type"))
     }
 
     fn flags(call: &Call<View<Buffer>>) -> Flags {
@@ -128,8 +138,8 @@ impl Loaded {
         Ok(Self { library, runtime: Runtime::load(library, Rocm::COLUMN, "")?, extras: Extras::load(library, 0, "")? })
     }
 
-    fn open(self, device: c_int) -> Result<Streams<Rocm>, String> {
-        Streams::open(Rocm { extras: self.extras, device }, self.runtime, self.library)
+    fn open(self, device: c_int, crashing: Vec<Elem>) -> Result<Streams<Rocm>, String> {
+        Streams::open(Rocm { extras: self.extras, device, crashing }, self.runtime, self.library)
     }
 
     /// HIP's word, not the kernel's: `HSA_OVERRIDE_GFX_VERSION` makes a card pose as another.
@@ -146,11 +156,20 @@ impl Loaded {
     }
 }
 
-/// Opens a device with the rocBLAS at `path`, in a process that may die of it.
-pub(super) fn try_device(path: &std::ffi::OsStr, device: c_int) -> Result<(), String> {
+/// Opens a device with the rocBLAS at `path`, and runs each of `elems`, in a process that may die of it.
+pub(super) fn try_device(
+    path: &std::ffi::OsStr,
+    device: c_int,
+    elems: &[Elem],
+    announce: impl Fn(Elem),
+) -> Result<(), String> {
     let loaded = Loaded::new(Library::open(path)?)?;
     loaded.runtime.devices().map_err(|status| format!("HIP error {status}"))?;
-    loaded.open(device).map(drop)
+    let mut opened = loaded.open(device, Vec::new())?;
+    elems.iter().try_for_each(|&elem| {
+        announce(elem);
+        opened.try_kernels(elem).map_err(|fault| fault.to_string())
+    })
 }
 
 /// Loads rocBLAS and lists AMD's GPUs.
@@ -170,7 +189,7 @@ pub fn list(settings: &Settings) -> Result<Vec<Candidate>, Unusable> {
         .ok_or_else(|| Unusable::new(search.failure(), "install ROCm's rocBLAS, or set ROCM_PATH"))?;
     let runtime = loaded.runtime;
     let devices = runtime.devices().map_err(|status| match status {
-        _ if access.is_some() => {
+        _ if access.is_some() && !settings.sysroot.join("dev/dxg").exists() => {
             Unusable::new("there is no /dev/kfd", "load the amdgpu driver, or give the container /dev/kfd and /dev/dri")
         }
         NO_DEVICE => Unusable::new(
@@ -181,11 +200,17 @@ pub fn list(settings: &Settings) -> Result<Vec<Candidate>, Unusable> {
     })?;
     let path = Object::containing(loaded.extras.gemm_ex as Address).map(|object| object.path).unwrap_or_default();
 
+    // `HSA_OVERRIDE_GFX_VERSION` makes most APUs pose as a card, but not to the kernel.
+    let kernels = detect::installed(&settings.sysroot).into_iter().filter(|gpu| gpu.backend == Backend::Rocm);
+    let only_apus = kernels.map(|gpu| gpu.class).min() == Some(Class::Integrated);
+
     let candidate = |device| {
         let (name, memory_bytes) = runtime.name_and_memory(device);
         let architecture = loaded.architecture(device).unwrap_or_default();
         // The MI300A shares memory with its CPU, and is still the best GPU in its machine.
-        let integrated = runtime.attribute(device, INTEGRATED) != 0 && !architecture.starts_with("gfx94");
+        let says_integrated = runtime.attribute(device, INTEGRATED) != 0 && !architecture.starts_with("gfx94");
+        // Before ROCm 6.2 the attribute is always 0.
+        let integrated = says_integrated || only_apus || detect::is_amd_integrated(&architecture);
         let trial = probe::Trial::new(settings, &path, device, &architecture);
         let info = Info {
             name,
@@ -201,7 +226,10 @@ pub fn list(settings: &Settings) -> Result<Vec<Candidate>, Unusable> {
         };
         let open = move || {
             let cure = "install a rocBLAS that has kernels for this card, set HSA_OVERRIDE_GFX_VERSION, or use OFFBLAS_BACKEND=opencl";
-            let device = trial.run().and_then(|()| loaded.open(device)).map_err(|cause| Unusable::new(cause, cure))?;
+            let device = trial
+                .run()
+                .and_then(|crashing| loaded.open(device, crashing))
+                .map_err(|cause| Unusable::new(cause, cure))?;
             Ok(Box::new(device) as Box<dyn Device>)
         };
         Candidate { info, open: Box::new(open) }

@@ -1,0 +1,59 @@
+//! Loading the bridge into a process that may have its own allocator, BLAS or MKL.
+
+use crate::config::Settings;
+use crate::device::{Unusable, cache};
+use crate::host::find::BRIDGE_NAME;
+use crate::sys::dl::{Library, Object};
+use crate::sys::{imports, is_named};
+
+/// What cures a bridge that is missing or out of date.
+pub const BUILD: &str = "run \"offblas setup oneapi\"";
+
+fn is_mkl(object: &Object) -> bool {
+    is_named(&object.path, "libmkl_")
+}
+
+/// Loads the bridge, and oneMKL with it.
+pub fn bridge(settings: &Settings) -> Result<Library, Unusable> {
+    let path = cache::find(settings.cache.as_deref(), BRIDGE_NAME).ok_or_else(|| {
+        let usual = super::bridge_path(settings).unwrap_or_else(|| BRIDGE_NAME.into());
+        Unusable::new(format!("the oneMKL bridge {} is not built", usual.display()), BUILD)
+    })?;
+    let earlier = Object::all();
+    let bridge = Library::open(&path).map_err(|cause| explain(&cause, &earlier))?;
+    let mut brought = Object::all();
+    brought.retain(|object| is_mkl(object) && !earlier.iter().any(|earlier| earlier.span == object.span));
+    bind_within(bridge, &brought)
+        .map_err(|error| Unusable::new(format!("oneMKL cannot be bound to its own BLAS: {error}"), "use OpenCL"))?;
+    Ok(bridge)
+}
+
+/// oneMKL calls BLAS by name, and must reach its own rather than ours or the program's.
+/// `RTLD_DEEPBIND` would also give it the C library's `free` for what jemalloc has allocated, and
+/// sanitisers forbid that flag.
+fn bind_within(bridge: Library, brought: &[Object]) -> std::io::Result<()> {
+    let mkl: Vec<_> = Object::all().into_iter().filter(is_mkl).collect();
+    let within = |objects: &[Object], address| objects.iter().any(|object| object.span.contains(&address));
+    let own = |import: &imports::Import| {
+        if within(brought, import.target) {
+            return None;
+        }
+        bridge.symbol(import.name).filter(|&address| within(&mkl, address))
+    };
+    // SAFETY: each target is the definition that the import was linked for, and the bridge is never unloaded.
+    brought.iter().try_for_each(|object| unsafe { imports::redirect(object, own) })
+}
+
+/// The loader gives out one library for each soname, and MKL's parts work only with those of their own release.
+fn explain(cause: &str, earlier: &[Object]) -> Unusable {
+    let is_core = |object: &&Object| is_named(&object.path, "libmkl_core");
+    match earlier.iter().find(is_core).filter(|_| cause.contains("undefined symbol")) {
+        None => Unusable::new(format!("the oneMKL bridge does not load: {cause}"), BUILD),
+        Some(core) => Unusable::new(
+            format!("the program's own MKL, {}, clashes with the bridge's release ({cause})", core.path.display()),
+            format!(
+                "install oneMKL's SYCL wheels of that MKL's release in a virtual environment, and {BUILD} with it as --root"
+            ),
+        ),
+    }
+}

@@ -1,0 +1,89 @@
+//! What single vendors' libraries do that a caller must not suffer from.
+
+use crate::support::build::{self, system};
+use crate::support::machine::Machine;
+use crate::support::run::{Run, Target};
+
+/// `OVERLAPPED_CALLS=300000` makes the long run that `docs/backends.md` gives.
+#[test]
+fn overlapped_onemkl_calls_are_never_stale() {
+    let calls = std::env::var("OVERLAPPED_CALLS").map_or(20_000, |calls| calls.parse().unwrap());
+    let run = Run::new(&build::program("overlap.c", &system("blas/libblas.so.3")), &calls.to_string());
+    let ended = run.on(Target::Oneapi).envs("OFFBLAS_IN_PLACE=0 OFFBLAS_TILE=16").ok();
+    assert_eq!(ended.counts("dgemm"), [0, calls, 0]);
+}
+
+#[test]
+fn an_integrated_gpu_that_linux_shows_as_a_card_is_opened_as_integrated() {
+    let wsl = Machine::new().file("dev/dxg", "").file("opt/rocm/lib/x", "");
+    for (machine, target, settings) in [
+        (Machine::new().nvidia("NVIDIA GB10"), Target::Cuda, "DOUBLE_INTEGRATED=1"),
+        // An APU that is newer than our list.
+        (Machine::new().amd(130005), Target::Rocm6, "DOUBLE_INTEGRATED=1 DOUBLE_ARCHITECTURE=gfx1305"),
+        // ROCm 6.1 calls nothing integrated, and HSA_OVERRIDE_GFX_VERSION makes an APU pose as a card.
+        (Machine::new().amd(110003), Target::Rocm6, "DOUBLE_ARCHITECTURE=gfx1103"),
+        (Machine::new().amd(110003), Target::Rocm6, "DOUBLE_ARCHITECTURE=gfx1100"),
+        (wsl, Target::Rocm6, "DOUBLE_ARCHITECTURE=gfx1151"),
+    ] {
+        let on_machine = |run: Run| {
+            let run = run.on(target).unset("OFFBLAS_BACKEND").env("OFFBLAS_SYSROOT", machine.root());
+            run.env("OCL_ICD_VENDORS", "/no/such/folder").envs(settings)
+        };
+        on_machine(Run::scenario("product:99")).ok().offloaded("dgemm");
+        let found = on_machine(Run::command("doctor --json")).ok().json();
+        let backend = found["backends"].as_array().unwrap().iter().find(|backend| backend["name"] == target.backend());
+        assert_eq!([&found["selected"], &backend.unwrap()["devices"][0]["class"]], [target.backend(), "integrated"]);
+    }
+}
+
+#[test]
+fn a_card_goes_before_a_gpu_that_turns_out_to_be_integrated() {
+    let machine = Machine::new().nvidia("NVIDIA GB10").amd(90402);
+    let run = Run::scenario("product:99").with(Target::Cuda).on(Target::Rocm6).unset("OFFBLAS_BACKEND");
+    // HIP's word on the MI300 family is not taken.
+    let ended = run.env("OFFBLAS_SYSROOT", machine.root()).env("DOUBLE_INTEGRATED", 1).ok().offloaded("dgemm");
+    assert_eq!(ended.report()["devices"][0]["backend"], "rocm");
+}
+
+#[test]
+fn an_apu_without_kfd_is_opened_through_opencl() {
+    let script = "gcc -shared -fPIC -DVENDOR=0x1002 $T/doubles/opencl_layer.c -o layer.so";
+    let layer = build::once("amd-layer", |folder| _ = build::shell(folder, script)) + "/layer.so";
+    let machine = Machine::new().render_node("0x1002", "0000:05:00.0");
+    let run = Run::scenario("single:99").on(Target::Opencl).unset("OFFBLAS_BACKEND");
+    run.env("OFFBLAS_SYSROOT", machine.root()).env("OPENCL_LAYERS", layer).ok().offloaded("sgemm");
+}
+
+#[test]
+fn ill_conditioned_triangles_are_solved_as_accurately_as_by_substitution_on_rocblas() {
+    let flags = format!("{} {} -lm", system("lapack/liblapack.so.3"), system("blas/libblas.so.3"));
+    let run = Run::new(&build::program("ill_conditioned.c", &flags), "").on(Target::Rocm6);
+    let ended = run.envs("OFFBLAS_PANEL=128 OFFBLAS_TILE=512").ok().offloaded("dpotrf dtrsm");
+    let errors: Vec<f64> = ended.stdout.lines().map(|line| line.parse().unwrap()).collect();
+    assert!(errors.len() == 4 && errors.iter().all(|&error| error < 512.0 * f64::EPSILON / 2.0), "{errors:?}");
+}
+
+#[test]
+fn a_rocblas_trial_that_hangs_is_ended_and_not_remembered() {
+    let cache = tempfile::tempdir().unwrap();
+    let run = || Run::scenario("product:99").on(Target::Rocm6).env("XDG_CACHE_HOME", cache.path().display());
+    let ended = run().envs("DOUBLE_HANGS=1 OFFBLAS_TIMEOUT=6").warns(&["the trial hung", "using the CPU"]);
+    assert_eq!(ended.counts("dgemm"), [1, 0, 0]);
+    run().ok().offloaded("dgemm");
+}
+
+#[test]
+fn a_type_that_crashes_rocblas_is_turned_off_alone() {
+    let cache = tempfile::tempdir().unwrap();
+    let aborts = cache.path().join("aborts");
+    let crashing = |run: Run| {
+        let run = run.on(Target::Rocm6).env("XDG_CACHE_HOME", cache.path().display());
+        run.env("DOUBLE_ABORTS", aborts.display()).env("DOUBLE_ABORTS_IN", "zb")
+    };
+    let ended = crashing(Run::scenario("single:99 complex:99 double:99")).warns(&["rocBLAS crashes", "zgemm"]);
+    assert_eq!(["sgemm", "zgemm", "dgemm"].map(|routine| ended.counts(routine)[1]), [1, 0, 1]);
+    let halves = Run::new(&build::program("bf16.c", &build::library()), "");
+    let ended = crashing(halves).warns(&["rocBLAS crashes", "sbgemm"]);
+    assert_eq!(["sbgemm", "dgemm"].map(|routine| ended.counts(routine)[1]), [0, 1]);
+    assert_eq!(std::fs::read_to_string(aborts).unwrap(), "abort\n".repeat(2));
+}
