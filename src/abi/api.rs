@@ -1,10 +1,10 @@
-//! The functions of `include/offblas.h`, and the two entrances that our own programs use.
+//! The functions of `include/offblas.h`, and the entrances that our own programs use.
 
 use super::entry::Entry;
 use super::{binding, counters};
 use crate::call::Routine;
 use crate::config::Mode;
-use crate::host::{Spelling, find};
+use crate::host::system;
 use crate::runtime::rules;
 use crate::sys::dl::Address;
 use crate::sys::{self, guest::Guest};
@@ -77,7 +77,6 @@ unsafe extern "C" fn offblas_get_counters(routine: *const c_char, counters: Opti
 /// For our `libblas.so.3`: the installed BLAS's function of this name. Without one, the process ends.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn offblas_private_resolve(symbol: *const c_char) -> Address {
-    const AS_GIVEN: Spelling = Spelling { suffix: "", ..Spelling::FORTRAN };
     let resolve = |name: Option<&str>| {
         let name = name?;
         let missing = || {
@@ -86,10 +85,18 @@ unsafe extern "C" fn offblas_private_resolve(symbol: *const c_char) -> Address {
                  Install one (such as libopenblas0), or set OFFBLAS_HOST to its path."
             ))
         };
-        Some(find::system_blas(name, AS_GIVEN).unwrap_or_else(missing).address)
+        Some(system::function(name).unwrap_or_else(missing))
     };
     // SAFETY: our library passes a C string.
     unsafe { with_name(symbol, resolve) }.unwrap_or_else(|| sys::process::exit_now(1))
+}
+
+/// For our `libblas.so.3`, at its load: adds the installed BLAS's symbols to the program's.
+#[unsafe(no_mangle)]
+extern "C" fn offblas_private_expose_host() {
+    let _guest = Guest::enter();
+    // A panic has printed its message, and the program can go on without those symbols.
+    let _ = std::panic::catch_unwind(system::expose);
 }
 
 /// Where the loader begins when it runs this library as a program: see `device::streams::probe`.

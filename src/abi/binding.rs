@@ -5,15 +5,15 @@
 
 use super::arch::thread_pointer;
 use super::entry::Entry;
-use crate::config::{HostChoice, settings};
-use crate::host::{Host, Provider, Spelling, Width, find};
+use crate::config::{HostChoice, Mode, settings};
+use crate::host::{Definition, Host, Provider, Spelling, Width, find};
 use crate::policy::SMALL_WORK;
 use crate::runtime;
 use crate::sys::dl::{self, Address, Library, Object};
-use crate::sys::threads;
+use crate::sys::{self, threads};
 use std::ops::Range;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64, AtomicUsize};
 
 const SYMBOLS: usize = Entry::COUNT * Spelling::COUNT;
 
@@ -38,7 +38,7 @@ pub enum Passage {
     Gated,
     /// It only counts: no call of any size leaves the CPU.
     Counted,
-    /// Nothing: these are not the program's BLAS calls.
+    /// Nothing: these are not the program's BLAS calls, or we cannot read their integers.
     Transparent,
 }
 
@@ -125,44 +125,55 @@ fn bind(symbol: usize, caller: Address) -> &'static Binding {
     let name = entry.to_string();
     super::counters::watch();
     let found = find::callers_blas(&name, spelling, caller);
-    if let Some(provider) = &found.provider {
+    if let Some(definition) = &found.definition {
         // A program may have a `dgemm` of its own, with any arguments. A BLAS also has `dgemm_`.
         let is_blas = !(spelling.prefix.is_empty() && spelling.suffix.is_empty())
-            || provider.sibling(&Spelling::FORTRAN.name(&name)).is_some();
+            || definition.has_sibling(&Spelling::FORTRAN.name(&name));
         // On a CPU device oneMKL does our work by calling BLAS, and may reach the program's MKL by way of us.
         let vendor = threads::is_ours().then(|| Object::containing(caller)).flatten().map(|vendor| vendor.span);
         if let Some(callers) = vendor.or((!is_blas).then(|| found.callers.clone())) {
-            return Binding::transparent(entry, spelling, callers, provider).publish(symbol);
+            return Binding::transparent(entry, spelling, callers, definition.address).publish(symbol);
         }
     }
+    let natural = found.definition.clone().and_then(Definition::measured);
+    if let (Some(definition), None) = (&found.definition, &natural) {
+        warn_of_unknown_width(definition);
+        return Binding::transparent(entry, spelling, found.callers, definition.address).publish(symbol);
+    }
 
-    let natural_width = found.provider.as_ref().map(|provider| provider.width).or(spelling.width());
+    let natural_width = natural.as_ref().map(|provider| provider.width).or(spelling.width());
     let (host, width, target) = match entry {
         Entry::Blas(_) => {
             // Reading the low half of each integer is right for a caller of either width.
             let width = if found.guessed { spelling.width() } else { natural_width }.unwrap_or(Width::Lp64);
-            let host = chosen(&name, spelling, &found.provider);
+            let host = chosen(&name, spelling, &natural);
             let target = host.clone().filter(|provider| provider.spelling() == spelling && provider.width == width);
             (host, width, target)
         }
         Entry::Lapack(..) => {
             let (gemm, fortran) = (entry.routine().to_string(), spelling.fortran());
-            let blas =
-                find::callers_blas(&gemm, fortran, found.provider.as_ref().map_or(caller, |lapack| lapack.address));
-            let blas_width = blas.provider.as_ref().filter(|_| !blas.guessed).map(|provider| provider.width);
-            (
-                chosen(&gemm, fortran, &blas.provider),
-                natural_width.or(blas_width).unwrap_or(Width::Lp64),
-                found.provider.clone(),
-            )
+            let blas = find::callers_blas(&gemm, fortran, natural.as_ref().map_or(caller, |lapack| lapack.address));
+            let measured = blas.definition.clone().and_then(Definition::measured);
+            let blas_width = measured.as_ref().filter(|_| !blas.guessed).map(|provider| provider.width);
+            let width = match (natural_width.or(blas_width), blas.definition) {
+                (Some(width), _) => width,
+                // There is no LAPACK to forward to, and `ipiv` would be written in a width that we guessed.
+                (None, Some(unknown)) if measured.is_none() && !blas.guessed => sys::stderr::fatal(format_args!(
+                    "the program called {name} and has no LAPACK, and the width of the integers of {} cannot be told. Link it with a LAPACK.",
+                    unknown.path.display()
+                )),
+                // With no library to probe, a plain name has the standard's integers.
+                (None, _) => Width::Lp64,
+            };
+            (chosen(&gemm, fortran, &measured), width, natural.clone())
         }
     };
     target.iter().for_each(|target| pass_inner_calls(entry, target));
     let binding = Binding {
         width,
         host: Host::new(host),
-        natural: found.provider,
-        ..Binding::new(entry, spelling, found.callers, target.as_ref())
+        natural,
+        ..Binding::new(entry, spelling, found.callers, target.as_ref().map_or(0, |target| target.address))
     };
     log::info!(
         "{} is served by {}",
@@ -175,6 +186,16 @@ fn bind(symbol: usize, caller: Address) -> &'static Binding {
     binding
 }
 
+fn warn_of_unknown_width(definition: &Definition) {
+    static WARNED: AtomicBool = AtomicBool::new(false);
+    if runtime::rules().mode() != Mode::Never && !WARNED.swap(true, Relaxed) {
+        log::warn!(
+            "the width of the integers of {} cannot be told (it has no working isamax or ilaver); its calls stay on the CPU, uncounted.",
+            definition.path.display()
+        );
+    }
+}
+
 /// The reference `cblas_dgemm` calls `dgemm_`, which is us again. That is no new call, while one
 /// from the same library's LAPACK is, so only the body of the function itself is let through.
 fn pass_inner_calls(entry: Entry, outer: &Provider) {
@@ -184,16 +205,17 @@ fn pass_inner_calls(entry: Entry, outer: &Provider) {
         let exists = outer.sibling(&name).or(Library::NEXT.symbol(&name)).is_some();
         let known = list(entry.symbol(position)).any(|binding| binding.first_caller == body.start);
         if let Some(inner) = (spelling != outer.spelling() && exists && !known)
-            .then(|| find::callers_blas(&entry.to_string(), spelling, body.start).provider)
+            .then(|| find::callers_blas(&entry.to_string(), spelling, body.start).definition)
             .flatten()
         {
-            Binding::transparent(entry, spelling, body.start..body.end + 1, &inner).publish(entry.symbol(position));
+            Binding::transparent(entry, spelling, body.start..body.end + 1, inner.address)
+                .publish(entry.symbol(position));
         }
     }
 }
 
 impl Binding {
-    fn new(entry: Entry, spelling: Spelling, callers: Range<Address>, target: Option<&Provider>) -> Self {
+    fn new(entry: Entry, spelling: Spelling, callers: Range<Address>, target: Address) -> Self {
         // Built on the heap, since the caller's stack may be small.
         let cells = (0..1 << CELL_BITS).map(|_| Cell::default()).collect::<Vec<_>>().leak();
         Self {
@@ -202,7 +224,7 @@ impl Binding {
             caller_bytes: callers.len(),
             passage: (Passage::Gated as u8).into(),
             gate: Default::default(),
-            target: target.map_or(0, |target| target.address),
+            target,
             cells: cells.first_chunk().expect("there are that many"),
             counts: Default::default(),
             entry,
@@ -213,8 +235,8 @@ impl Binding {
         }
     }
 
-    fn transparent(entry: Entry, spelling: Spelling, callers: Range<Address>, target: &Provider) -> Self {
-        Self { passage: (Passage::Transparent as u8).into(), ..Self::new(entry, spelling, callers, Some(target)) }
+    fn transparent(entry: Entry, spelling: Spelling, callers: Range<Address>, target: Address) -> Self {
+        Self { passage: (Passage::Transparent as u8).into(), ..Self::new(entry, spelling, callers, target) }
     }
 
     pub fn is_transparent(&self) -> bool {

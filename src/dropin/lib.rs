@@ -13,6 +13,7 @@ use std::sync::atomic::{AtomicI32, AtomicPtr, Ordering};
 unsafe extern "C" {
     fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
     fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
+    fn dlerror() -> *mut c_char;
     fn __errno_location() -> *mut c_int;
 }
 const RTLD_LAZY: c_int = 1;
@@ -85,7 +86,7 @@ extern "C" fn bind_and_jump() {
 /// Where `offblas install` puts `liboffblas.so`. The kernel's name for this file is free of the
 /// links that `update-alternatives` makes, which the loader's is not.
 fn installed_library() -> Option<CString> {
-    let maps = String::from_utf8_lossy(&std::fs::read("/proc/self/maps").ok()?).into_owned();
+    let maps = String::from_utf8_lossy(&std::fs::read("/proc/thread-self/maps").ok()?).into_owned();
     let own = maps.lines().find_map(|line| {
         let (start, rest) = line.split_once('-')?;
         let [start, end] = [start, rest.split(' ').next()?].map(|hex| usize::from_str_radix(hex, 16).unwrap_or(0));
@@ -100,15 +101,46 @@ fn installed_library() -> Option<CString> {
     CString::new(path.into_os_string().into_vec()).ok()
 }
 
-extern "C" fn bind(slot: &Slot) -> *mut c_void {
+/// `liboffblas.so`, or null.
+fn open_library() -> *mut c_void {
     const LIBRARY: &CStr = c"liboffblas.so";
+    // SAFETY: every name is a C string.
+    unsafe {
+        let loaded = dlopen(LIBRARY.as_ptr(), RTLD_LAZY | RTLD_NOLOAD);
+        if loaded.is_null() {
+            dlopen(installed_library().as_deref().unwrap_or(LIBRARY).as_ptr(), RTLD_LAZY)
+        } else {
+            loaded
+        }
+    }
+}
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static AT_LOAD: extern "C" fn() = expose_host;
+
+/// A program that was linked with a BLAS sees all of its symbols, and may look for
+/// `openblas_set_num_threads` before its first call. A plug-in's BLAS is not the program's to see.
+extern "C" fn expose_host() {
+    // SAFETY: every name is a C string, null opens the program, and the function has this type in `liboffblas.so`.
+    unsafe {
+        let errno = *__errno_location();
+        let is_the_programs = !dlsym(dlopen(std::ptr::null(), RTLD_LAZY), c"offblas_drop_in".as_ptr()).is_null();
+        // That the library is missing is said at the first call, if there is one.
+        if let Some(library) = is_the_programs.then(open_library).filter(|library| !library.is_null()) {
+            let expose = dlsym(library, c"offblas_private_expose_host".as_ptr());
+            std::mem::transmute::<*mut c_void, Option<extern "C" fn()>>(expose).inspect(|expose| expose());
+        }
+        dlerror();
+        *__errno_location() = errno;
+    }
+}
+
+extern "C" fn bind(slot: &Slot) -> *mut c_void {
     // SAFETY: every name is a C string, and the resolver has this type in `liboffblas.so`.
     unsafe {
         let errno = *__errno_location();
-        let mut library = dlopen(LIBRARY.as_ptr(), RTLD_LAZY | RTLD_NOLOAD);
-        if library.is_null() {
-            library = dlopen(installed_library().as_deref().unwrap_or(LIBRARY).as_ptr(), RTLD_LAZY);
-        }
+        let library = open_library();
         if library.is_null() {
             let message = "offblas: libblas.so.3 needs liboffblas.so in its own folder or the one above. Run \"offblas install\".\n";
             let _ = std::io::stderr().write_all(message.as_bytes());

@@ -1,4 +1,6 @@
 //! Every function that Debian's reference, OpenBLAS and BLIS builds of `libblas.so.3` export, and `sbgemm`.
+//!
+//! Newer BLIS also has LAPACK's complex `rot`, `symv` and `syr`. They are left out, or they would hide LAPACK's own.
 
 forward! {
     __xerbla caxpby_ caxpy_ caxpyc_ ccopy_ cdotc_ cdotcsub_ cdotu_ cdotusub_ cgbmv_ cgeadd_ cgemm3m_ cgemm_
@@ -41,4 +43,11 @@ forward! {
     cblas_zher2 cblas_zher2k cblas_zherk cblas_zhpmv cblas_zhpr cblas_zhpr2 cblas_zimatcopy cblas_zomatcopy
     cblas_zrotg cblas_zscal cblas_zswap cblas_zsymm cblas_zsyr2k cblas_zsyrk cblas_ztbmv cblas_ztbsv cblas_ztpmv
     cblas_ztpsv cblas_ztrmm cblas_ztrmv cblas_ztrsm cblas_ztrsv
+
+    // Since LAPACK 3.12.1.
+    cgemmtr_ dgemmtr_ sgemmtr_ zgemmtr_ cblas_cgemmtr cblas_dgemmtr cblas_sgemmtr cblas_zgemmtr
+
+    // In OpenBLAS 0.3.29.
+    cblas_caxpyc cblas_damax cblas_damin cblas_dzamax cblas_dzamin cblas_samax cblas_samin cblas_scamax cblas_scamin
+    cblas_zaxpyc
 }

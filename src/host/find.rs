@@ -1,42 +1,28 @@
 //! Finding the BLAS that a caller would have reached without us.
 
-use super::{Arguments, Provider, Spelling};
+pub use super::system::blas as system_blas;
+use super::{Arguments, Definition, Provider, Spelling, Width};
 use crate::config::{HostChoice, settings};
 use crate::sys::dl::{Address, Library, Object};
 use crate::sys::{self, process};
 use once_cell::race::OnceBox;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 /// Only `liboffblas.so` exports this, whatever it has been renamed to.
 const LIBRARY_MARK: &str = "offblas_version";
 /// Only our `libblas.so.3` exports this.
 const DROP_IN_MARK: &str = "offblas_drop_in";
+/// Only libblastrampoline exports this.
+pub(super) const TRAMPOLINE_MARK: &str = "lbt_get_forward";
 
 /// The file of the oneMKL bridge. The number is the version of its interface.
 pub const BRIDGE_NAME: &str = "oneapi-bridge-1.so";
 
-/// Where distributions keep BLAS libraries that are not the `libblas.so.3` of the day, fastest first.
-const SYSTEM_LIBRARIES: [&str; 13] = [
-    "openblas-pthread/libblas.so.3",
-    "openblas-openmp/libblas.so.3",
-    "openblas-serial/libblas.so.3",
-    "libflexiblas.so.3",
-    "libopenblas.so.0",
-    "blis-openmp/libblas.so.3",
-    "blis-pthread/libblas.so.3",
-    "blis-serial/libblas.so.3",
-    "libblis.so.4",
-    "libmkl_rt.so",
-    "atlas/libblas.so.3",
-    "blas/libblas.so.3",
-    "libblas.so.3",
-];
-
 /// What a caller's reference to a symbol would have bound to.
 pub struct Found {
     /// The definition, if there is one.
-    pub provider: Option<Provider>,
+    pub definition: Option<Definition>,
     /// The callers for which the same holds.
     pub callers: Range<Address>,
     /// The caller's own scope had no definition, and this one is just some BLAS in the process.
@@ -47,17 +33,18 @@ fn is_ours(object: &Object) -> bool {
     object.defines(LIBRARY_MARK) || object.defines(DROP_IN_MARK)
 }
 
+/// Where `object`, if it is a libblastrampoline, sends `routine`.
+pub(super) fn trampoline_target(object: &Object, routine: &str, width: Width) -> Option<Address> {
+    let (get_forward, name) = (object.own_symbol(TRAMPOLINE_MARK)?, format!("{routine}_\0"));
+    let arguments = Arguments::of([name.as_ptr() as usize, 8 * width.bytes(), 0]);
+    // SAFETY: it takes a name, the bits of an integer and 0 for the plain calling convention.
+    Some(unsafe { arguments.call(get_forward) })
+}
+
 /// Whether `object` is a libblastrampoline that has been told to send `routine` here, as Julia's may be.
 fn forwards_to_us(object: &Object, routine: &str) -> bool {
-    let Some(get_forward) = object.own_symbol("lbt_get_forward") else {
-        return false;
-    };
-    let name = format!("{routine}_\0");
-    [32, 64].into_iter().any(|integer_bits| {
-        let arguments = Arguments::of([name.as_ptr() as usize, integer_bits, 0]);
-        // SAFETY: it takes a name, the width of integers and 0 for the plain calling convention.
-        Object::containing(unsafe { arguments.call(get_forward) }).is_some_and(|target| is_ours(&target))
-    })
+    let targets = [Width::Lp64, Width::Ilp64].into_iter().filter_map(|width| trampoline_target(object, routine, width));
+    targets.filter_map(Object::containing).any(|target| is_ours(&target))
 }
 
 /// The definition of `name` in `library` or its dependencies, unless it is ours.
@@ -72,12 +59,12 @@ pub fn callers_blas(routine: &str, spelling: Spelling, caller: Address) -> Found
     let containing = |address: Address| objects.iter().find(|object| object.span.contains(&address));
     let accept = |address: Option<Address>| {
         let object = containing(address?)?;
-        let provider = if object.defines(DROP_IN_MARK) {
-            system_blas(routine, spelling)?
+        let address = if object.defines(DROP_IN_MARK) {
+            system_blas(routine, spelling)?.address
         } else {
-            Provider::new(address.filter(|_| !is_ours(object) && !forwards_to_us(object, routine))?, spelling)?
+            address.filter(|_| !is_ours(object) && !forwards_to_us(object, routine))?
         };
-        Some((provider, object.position))
+        Some((Definition::new(address, spelling)?, object.position))
     };
 
     let global = accept(Library::NEXT.symbol(&name));
@@ -91,22 +78,22 @@ pub fn callers_blas(routine: &str, spelling: Spelling, caller: Address) -> Found
         })
     };
     let any = || objects.iter().find_map(|object| accept(object.peek(&name).filter(is_the_programs)));
-    if let Some((provider, _)) = global.clone().filter(|(_, position)| *position < process::objects_at_load()) {
-        return Found { provider: Some(provider), callers: 0..Address::MAX, guessed: false };
+    if let Some((definition, _)) = global.clone().filter(|(_, position)| *position < process::objects_at_load()) {
+        return Found { definition: Some(definition), callers: 0..Address::MAX, guessed: false };
     }
     let Some(caller) = containing(caller).filter(|caller| caller.pin().is_some()) else {
         // Generated code belongs to no object.
         let page = caller & !0xfff;
-        let provider = global.or_else(any);
-        return Found { provider: provider.map(|(provider, _)| provider), callers: page..page + 0x1000, guessed: true };
+        let definition = global.or_else(any).map(|(definition, _)| definition);
+        return Found { definition, callers: page..page + 0x1000, guessed: true };
     };
     // The caller is now pinned, or another plug-in could take over its addresses and this answer.
     // A BLAS that became global after it was loaded came too late to be its BLAS.
     let earlier_global = global.clone().filter(|(_, position)| *position < caller.position);
     let certain = earlier_global.or_else(|| accept(caller.peek(&name))).or(global);
     let guessed = certain.is_none();
-    let provider = certain.or_else(any);
-    Found { provider: provider.map(|(provider, _)| provider), callers: caller.span.clone(), guessed }
+    let definition = certain.or_else(any).map(|(definition, _)| definition);
+    Found { definition, callers: caller.span.clone(), guessed }
 }
 
 /// The library that `OFFBLAS_HOST` names, if it names a usable one.
@@ -123,31 +110,16 @@ pub fn chosen_library() -> Option<Library> {
     *CHOSEN.get()?
 }
 
-fn open_blas(path: &Path) -> Result<Library, String> {
+/// Loads a library, if it is a BLAS that we can call.
+pub(super) fn open_blas(path: &Path) -> Result<Library, String> {
     let library = Library::open_lazily(path)?;
     let mut definitions = Spelling::all().into_iter().filter_map(|spelling| library.symbol(&spelling.name("dgemm")));
     match definitions.next().and_then(Object::containing) {
         None => Err("it is not a BLAS library (it has no dgemm)".into()),
         Some(object) if is_ours(&object) => Err("that is offblas itself, and must be a CPU BLAS or builtin".into()),
+        Some(_) if Provider::in_library(library, "dgemm", Spelling::FORTRAN).is_none() => {
+            Err("the width of its integers cannot be told (it has no working isamax)".into())
+        }
         Some(_) => Ok(library),
     }
-}
-
-/// Where [`system_blas`] looks.
-pub fn system_folders() -> Vec<PathBuf> {
-    let multiarch = format!("usr/lib/{}-linux-gnu", std::env::consts::ARCH);
-    let listed = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-    let standard = [&multiarch, "usr/lib64", "usr/lib", "usr/local/lib"].map(|folder| settings().sysroot.join(folder));
-    std::env::split_paths(&listed).filter(|folder| folder.is_absolute()).chain(standard).collect()
-}
-
-/// The installed BLAS that our `libblas.so.3` stands in front of: the first that has the routine.
-pub fn system_blas(routine: &str, spelling: Spelling) -> Option<Provider> {
-    let paths = system_folders().into_iter().flat_map(|folder| SYSTEM_LIBRARIES.map(|name| folder.join(name)));
-    let installed = paths.filter(|path| path.exists()).filter_map(|path| open_blas(&path).ok());
-    chosen_library()
-        .into_iter()
-        .chain(installed)
-        .filter_map(|library| Provider::new(foreign_symbol(library, &spelling.name(routine))?, spelling))
-        .find(|provider| provider.width == super::Width::Lp64)
 }

@@ -2,8 +2,12 @@
 
 mod arguments;
 pub mod builtin;
+mod complex_return;
 pub mod find;
 mod spelling;
+pub mod system;
+mod threading;
+mod width;
 
 pub use arguments::{Arguments, COLUMN_MAJOR, invoke};
 pub(crate) use spelling::spellings;
@@ -13,6 +17,38 @@ use crate::call::{Call, Routine};
 use crate::sys::dl::{Address, Library, Object};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use threading::Threading;
+
+/// A function of some library, whose integers have not been measured.
+#[derive(Clone, Debug)]
+pub struct Definition {
+    /// The function.
+    pub address: Address,
+    /// The library's file.
+    pub path: PathBuf,
+    library: Library,
+    spelling: Spelling,
+}
+
+impl Definition {
+    /// Describes the function at `address`, and keeps its library loaded.
+    pub fn new(address: Address, spelling: Spelling) -> Option<Self> {
+        let object = Object::containing(address)?;
+        Some(Self { address, library: object.pin()?, path: object.path, spelling })
+    }
+
+    /// Whether its library also has `name`.
+    pub fn has_sibling(&self, name: &str) -> bool {
+        find::foreign_symbol(self.library, name).is_some()
+    }
+
+    /// The same with the width of its integers, if that can be told.
+    pub fn measured(self) -> Option<Provider> {
+        let Self { address, path, library, spelling } = self;
+        let width = spelling.width().or_else(|| width::measure(library))?;
+        Some(Provider { address, width, path, library, spelling })
+    }
+}
 
 /// One function of a CPU BLAS, and the library that it is in.
 #[derive(Clone, Debug)]
@@ -28,12 +64,9 @@ pub struct Provider {
 }
 
 impl Provider {
-    /// Describes the function at `address`, and keeps its library loaded.
+    /// Describes the function at `address`, if its width can be told, and keeps its library loaded.
     pub fn new(address: Address, spelling: Spelling) -> Option<Self> {
-        let object = Object::containing(address)?;
-        let library = object.pin()?;
-        let width = spelling.width().unwrap_or_else(|| measure_width(library));
-        Some(Self { address, width, path: object.path, library, spelling })
+        Definition::new(address, spelling)?.measured()
     }
 
     /// `routine` in `library`: in the preferred spelling if it has that, else in any.
@@ -53,26 +86,10 @@ impl Provider {
     }
 }
 
-/// A plain name does not tell the width, so ask: this `n` is 3 in its low half and negative as a whole.
-fn measure_width(library: Library) -> Width {
-    let (n, x, step) = (0xffff_ffff_0000_0003_usize, [1.0_f32, 2.0, 1.0], 1_usize);
-    let by_address = Arguments::of([&raw const n as usize, x.as_ptr() as usize, &raw const step as usize]);
-    let by_value = Arguments::of([n, x.as_ptr() as usize, step]);
-    let ask = |name, arguments: Arguments| {
-        // SAFETY: three valid elements, or none, as the library sees `n`.
-        find::foreign_symbol(library, name).map(|isamax| unsafe { arguments.call(isamax) } as u32)
-    };
-    match ask("isamax_", by_address).or_else(|| ask("cblas_isamax", by_value)) {
-        Some(0) => Width::Ilp64,
-        _ => Width::Lp64,
-    }
-}
-
 /// A CPU BLAS that can run any call: a library, with the built-in BLAS for what that lacks.
 pub struct Host {
     provider: Option<Provider>,
-    tuned: bool,
-    thread_count: Option<Address>,
+    threading: Threading,
     /// By routine: 0 until it has been looked up, 1 if it is missing.
     functions: [AtomicUsize; Routine::COUNT],
 }
@@ -80,21 +97,8 @@ pub struct Host {
 impl Host {
     /// The library of `provider`, or without one the built-in BLAS.
     pub fn new(provider: Option<Provider>) -> Self {
-        const THREAD_COUNTS: [&str; 7] = [
-            "openblas_get_num_threads",
-            "openblas_get_num_threads64_",
-            "scipy_openblas_get_num_threads",
-            "scipy_openblas_get_num_threads64_",
-            "MKL_Get_Max_Threads",
-            "flexiblas_get_num_threads",
-            "bli_thread_get_num_threads",
-        ];
-        // Arm's, NVIDIA's and ATLAS's; BLIS as `libblas.so.3` shows only an extension of its own.
-        const OTHER_MARKS: [&str; 4] = ["armplversion", "nvpl_blas_get_version", "ATL_buildinfo", "dgemm_batch_"];
-        let first = |names: &[&str]| names.iter().find_map(|name| provider.as_ref()?.sibling(name));
-        let thread_count = first(&THREAD_COUNTS);
-        let tuned = provider.is_none() || thread_count.or_else(|| first(&OTHER_MARKS)).is_some();
-        Self { provider, tuned, thread_count, functions: [const { AtomicUsize::new(0) }; Routine::COUNT] }
+        let threading = provider.as_ref().map_or(Threading::Untold, Threading::of);
+        Self { provider, threading, functions: [const { AtomicUsize::new(0) }; Routine::COUNT] }
     }
 
     /// The library, unless this is the built-in BLAS.
@@ -109,22 +113,18 @@ impl Host {
 
     /// Whether this is a BLAS that is known to use SIMD, unlike the reference.
     pub fn is_tuned(&self) -> bool {
-        self.tuned
+        !matches!(self.threading, Threading::Untuned)
     }
 
     /// The threads that it uses now. Programs change this as they run.
     pub fn threads(&self) -> usize {
-        match self.thread_count {
-            // SAFETY: each of these functions takes nothing and returns an integer.
-            Some(function) => (unsafe { Arguments::default().call(function) } as i32).max(1) as usize,
-            None if self.tuned => crate::sys::threads::count(),
-            None => 1,
-        }
+        self.threading.count()
     }
 
-    /// The limit that the program has put on this library's threads, if it can have one.
+    /// The limit that the user or the program has put on this library's threads, as it is now for
+    /// the calling thread. A library that was built serial, or has no such setting, has none.
     pub fn thread_limit(&self) -> Option<usize> {
-        self.thread_count.map(|_| self.threads())
+        self.threading.limit()
     }
 
     /// Runs a valid call.

@@ -86,6 +86,7 @@ macro_rules! spellings {
         $row!($($argument)* 9 Fortran "" "" lower);
         $row!($($argument)* 10 Fortran "" "_64" lower);
         $row!($($argument)* 11 Fortran "" "" upper);
+        $row!($($argument)* 12 Fortran "" "_64" upper);
     };
 }
 pub(crate) use spellings;
@@ -104,7 +105,7 @@ macro_rules! spelling {
 
 impl Spelling {
     /// The rows of the table.
-    pub const COUNT: usize = 12;
+    pub const COUNT: usize = 13;
     /// `dgemm_`.
     pub const FORTRAN: Self = spelling!(Fortran "" "_" lower);
     /// `cblas_dgemm`.

@@ -18,6 +18,7 @@ mod guest;
 mod host;
 mod host_process;
 mod lapack;
+mod libraries;
 mod limits;
 mod many_gpus;
 mod model;
