@@ -136,8 +136,8 @@ pub fn packing() {
     for order in [512, 4096] {
         let (call, _storage) = operands(&Call::shaped("dgemm".parse().unwrap(), order, order, order));
         let part = call.block(Operand::A).packed_bytes() / threads::count();
-        // SAFETY: each thread copies its own part of one whole matrix to another.
         let copy = |from: &Matrix| {
+            // SAFETY: each thread copies its own part of one whole matrix to another.
             threads::for_each(threads::count(), usize::MAX, |thread| unsafe {
                 let to = &call.c;
                 to.ptr.add(thread * part).copy_from_nonoverlapping(from.ptr.add(thread * part), part)

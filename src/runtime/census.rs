@@ -4,7 +4,7 @@ use crate::config::settings;
 use crate::engine::{MOST_HANDS, Pace};
 use crate::host::Host;
 use crate::sys::process::PerProcess;
-use crate::sys::{guest, threads};
+use crate::sys::{cores, guest, threads};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
@@ -40,7 +40,7 @@ pub fn among_callers<T>(call: impl FnOnce(usize) -> T) -> T {
 /// A caller's share of the job's cores. It is never more than the program lets its BLAS have,
 /// unless `OFFBLAS_THREADS` says how many to pack with.
 pub fn pace(host: &Host, callers: usize) -> Pace {
-    let (cores, limit) = (threads::count(), host.thread_limit().filter(|_| !settings().threads_are_named));
-    let hands = (cores / callers).min(limit.unwrap_or(usize::MAX)).clamp(1, MOST_HANDS);
+    let (cores, limit) = (cores::count(), host.thread_limit().filter(|_| !settings().threads_are_named));
+    let hands = (cores / callers).min(threads::count()).min(limit.unwrap_or(usize::MAX)).clamp(1, MOST_HANDS);
     Pace { hands, spins: callers <= cores }
 }

@@ -11,7 +11,7 @@ use crate::policy::learn::{Class, Experience};
 use crate::policy::{
     self, DeviceState, Learning, Machine, Operation, Readiness, Reason, Route, Savings, Start, Verdict,
 };
-use crate::sys::{lock, threads};
+use crate::sys::{cores, lock};
 
 /// Routes one call of the program, and then each piece that is left of it.
 pub struct Router<'a> {
@@ -36,7 +36,7 @@ impl<'a> Router<'a> {
     /// For a call that has passed [`policy::screen`] in this mode. Where `auto` learns, it does as `learning` says.
     pub fn new(call: &Call<()>, host: &'a Host, mode: Mode, callers: usize, learning: Learning) -> Self {
         let kind = kind_of(host);
-        let slowdown = if callers > 1 { (callers * kind.threads) as f64 / threads::count() as f64 } else { 1.0 };
+        let slowdown = if callers > 1 { (callers * kind.threads) as f64 / cores::count() as f64 } else { 1.0 };
         Self {
             host,
             mode,
@@ -146,7 +146,7 @@ impl<'a> Router<'a> {
     /// What a call on a device cost its caller. Where threads outnumber cores, a call that took
     /// more than its share of one has delayed the others by that much.
     pub fn cost_seconds(&self, wall_seconds: f64, core_seconds: f64) -> f64 {
-        wall_seconds.max(core_seconds * self.callers as f64 / threads::count() as f64)
+        wall_seconds.max(core_seconds * self.callers as f64 / cores::count() as f64)
     }
 
     /// The time that the whole call would have taken on the CPU, as far as is known.

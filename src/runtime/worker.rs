@@ -13,7 +13,7 @@ use crate::device::select::Opened;
 use crate::device::{Fault, Info, LaneOpener};
 use crate::engine::{self, CopyTrial, Effort, Engine, Ledger, Loan, Release, Shared, Stop};
 use crate::model::Card;
-use crate::sys::{signals, threads};
+use crate::sys::{cores, signals, threads};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -99,7 +99,7 @@ impl Worker {
     /// Opens one more lane in the background, if the device and the host have room for it.
     fn widen(&'static self) {
         let Some(open) = &self.lane_opener else { return };
-        let most = threads::count().max(LEAST_LANES);
+        let most = cores::count().max(LEAST_LANES);
         let Some((number, lane)) = self.lanes.begin_opening(most, || self.shared.further_lane()) else { return };
         let give_up = move |cause: &dyn std::fmt::Display| {
             self.lanes.fail_opening(number);

@@ -60,6 +60,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     default: return CUDA_ERROR_INVALID_VALUE;
     }
 }
+CUresult cuDevicePrimaryCtxReset(CUdevice) { return double_reset(), CUDA_SUCCESS; }
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) { return give(context, contexts + device); }
 CUresult cuCtxSetCurrent(CUcontext context) {
     gpu::select(reinterpret_cast<char *>(context) - contexts);

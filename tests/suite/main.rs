@@ -9,6 +9,7 @@ mod support {
 mod advise;
 mod auto;
 mod caller;
+mod card;
 mod command;
 mod detection;
 mod drop_in;

@@ -49,6 +49,7 @@ impl Run {
             .filter_map(|name| Some((name.into(), std::env::var(name).ok()?)));
         Self { words, variables: inherited.collect(), folder }
             .env("HOME", &home)
+            .env("TMPDIR", &home)
             // No GPU of the machine that runs the tests is seen.
             .env("OFFBLAS_SYSROOT", &home)
             .env("POCL_CACHE_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/pocl"))

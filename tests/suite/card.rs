@@ -1,0 +1,28 @@
+//! The check that is carried to a real card, on the double.
+
+use crate::support::build::{self, source};
+use crate::support::run::{Run, Target};
+
+fn check(arguments: &str) -> Run {
+    let built = std::path::Path::new(build::COMMAND).parent().unwrap().display();
+    let script = format!("{} card.tar.gz {built}; tar -xf card.tar.gz", source("benches/card/pack"));
+    let folder = build::once("card", |folder| _ = build::shell(folder, &script));
+    let arguments = format!("{folder}/card/check --largest 512 --without-torch {arguments}");
+    Run::bare(&build::dependency("python/bin/python"), &arguments).with(Target::Cuda).env("OFFBLAS_BACKEND", "cuda")
+}
+
+#[test]
+fn every_part_passes_and_prints_its_table() {
+    let stdout = check("").env("DOUBLE_REGISTERS", 1 << 30).ok().stdout;
+    let rows =
+        ["right on Test Double", "| xblat3z | passed", "| reset | right", "| NVBLAS, best | ", "| kmeans, n = 512"];
+    assert!(rows.iter().all(|row| stdout.contains(row)) && stdout.contains("\n0 failed"), "{stdout}");
+}
+
+#[test]
+fn a_card_that_is_absent_or_wrong_fails_it() {
+    for defect in ["DOUBLE_DEVICES=0", "DOUBLE_CORRUPT=sdcz DOUBLE_HONEST_KERNELS=500"] {
+        let ended = check("--only netlib").envs(defect).exits(1);
+        assert!(ended.stdout.contains("\n4 failed"), "{ended}");
+    }
+}
