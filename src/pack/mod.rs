@@ -2,6 +2,7 @@
 
 mod runs;
 
+use runs::Run;
 pub use runs::{Specials, Stores};
 
 use crate::call::{Block, Diagonal, Fill, Matrix, Place, Scalar, cuts};
@@ -50,26 +51,24 @@ impl<P> Block<P> {
     }
 }
 
-/// Calls `visit` with the source, the target and the size of each run of stored elements in some
+/// Calls `visit` with each run of stored elements in some
 /// columns, and then makes a real diagonal real in `to`.
 ///
 /// # Safety
 /// The stored elements of those columns are writable in `to`.
-unsafe fn each_run(
-    block: &Block,
-    [from, to]: [Matrix; 2],
-    cols: Range<usize>,
-    mut visit: impl FnMut(*const u8, *mut u8, usize),
-) {
+unsafe fn each_run(block: &Block, [from, to]: [Matrix; 2], cols: Range<usize>, mut visit: impl FnMut(Run)) {
+    /// Where there are no jumps, what is fetched ahead is the next page.
+    const DENSE_LEAD_BYTES: usize = 4096;
     let format = block.format;
     let real_diagonal = matches!(block.fill, Fill::Triangle(_, Diagonal::Real) | Fill::Mirrored(_, Diagonal::Real));
     // Columns with nothing between them are one run.
     let dense = block.fill == Fill::Full && from.ld == block.rows && to.ld == block.rows;
     let run_cols = if dense { cols.len().max(1) } else { 1 };
+    let [from_pitch, to_pitch] = [from, to].map(|side| if dense { DENSE_LEAD_BYTES } else { side.ld * format.bytes() });
     for col in cols.step_by(run_cols) {
         let rows = block.stored_rows(col);
         let [source, target] = [from, to].map(|matrix| matrix.at(rows.start, col, format).ptr);
-        visit(source, target, rows.len() * run_cols * format.bytes());
+        visit(Run { from: source, to: target, bytes: rows.len() * run_cols * format.bytes(), from_pitch, to_pitch });
         if real_diagonal {
             // SAFETY: a real diagonal is among the stored rows, and its second half is the imaginary part.
             unsafe { to.at(col, col, format).ptr.add(format.bytes() / 2).write_bytes(0, format.bytes() / 2) };
@@ -84,7 +83,7 @@ unsafe fn each_run(
 pub unsafe fn pack_columns(block: &Block, cols: Range<usize>, to: Matrix, stores: Stores) {
     let format = block.format;
     // SAFETY: each run is of stored elements, and of their place in `to`.
-    unsafe { each_run(block, [block.place, to], cols.clone(), |from, to, bytes| runs::copy(from, to, bytes, stores)) };
+    unsafe { each_run(block, [block.place, to], cols.clone(), |run| runs::copy(run, stores)) };
     stores.finish();
     match block.fill {
         Fill::Full => {}
@@ -119,13 +118,13 @@ pub unsafe fn commit_columns(block: &Block, cols: Range<usize>, from: Matrix, me
     let (format, mut found) = (block.format, Specials::default());
     // SAFETY: each run is of stored elements, and of their place in `from`.
     unsafe {
-        each_run(block, [from, block.place], cols, |from, to, bytes| match merge {
-            Merge::Replace(stores) => found.in_result |= runs::copy_scanning(from, to, bytes, format, stores),
+        each_run(block, [from, block.place], cols, |run| match merge {
+            Merge::Replace(stores) => found.in_result |= runs::copy_scanning(run, format, stores),
             Merge::Update => {
-                found.in_old_c |= runs::has_special(to, bytes, format);
-                found.in_result |= runs::copy_scanning(from, to, bytes, format, Stores::Cached);
+                found.in_old_c |= runs::has_special(run.to, run.bytes, format);
+                found.in_result |= runs::copy_scanning(run, format, Stores::Cached);
             }
-            Merge::Add(beta) => found |= runs::add_scaled(from, to, bytes, format, beta),
+            Merge::Add(beta) => found |= runs::add_scaled(run, format, beta),
         });
     }
     if let Merge::Replace(stores) = merge {

@@ -1,6 +1,6 @@
 //! The inner loops of a copy, each on one run of adjacent numbers.
 
-use crate::call::{Format, Scalar};
+use crate::call::{Format, Scalar, cuts};
 use std::ops::{Add, Mul, Sub};
 
 /// A cache line.
@@ -8,6 +8,35 @@ type Line = [u64; 8];
 const LINE_BYTES: usize = size_of::<Line>();
 /// A shorter run is mostly the partial lines at its ends, which cannot be streamed.
 const LEAST_STREAMED_BYTES: usize = 8 * LINE_BYTES;
+/// An update takes so many bytes between two rounds of prefetching.
+const UPDATE_STEP_BYTES: usize = 8 * LINE_BYTES;
+
+/// Adjacent numbers, and their place in another matrix.
+#[derive(Clone, Copy)]
+pub struct Run {
+    pub from: *const u8,
+    pub to: *mut u8,
+    pub bytes: usize,
+    /// How far on the next run is, on each side. A processor does not foresee the jump to the next
+    /// column, and fetching it ahead makes a copy of 4 KiB columns up to a third faster.
+    pub from_pitch: usize,
+    pub to_pitch: usize,
+}
+
+/// Asks for a line, which need not exist.
+#[inline(always)]
+fn prefetch(line: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(line.cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) line.addr(), options(nostack, preserves_flags, nomem));
+    }
+}
 
 /// How a copy writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -128,8 +157,9 @@ pub unsafe fn has_special(from: *const u8, bytes: usize, format: Format) -> bool
 /// Copies a run, and says whether it holds an Inf or a NaN.
 ///
 /// # Safety
-/// `from` is readable and `to` writable for `bytes`, a whole number of elements, and they do not overlap.
-pub unsafe fn copy_scanning(from: *const u8, to: *mut u8, bytes: usize, format: Format, stores: Stores) -> bool {
+/// Its source is readable and its target writable, for a whole number of elements, and they do not overlap.
+pub unsafe fn copy_scanning(run: Run, format: Format, stores: Stores) -> bool {
+    let Run { from, to, bytes, .. } = run;
     let (detector, to_line) = (Detector::of(format), to.align_offset(LINE_BYTES));
     // A line must begin where a number does, or the detector would read across two.
     let streams =
@@ -142,6 +172,7 @@ pub unsafe fn copy_scanning(from: *const u8, to: *mut u8, bytes: usize, format: 
         || unsafe {
             let mut carries = Line::default();
             for at in (head..tail).step_by(LINE_BYTES) {
+                prefetch(from.wrapping_add(at + run.from_pitch));
                 let line = from.add(at).cast::<Line>().read_unaligned();
                 carries = std::array::from_fn(|index| carries[index] | detector.carries(line[index]));
                 if streams { stream(to.add(at), line) } else { to.add(at).cast::<Line>().write_unaligned(line) }
@@ -160,12 +191,12 @@ pub unsafe fn copy_scanning(from: *const u8, to: *mut u8, bytes: usize, format: 
 ///
 /// # Safety
 /// As for [`copy_scanning`].
-pub unsafe fn copy(from: *const u8, to: *mut u8, bytes: usize, stores: Stores) {
+pub unsafe fn copy(run: Run, stores: Stores) {
     // SAFETY: as this function requires.
     unsafe {
         match stores {
-            Stores::Cached => from.copy_to_nonoverlapping(to, bytes),
-            Stores::NonTemporal => _ = copy_scanning(from, to, bytes, Format::I8, stores),
+            Stores::Cached => run.from.copy_to_nonoverlapping(run.to, run.bytes),
+            Stores::NonTemporal => _ = copy_scanning(run, Format::I8, stores),
         }
     }
 }
@@ -208,43 +239,45 @@ impl Real for f64 {
 /// # Safety
 /// As for [`add_scaled`], on elements of `N` reals.
 #[inline(always)]
-unsafe fn update<T: Real, const N: usize>(
-    from: *const u8,
-    to: *mut u8,
-    bytes: usize,
-    scaled: impl Fn([T; N]) -> [T; N],
-) -> Specials {
-    let (from, to) = (from.cast::<[T; N]>(), to.cast::<[T; N]>());
+unsafe fn update<T: Real, const N: usize>(run: Run, scaled: impl Fn([T; N]) -> [T; N]) -> Specials {
     // Counts as wide as the numbers keep the loop in vectors.
     let (mut in_result, mut in_old_c) = (0_usize, 0_usize);
-    for index in 0..bytes / size_of::<[T; N]>() {
-        // SAFETY: an element of each run.
-        let (product, old) = unsafe { (from.add(index).read_unaligned(), to.add(index).read_unaligned()) };
-        let scaled = scaled(old);
-        let new: [T; N] = std::array::from_fn(|part| product[part] + scaled[part]);
-        for part in 0..N {
-            in_result += usize::from(new[part].is_special());
-            in_old_c += usize::from(old[part].is_special());
+    for step in cuts(run.bytes, UPDATE_STEP_BYTES) {
+        for at in step.clone().step_by(LINE_BYTES) {
+            prefetch(run.from.wrapping_add(at + run.from_pitch));
+            prefetch(run.to.wrapping_add(at + run.to_pitch));
         }
-        // SAFETY: as above.
-        unsafe { to.add(index).write_unaligned(new) };
+        let from = run.from.wrapping_add(step.start).cast::<[T; N]>();
+        let to = run.to.wrapping_add(step.start).cast::<[T; N]>();
+        for index in 0..step.len() / size_of::<[T; N]>() {
+            // SAFETY: an element of each side of the run.
+            let (product, old) = unsafe { (from.add(index).read_unaligned(), to.add(index).read_unaligned()) };
+            let scaled = scaled(old);
+            let new: [T; N] = std::array::from_fn(|part| product[part] + scaled[part]);
+            for part in 0..N {
+                in_result += usize::from(new[part].is_special());
+                in_old_c += usize::from(old[part].is_special());
+            }
+            // SAFETY: as above.
+            unsafe { to.add(index).write_unaligned(new) };
+        }
     }
     Specials { in_result: in_result > 0, in_old_c: in_old_c > 0 }
 }
 
-/// Makes `to` into `from + beta to`.
+/// Makes the run's `to` into `from + beta to`.
 ///
 /// # Safety
 /// As for [`copy_scanning`]; `to` is readable too, and the format is one of floating point.
-pub unsafe fn add_scaled(from: *const u8, to: *mut u8, bytes: usize, format: Format, beta: Scalar) -> Specials {
+pub unsafe fn add_scaled(run: Run, format: Format, beta: Scalar) -> Specials {
     #[inline(always)]
-    unsafe fn in_precision<T: Real>(from: *const u8, to: *mut u8, bytes: usize, re: T, im: Option<T>) -> Specials {
+    unsafe fn in_precision<T: Real>(run: Run, re: T, im: Option<T>) -> Specials {
         // SAFETY: as `add_scaled` requires.
         unsafe {
             match im {
                 // A real beta scales each part alone, so that an Inf in one makes no NaN of the other.
-                None => update(from, to, bytes, |[x]: [T; 1]| [re * x]),
-                Some(im) => update(from, to, bytes, |[x, y]: [T; 2]| [re * x - im * y, re * y + im * x]),
+                None => update(run, |[x]: [T; 1]| [re * x]),
+                Some(im) => update(run, |[x, y]: [T; 2]| [re * x - im * y, re * y + im * x]),
             }
         }
     }
@@ -254,8 +287,8 @@ pub unsafe fn add_scaled(from: *const u8, to: *mut u8, bytes: usize, format: For
         #[inline(always)]
         || unsafe {
             match format {
-                Format::F32 | Format::C32 => in_precision(from, to, bytes, beta.re as f32, im.map(|im| im as f32)),
-                Format::F64 | Format::C64 => in_precision(from, to, bytes, beta.re, im),
+                Format::F32 | Format::C32 => in_precision(run, beta.re as f32, im.map(|im| im as f32)),
+                Format::F64 | Format::C64 => in_precision(run, beta.re, im),
                 Format::Bf16 | Format::I8 | Format::I32 => unreachable!("no offloaded call scales a C of {format:?}"),
             }
         },
@@ -265,6 +298,10 @@ pub unsafe fn add_scaled(from: *const u8, to: *mut u8, bytes: usize, format: For
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn run(from: *const u8, to: *mut u8, bytes: usize) -> Run {
+        Run { from, to, bytes, from_pitch: bytes, to_pitch: bytes }
+    }
 
     #[test]
     fn a_copy_is_exact_and_finds_a_special_at_every_place_and_alignment() {
@@ -282,7 +319,7 @@ mod tests {
                     (0..COUNT)
                         .for_each(|at| format.write(from.as_mut_ptr().add(at * format.bytes()), value(at).into()));
                     assert_eq!(has_special(from.as_ptr(), bytes, format), special < COUNT);
-                    copy_scanning(from.as_ptr(), to.as_mut_ptr().add(offset), bytes, format, stores)
+                    copy_scanning(run(from.as_ptr(), to.as_mut_ptr().add(offset), bytes), format, stores)
                 };
                 stores.finish();
                 assert_eq!(found, special < COUNT, "{format:?} at {offset}, element {special}");
@@ -295,7 +332,8 @@ mod tests {
     fn adding_scales_the_old_value_and_tells_where_specials_were() {
         let add = |product: [f64; 2], mut c: [f64; 2], beta| {
             // SAFETY: each array is one complex number.
-            let found = unsafe { add_scaled(product.as_ptr().cast(), c.as_mut_ptr().cast(), 16, Format::C64, beta) };
+            let found =
+                unsafe { add_scaled(run(product.as_ptr().cast(), c.as_mut_ptr().cast(), 16), Format::C64, beta) };
             (c, found.in_result, found.in_old_c)
         };
         assert_eq!(add([1.0, 2.0], [3.0, 4.0], Scalar::new(2.0, 1.0)), ([3.0, 13.0], false, false));
