@@ -15,6 +15,7 @@ fn run(command: &mut Command) {
 /// Our `libblas.so.3`.
 fn drop_in(out: &Path) {
     println!("cargo::rerun-if-changed=src/dropin");
+    println!("cargo::rerun-if-changed=src/routine/table.rs");
     let mut rustc = Command::new(variable("RUSTC"));
     rustc.args(["src/dropin/lib.rs", "--edition=2024", "--crate-type=cdylib", "--crate-name=blas"]);
     rustc.args(["-O", "-Clto", "-Cpanic=abort", "-Cstrip=symbols", "-Clink-arg=-Wl,-z,nodelete,-soname,libblas.so.3"]);

@@ -7,12 +7,18 @@
 #[cfg(not(all(target_os = "linux", target_endian = "little", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 compile_error!("offblas runs on Linux, on x86-64 and aarch64");
 
-pub mod call;
 pub mod sys;
 
+pub mod routine;
+
 pub mod config;
+
+pub mod op;
+
 pub mod pack;
+
 pub mod plan;
+
 pub mod report;
 
 pub mod host;
@@ -20,9 +26,12 @@ pub mod host;
 pub mod device;
 
 pub mod engine;
+
 pub mod lapack;
+
 pub mod model;
-pub mod policy;
+
+pub mod route;
 
 pub mod runtime;
 

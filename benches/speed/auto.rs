@@ -1,8 +1,8 @@
 //! Whole programs in `auto`, start-up included, against the same without the library. Measured.
 
 use crate::support::{self, median, operands, output, seconds, system, time_call};
-use offblas::call::Call;
 use offblas::host::Arguments;
+use offblas::op::Call;
 use offblas::sys::dl::Library;
 
 /// A program that makes one call so many times.

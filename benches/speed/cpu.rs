@@ -1,7 +1,8 @@
 //! What offblas costs, and does, on the CPU. All measured.
 
 use crate::support::{self, median, operands, race, seconds, symbol, system, time_call};
-use offblas::call::{Call, Elem, Kind, Matrix, Operand, Routine};
+use offblas::op::{Call, Matrix};
+use offblas::routine::{Elem, Kind, Operand, Routine};
 use offblas::sys::threads;
 use std::process::Command;
 

@@ -1,7 +1,7 @@
 //! The engine against the library that it drives. Measured, on oneMKL's CPU device.
 
 use crate::support::{self, operands, race, symbol, time_call};
-use offblas::call::Call;
+use offblas::op::Call;
 
 pub fn against_mkl() {
     print!(

@@ -2,12 +2,12 @@
 //! logs of p-anastas/CoCopeLia_gemm, and `paralia-silver1`, those of p-anastas/PARALiA-Framework.
 
 use crate::support::median;
-use offblas::call::Call;
 use offblas::config::{Backend, Settings};
 use offblas::device::{Class, Info, Vendor};
 use offblas::model::{Card, CopySpeed, DeviceSpeed, HostSpeed};
+use offblas::op::{Call, Operation};
 use offblas::plan::{Limits, Plan, Ways};
-use offblas::policy::{self, Machine, Operation, Rules};
+use offblas::route::{self, Machine, Rules};
 use std::path::Path;
 
 const LIMITS: Limits = Limits::of_memory(16 << 30);
@@ -87,7 +87,7 @@ pub fn main(folder: &Path) {
             let (Some(kernel), Some(up), Some(down)) = (at(&kernels, 3), at(&up, 2), at(&down, 2)) else { continue };
             let (measured, call) = ([row[3], 3.0 * up + kernel + down], call("dgemm", row));
             let loss = |host| {
-                let goes = policy::decide(Operation::Blas(&call), &Machine::at_rest(&rules, host, Some(&card), 1))
+                let goes = route::decide(Operation::Blas(&call), &Machine::at_rest(&rules, host, Some(&card), 1))
                     .verdict
                     .goes();
                 measured[usize::from(goes)] / measured[0].min(measured[1])

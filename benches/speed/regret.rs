@@ -1,9 +1,10 @@
 //! Regret: the time that a way of routing takes, over that of the best route for every call.
 
 use crate::support::{self, operands, symbol, system, time_call};
-use offblas::call::{Call, Routine};
 use offblas::config::Mode;
-use offblas::policy::Route;
+use offblas::op::Call;
+use offblas::route::Route;
+use offblas::routine::Routine;
 use std::collections::HashMap;
 
 /// Calls that real programs made, as `shapes/record` wrote them down: routine, m, n, k, repeats.

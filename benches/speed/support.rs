@@ -1,7 +1,8 @@
 //! What the benchmarks share.
 
-use offblas::call::{Call, Matrix, Operand, Place};
+use offblas::op::{Call, Matrix, Place};
 use offblas::pack::Scratch;
+use offblas::routine::Operand;
 use offblas::sys::dl::Library;
 use std::path::Path;
 use std::process::Command;

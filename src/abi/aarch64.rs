@@ -1,25 +1,39 @@
 //! The entry stub and the trampoline, for AAPCS64. `x9` to `x17` are free.
 
-/// How many integer arguments are passed in registers.
-pub const WORD_REGISTERS: usize = 8;
+use super::dispatch::dispatch;
 
-/// Puts the output's rows and columns in `w10` and `w11`, and a bound on the inner dimension in
-/// `w12`, from the low halves of the sizes.
-#[rustfmt::skip]
+/// Loads the low half of the size in one of the argument words.
+macro_rules! load {
+    (Fortran, $register:literal, $word:literal) => {
+        concat!("ldr ", $register, ", [x", $word, "]\n")
+    };
+    (Cblas, $register:literal, $word:literal) => {
+        concat!("mov ", $register, ", w", $word, "\n")
+    };
+}
+pub(super) use load;
+
+/// Puts bounds on the output's rows and columns in `w10` and `w11`, and one on the inner dimension in `w12`.
 macro_rules! sizes {
-    (Fortran general)    => { "ldr w10, [x2]\n ldr w11, [x3]\n ldr w12, [x4]" };
-    (Cblas general)      => { "mov w10, w3\n mov w11, w4\n mov w12, w5" };
-    (Fortran symmetric)  => { "ldr w10, [x2]\n ldr w11, [x3]\n add w12, w10, w11" };
-    (Cblas symmetric)    => { "mov w10, w3\n mov w11, w4\n add w12, w10, w11" };
-    (Fortran rank_k)     => { "ldr w10, [x2]\n mov w11, w10\n ldr w12, [x3]" };
-    (Cblas rank_k)       => { "mov w10, w3\n mov w11, w3\n mov w12, w4" };
-    (Fortran triangular) => { "ldr w10, [x4]\n ldr w11, [x5]\n add w12, w10, w11" };
-    (Cblas triangular)   => { "mov w10, w5\n mov w11, w6\n add w12, w10, w11" };
-    (Fortran getrf)      => { "ldr w10, [x0]\n ldr w11, [x1]\n mov w12, w11" };
-    (Fortran potrf)      => { "ldr w10, [x1]\n mov w11, w10\n mov w12, w10" };
-    (Fortran solve)      => { "ldr w10, [x1]\n ldr w11, [x2]\n mov w12, w10" };
-    (Fortran gesv)       => { "ldr w10, [x0]\n ldr w11, [x1]\n add w11, w11, w10\n mov w12, w10" };
-    (Fortran posv)       => { "ldr w10, [x1]\n ldr w11, [x2]\n add w11, w11, w10\n mov w12, w10" };
+    ($convention:ident) => {
+        concat!(
+            $crate::abi::arch::load!($convention, "w10", "{rows}"),
+            $crate::abi::arch::load!($convention, "w11", "{cols}"),
+            ".if {inner} == {rows} && {inner_plus} == {cols}\n",
+            "add w12, w10, w11\n",
+            ".elseif {inner_plus} == {absent}\n",
+            $crate::abi::arch::load!($convention, "w12", "{inner}"),
+            ".else\n",
+            $crate::abi::arch::load!($convention, "w12", "{inner}"),
+            $crate::abi::arch::load!($convention, "w13", "{inner_plus}"),
+            "add w12, w12, w13\n",
+            ".endif\n",
+            ".if {rows_plus} != {absent}\n",
+            $crate::abi::arch::load!($convention, "w13", "{rows_plus}"),
+            "add w10, w10, w13\n",
+            ".endif\n",
+        )
+    };
 }
 pub(super) use sizes;
 
@@ -28,55 +42,54 @@ pub(super) use sizes;
 ///
 /// Each load of a binding's field depends on the load of its address, which orders the two.
 macro_rules! stub {
-    ($symbol:expr, $convention:ident $gate:ident) => {{
-        use $crate::abi::arch::sizes;
-        $crate::abi::binding::assemble!(
-            $symbol;
-            ".cfi_startproc",
-            "adrp x9, {bindings} + 8 * {symbol}",
-            "ldr x9, [x9, :lo12:{bindings} + 8 * {symbol}]",
-            "2: cbz x9, 5f",
-            "ldr x10, [x9, {first_caller}]",
-            "ldr x11, [x9, {caller_bytes}]",
-            "sub x10, x30, x10",
-            "cmp x10, x11",
-            "b.hs 4f",
-            "ldrb w10, [x9, {passage}]",
-            "cmp w10, {counted}",
-            "b.eq 6f",
-            "b.hi 3f",
-            sizes!($convention $gate),
-            "umull x10, w10, w11",
-            "ldp x13, x14, [x9, {gate}]",
-            "cmp x10, x13",
-            "b.hs 5f",
-            "lsr x11, x10, 31",
-            "cbnz x11, 5f",
-            "mul x10, x10, x12",
-            "cmp x10, x14",
-            "b.hs 5f",
-            "6: mrs x10, tpidr_el0",
-            "movz w11, {multiplier} & 0xffff",
-            "movk w11, {multiplier} >> 16, lsl 16",
-            "mul w11, w11, w10",
-            "lsr w11, w11, {shift}",
-            "ldr x12, [x9, {cells}]",
-            "add x11, x12, x11, lsl 6",
-            "ldr x12, [x11]",
-            "cmp x10, x12",
-            "b.ne 5f",
-            "ldr x12, [x11, 8]",
-            "add x12, x12, 1",
-            "str x12, [x11, 8]",
-            "3: ldr x16, [x9, {target}]",
-            "br x16",
-            "4: ldr x9, [x9, {next}]",
-            "b 2b",
-            "5: mov x9, {symbol}",
-            "b {trampoline}",
-            ".cfi_endproc",
+    ($convention:ident) => {
+        concat!(
+            ".cfi_startproc\n",
+            "adrp x9, {bindings} + 8 * {symbol}\n",
+            "ldr x9, [x9, :lo12:{bindings} + 8 * {symbol}]\n",
+            "2: cbz x9, 5f\n",
+            "ldr x10, [x9, {first_caller}]\n",
+            "ldr x11, [x9, {caller_bytes}]\n",
+            "sub x10, x30, x10\n",
+            "cmp x10, x11\n",
+            "b.hs 4f\n",
+            "ldrb w10, [x9, {passage}]\n",
+            "cmp w10, {counted}\n",
+            "b.eq 6f\n",
+            "b.hi 3f\n",
+            $crate::abi::arch::sizes!($convention),
+            "umull x10, w10, w11\n",
+            "ldp x13, x14, [x9, {area_limit}]\n",
+            ".if {work_limit} != {area_limit} + 8\n .err\n .endif\n",
+            "cmp x10, x13\n",
+            "b.hs 5f\n",
+            "lsr x11, x10, 31\n",
+            "cbnz x11, 5f\n",
+            "mul x10, x10, x12\n",
+            "cmp x10, x14\n",
+            "b.hs 5f\n",
+            "6: mrs x10, tpidr_el0\n",
+            "movz w11, {multiplier} & 0xffff\n",
+            "movk w11, {multiplier} >> 16, lsl 16\n",
+            "mul w11, w11, w10\n",
+            "lsr w11, w11, {shift}\n",
+            "ldr x12, [x9, {cells}]\n",
+            "add x11, x12, x11, lsl 6\n",
+            "ldr x12, [x11]\n",
+            "cmp x10, x12\n",
+            "b.ne 5f\n",
+            "ldr x12, [x11, 8]\n",
+            "add x12, x12, 1\n",
+            "str x12, [x11, 8]\n",
+            "3: ldr x16, [x9, {target}]\n",
+            "br x16\n",
+            "4: ldr x9, [x9, {next}]\n",
+            "b 2b\n",
+            "5: mov x9, {symbol}\n",
+            "b {trampoline}\n",
+            ".cfi_endproc\n",
         )
-    }};
+    };
 }
 pub(super) use stub;
 
@@ -114,15 +127,6 @@ pub extern "C" fn trampoline() {
         "2: mov x0, 0",
         "ret",
         ".cfi_endproc",
-        dispatch = sym super::dispatch::dispatch,
+        dispatch = sym dispatch,
     )
-}
-
-/// What tells this thread from all others that are alive.
-#[inline]
-pub fn thread_pointer() -> usize {
-    let pointer;
-    // SAFETY: this only reads a register.
-    unsafe { std::arch::asm!("mrs {}, tpidr_el0", out(reg) pointer, options(nostack, pure, nomem)) };
-    pointer
 }

@@ -1,11 +1,10 @@
 //! The functions of `include/offblas.h`, and the entrances that our own programs use.
 
-use super::entry::Entry;
 use super::{binding, counters};
-use crate::call::Routine;
 use crate::config::Mode;
 use crate::host::system;
-use crate::runtime::rules;
+use crate::routine::{Entry, Routine};
+use crate::runtime::{Counts, rules};
 use crate::sys::dl::Address;
 use crate::sys::{self, guest::Guest};
 use libc::{c_char, c_int};
@@ -61,13 +60,16 @@ unsafe extern "C" fn offblas_set_threshold(routine: *const c_char, threshold: i6
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn offblas_get_counters(routine: *const c_char, counters: Option<&mut [u64; 3]>) -> c_int {
+unsafe extern "C" fn offblas_get_counters(routine: *const c_char, counters: Option<&mut Counts>) -> c_int {
     let get = |name: Option<&str>| {
         let is_named = |routine: &str| name.is_none_or(|name| name.eq_ignore_ascii_case(routine));
         (0..Entry::COUNT).find(|&index| is_named(&Entry::from_index(index).to_string()))?;
-        let wanted = counters::by_routine().into_iter().filter(|(routine, _)| is_named(routine));
-        *counters? =
-            wanted.fold([0; 3], |total, (_, counts)| std::array::from_fn(|index| total[index] + counts[index]));
+        let mut total = Counts::default();
+        counters::by_routine()
+            .into_iter()
+            .filter(|(routine, _)| is_named(routine))
+            .for_each(|(_, counts)| total += counts);
+        *counters? = total;
         Some(0)
     };
     // SAFETY: the header asks for null or a C string.

@@ -3,23 +3,19 @@
 use super::binding;
 use crate::config::settings;
 use crate::report::store;
-use crate::runtime::tally;
+use crate::runtime::{Counts, tally};
 use crate::sys::{guest::Guest, process};
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-/// The host, device and recovered calls of each routine that has been called.
-pub fn by_routine() -> BTreeMap<String, [u64; 3]> {
-    let mut routines = BTreeMap::<_, [u64; 3]>::new();
-    for (binding, counts) in
-        binding::all().map(|binding| (binding, binding.counts())).filter(|(_, counts)| *counts != [0; 3])
-    {
-        routines
-            .entry(binding.entry.to_string())
-            .or_default()
-            .iter_mut()
-            .zip(counts)
-            .for_each(|(total, count)| *total += count);
+/// The calls of each routine that has been called.
+pub fn by_routine() -> BTreeMap<String, Counts> {
+    let mut routines = BTreeMap::<_, Counts>::new();
+    for binding in binding::all() {
+        let counts = binding.counts();
+        if counts != Counts::default() {
+            *routines.entry(binding.entry.to_string()).or_default() += counts;
+        }
     }
     routines
 }

@@ -1,16 +1,18 @@
 //! The path of every call that the entry stub does not pass on by itself.
 
-use super::binding::{self, Binding};
-use super::decode::{Frame, Invalid, Reader};
-use super::entry::Entry;
-use super::{lapack, xerbla};
-use crate::call::Routine;
-use crate::config::{Mode, settings};
-use crate::policy::{self, Reason};
-use crate::report::Tally;
-use crate::runtime::{self, Served};
+use super::binding::Binding;
+use super::decode::{Decoded, Frame, Position, Request, decode};
+use super::outcome::{Then, account};
+use super::symbol::Symbol;
+use super::{bind, blas, lapack, xerbla};
+use crate::route::Reason;
+use crate::routine::Scalar;
+use crate::runtime::tally::{Subject, stayed};
 use crate::sys::dl::Address;
 use crate::sys::{self, guest::Guest};
+
+/// Tells the trampoline to return to the caller.
+const RETURN: Address = 0;
 
 /// Ends the process if a panic drops it. Unlike `catch_unwind`, it lets a foreign exception pass:
 /// the caller's BLAS runs within it, and its error handler may throw.
@@ -25,87 +27,64 @@ impl Drop for PanicBarrier {
     }
 }
 
-/// What is left to do once nothing of ours is held.
-pub enum Then {
-    Return,
-    Jump(Address),
-    /// Tell the error handler of a bad argument.
-    Reject(&'static Binding, Invalid),
-}
-
-/// Handles one call. Gives the function that the trampoline jumps to, or 0 if it is to return.
+/// Handles one call. Gives the function that the trampoline jumps to, or [`RETURN`].
 ///
 /// # Safety
-/// The frame holds the arguments of the routine that `symbol` is.
-pub unsafe extern "C-unwind" fn dispatch(symbol: usize, frame: &Frame) -> Address {
+/// The frame holds the arguments of the routine that `symbol` is, and its arrays are as that requires.
+pub unsafe extern "C-unwind" fn dispatch(symbol: Symbol, frame: &Frame) -> Address {
     let then = {
         let (_barrier, mut guest) = (PanicBarrier, Guest::enter());
-        let binding = binding::get(symbol, frame.caller);
-        let mut reader = Reader::new(frame, binding.spelling.convention, binding.width);
-        // SAFETY: the caller vouches for the frame, and the program for its matrices.
-        unsafe {
-            match binding.entry {
-                _ if binding.is_transparent() => Then::Jump(binding.target),
-                Entry::Blas(routine) => blas(binding, routine, &mut reader, &mut guest),
-                Entry::Lapack(elem, driver) => lapack::handle(binding, elem, driver, &mut reader, &mut guest),
-            }
+        let binding = bind::get(symbol, frame.caller);
+        match binding.target().filter(|_| binding.is_transparent()) {
+            Some(target) => Then::Jump(target),
+            // SAFETY: as this function requires.
+            None => unsafe { handle(binding, frame, &mut guest) },
         }
     };
     match then {
-        Then::Return => 0,
+        Then::Return => RETURN,
         Then::Jump(function) => function,
         Then::Reject(binding, position) => {
             xerbla::call(binding, position);
-            0
+            RETURN
         }
     }
 }
 
-/// Counts a call, and adds the rest of its tally to the report.
-pub fn account(binding: &Binding, sizes: [usize; 3], reads_c: bool, tally: Tally) {
-    binding.count([tally.host, tally.device, tally.recovered]);
-    if settings().reports() {
-        runtime::tally::add(binding.entry.to_string(), sizes, reads_c, tally);
+/// # Safety
+/// As for [`dispatch`], where `binding` is the caller's.
+unsafe fn handle(binding: &'static Binding, frame: &Frame, guest: &mut Guest) -> Then {
+    // SAFETY: as this function requires.
+    let Decoded { request, arguments, info } =
+        unsafe { decode(frame, binding.entry, binding.spelling.convention, binding.width) };
+    // SAFETY: the target takes the caller's own arguments.
+    let forward = binding.target().map(|target| move || _ = unsafe { arguments.call(target) });
+    // SAFETY: `info` is an integer of the caller's width.
+    let set_info = |value: i64| info.into_iter().for_each(|info| unsafe { binding.width.write(info, value) });
+    match request {
+        Request::Blas(call) => blas::handle(binding, &call, forward, guest),
+        Request::Lapack(task) => lapack::handle(binding, &task, forward, set_info, guest),
+        // The call may yet go to the caller's LAPACK, so that says how much. We need none.
+        Request::WorkspaceQuery { work } => binding.target().map_or_else(
+            || {
+                // SAFETY: `work` has at least one element.
+                unsafe { binding.entry.elem().output().write(work as *mut u8, Scalar::ONE) };
+                set_info(0);
+                Then::Return
+            },
+            Then::Jump,
+        ),
+        Request::Invalid(position) => {
+            set_info(-(position as i64));
+            reject(binding, position)
+        }
     }
 }
 
 /// A bad call goes to the BLAS that would have had it, so that its handler sees it.
-pub fn invalid(binding: &'static Binding, position: Invalid) -> Then {
+fn reject(binding: &'static Binding, position: Position) -> Then {
     log::debug!("{}: host, since argument {position} is invalid", binding.entry);
-    account(binding, [0; 3], false, runtime::tally::stayed(Reason::Invalid));
-    let natural =
-        binding.natural.as_ref().filter(|natural| natural.width == binding.width).map(|natural| natural.address);
-    Some(binding.target).filter(|&target| target != 0).or(natural).map_or(Then::Reject(binding, position), Then::Jump)
-}
-
-unsafe fn blas(binding: &'static Binding, routine: Routine, reader: &mut Reader, guest: &mut Guest) -> Then {
-    // SAFETY: the caller vouches for the frame.
-    let call = match unsafe { reader.blas(routine) } {
-        Ok(call) => call,
-        Err(position) => return invalid(binding, position),
-    };
-    let record = |tally| account(binding, [call.m, call.n, call.k], call.reads_c(), tally);
-    // SAFETY: the call is valid, the program vouches for its matrices, and the arguments are its own.
-    let on_host = || unsafe {
-        if binding.target == 0 { binding.host.run(&call) } else { _ = reader.arguments.call(binding.target) }
-    };
-    // SAFETY: as above.
-    let reason = match unsafe { runtime::serve(&call, &binding.host, guest, on_host) } {
-        Served::Done(tally) => {
-            record(tally);
-            return Then::Return;
-        }
-        Served::Stays(reason) => reason,
-    };
-    // A small call takes no lock, and is reported as the stub's are; but in `always` its size is not why it stays.
-    if policy::is_small(&call.shape()) && runtime::rules().mode() != Mode::Always {
-        binding.count([1, 0, 0])
-    } else {
-        record(runtime::tally::stayed(reason))
-    }
-    if binding.target != 0 {
-        return Then::Jump(binding.target);
-    }
-    guest.outside(on_host);
-    Then::Return
+    account(binding, Subject::without_sizes(binding.entry), stayed(Reason::Invalid));
+    let natural = binding.natural.as_ref().filter(|natural| natural.width == binding.width);
+    binding.target().or(natural.map(|natural| natural.address)).map_or(Then::Reject(binding, position), Then::Jump)
 }

@@ -1,69 +1,91 @@
-//! The table that makes every exported routine: routines times types times spellings.
+//! Every exported routine: the table's rows, times their types, times the spellings.
 
-use super::arch::stub;
-use super::entry::Entry;
-use crate::call::{Elem, Kind, Routine};
-use crate::host::spellings;
-use crate::lapack::Driver;
+use super::arch::{self, stub};
+use super::binding::{self, Binding};
+use super::symbol::Symbol;
+use crate::host::{Convention, spellings};
+use crate::routine::{Driver, Elem, Entry, Kind, Routine, routines, type_letter};
+use std::mem::offset_of;
 
-/// Exports one routine in one spelling. LAPACK has no CBLAS form.
+/// A stub reads sizes from this many of the first arguments.
+const REACHABLE_ARGUMENTS: usize = 6;
+/// Stands for the second size of a bound that has only one.
+const ABSENT: usize = 99;
+
+/// Which of the words that are passed is the size at `position` of the Fortran list.
+const fn word(position: Option<usize>, convention: Convention) -> usize {
+    let Some(position) = position else { return ABSENT };
+    assert!(position < REACHABLE_ARGUMENTS, "a stub cannot reach this size");
+    match convention {
+        Convention::Fortran => position,
+        Convention::Cblas => position + 1,
+    }
+}
+
+/// Exports one stub.
 macro_rules! export {
-    (Lapack $entry:tt $gate:ident $names:tt $position:literal Cblas $($rest:tt)*) => {};
-    ($library:ident $entry:tt $gate:ident [$lower:tt $upper:tt] $position:literal $convention:ident $prefix:literal $suffix:literal lower) => {
-        export!(@stub $entry $gate $position $convention $prefix $lower $suffix);
-    };
-    ($library:ident $entry:tt $gate:ident [$lower:tt $upper:tt] $position:literal $convention:ident $prefix:literal $suffix:literal upper) => {
-        export!(@stub $entry $gate $position $convention $prefix $upper $suffix);
-    };
-    (@stub [$entry:expr] $gate:ident $position:literal $convention:ident $prefix:literal ($($name:expr),+) $suffix:literal) => {
+    ($name:expr, $entry:expr, $position:literal, $convention:ident) => {
         const _: () = {
             #[unsafe(naked)]
-            #[unsafe(export_name = concat!($prefix, $($name),+, $suffix))]
+            #[unsafe(export_name = $name)]
             extern "C" fn exported() {
-                stub!($entry.symbol($position), $convention $gate)
+                std::arch::naked_asm!(
+                    stub!($convention),
+                    symbol = const Symbol::new($entry, $position).index(),
+                    rows = const word(Some($entry.row().gate.rows.size), Convention::$convention),
+                    rows_plus = const word($entry.row().gate.rows.plus, Convention::$convention),
+                    cols = const word(Some($entry.row().gate.cols), Convention::$convention),
+                    inner = const word(Some($entry.row().gate.inner.size), Convention::$convention),
+                    inner_plus = const word($entry.row().gate.inner.plus, Convention::$convention),
+                    absent = const ABSENT,
+                    bindings = sym binding::BINDINGS,
+                    trampoline = sym arch::trampoline,
+                    next = const offset_of!(Binding, next),
+                    first_caller = const offset_of!(Binding, first_caller),
+                    caller_bytes = const offset_of!(Binding, caller_bytes),
+                    passage = const offset_of!(Binding, passage),
+                    counted = const binding::Passage::Counted as u8,
+                    area_limit = const offset_of!(Binding, area_limit),
+                    work_limit = const offset_of!(Binding, work_limit),
+                    target = const offset_of!(Binding, target),
+                    cells = const offset_of!(Binding, cells),
+                    multiplier = const binding::CELL_MULTIPLIER,
+                    shift = const u32::BITS - binding::CELL_BITS,
+                )
             }
         };
     };
 }
 
-macro_rules! entry {
-    (Blas $elem:ident $kind:ident) => {
-        Entry::Blas(Routine::new(Elem::$elem, Kind::$kind))
+/// Exports one routine in one row of the spellings. LAPACK has no CBLAS form.
+macro_rules! spelt {
+    (Lapack $entry:tt $lower:tt $upper:tt $position:literal Cblas $($rest:tt)*) => {};
+    ($library:ident [$entry:expr] [$lower:expr] $upper:tt $position:literal $convention:ident $prefix:literal $suffix:literal lower) => {
+        export!(concat!($prefix, $lower, $suffix), $entry, $position, $convention);
     };
-    (Lapack $elem:ident $driver:ident) => {
-        Entry::Lapack(Elem::$elem, Driver::$driver)
+    ($library:ident [$entry:expr] $lower:tt [$upper:expr] $position:literal $convention:ident $prefix:literal $suffix:literal upper) => {
+        export!(concat!($prefix, $upper, $suffix), $entry, $position, $convention);
     };
 }
 
-#[rustfmt::skip]
-macro_rules! prefix {
-    (S) => { "s" }; (D) => { "d" }; (C) => { "c" }; (Z) => { "z" };
+/// Exports one routine in one type, in every spelling.
+macro_rules! typed {
+    ($library:ident $entry:tt $elem:ident $lower:literal $upper:literal) => {
+        spellings!(spelt!($library $entry [concat!(type_letter!($elem), $lower)] [concat!(stringify!($elem), $upper)]));
+    };
 }
 
-macro_rules! routines {
-    ($($library:ident $kind:ident $lower:literal $upper:literal $gate:ident [$($elem:ident)+];)+) => {$($(
-        spellings!(export!($library [entry!($library $elem $kind)] $gate [(prefix!($elem), $lower) (stringify!($elem), $upper)]));
-    )+)+};
+macro_rules! export_table {
+    (
+        blas { $($kind:ident $kind_lower:literal $kind_upper:literal [$($kind_elem:ident)+] $_family:ident $_flops:literal gate $_kind_gate:tt $_kind_arguments:tt)+ }
+        lapack { $($driver:ident $lower:literal $upper:literal [$($elem:ident)+] gate $_gate:tt $_arguments:tt)+ }
+    ) => {
+        $($(typed!(Blas [Entry::Blas(Routine::new(Elem::$kind_elem, Kind::$kind))] $kind_elem $kind_lower $kind_upper);)+)+
+        $($(typed!(Lapack [Entry::Lapack(Elem::$elem, Driver::$driver)] $elem $lower $upper);)+)+
+    };
 }
+routines!(export_table);
 
-// The fourth word says where the sizes are among the arguments: see `arch`.
-routines! {
-    Blas   Gemm  "gemm"  "GEMM"  general    [S D C Z];
-    Blas   Symm  "symm"  "SYMM"  symmetric  [S D C Z];
-    Blas   Hemm  "hemm"  "HEMM"  symmetric  [C Z];
-    Blas   Syrk  "syrk"  "SYRK"  rank_k     [S D C Z];
-    Blas   Herk  "herk"  "HERK"  rank_k     [C Z];
-    Blas   Syr2k "syr2k" "SYR2K" rank_k     [S D C Z];
-    Blas   Her2k "her2k" "HER2K" rank_k     [C Z];
-    Blas   Trmm  "trmm"  "TRMM"  triangular [S D C Z];
-    Blas   Trsm  "trsm"  "TRSM"  triangular [S D C Z];
-    Lapack Getrf "getrf" "GETRF" getrf      [S D C Z];
-    Lapack Getrs "getrs" "GETRS" solve      [S D C Z];
-    Lapack Gesv  "gesv"  "GESV"  gesv       [S D C Z];
-    Lapack Potrf "potrf" "POTRF" potrf      [S D C Z];
-    Lapack Potrs "potrs" "POTRS" solve      [S D C Z];
-    Lapack Posv  "posv"  "POSV"  posv       [S D C Z];
-}
-
-spellings!(export!(Blas [entry!(Blas Bf16 Gemm)] general [("sbgemm") ("SBGEMM")]));
-export!(@stub [entry!(Blas I8 Gemm)] general 1 Cblas "offblas_" ("i8gemm") "");
+// The two products of mixed precision. The second is ours, and has only a CBLAS form.
+spellings!(spelt!(Blas[Entry::Blas(Routine::new(Elem::Bf16, Kind::Gemm))]["sbgemm"]["SBGEMM"]));
+export!("offblas_i8gemm", Entry::Blas(Routine::new(Elem::I8, Kind::Gemm)), 1, Cblas);

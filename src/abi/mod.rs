@@ -4,11 +4,14 @@ mod api;
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 mod arch;
+mod bind;
 mod binding;
+mod blas;
 mod counters;
 mod decode;
 mod dispatch;
-mod entry;
 mod exports;
 mod lapack;
+mod outcome;
+mod symbol;
 mod xerbla;

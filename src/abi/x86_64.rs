@@ -1,28 +1,39 @@
 //! The entry stub and the trampoline, for the System V ABI. Only `rax`, `r10` and `r11` are free.
 
-/// How many integer arguments are passed in registers.
-pub const WORD_REGISTERS: usize = 6;
+use super::dispatch::dispatch;
 
-/// Puts the output's area in `eax` and a bound on the inner dimension in `r10d`, from the low
-/// halves of the sizes. An overflow goes the slow way.
-#[rustfmt::skip]
+/// Applies an instruction to the low half of the size in one of the argument words. With no such word, it is left out.
+macro_rules! on_size {
+    (Fortran, $instruction:literal, $word:literal) => {
+        $crate::abi::arch::on_size!(@among "[rdi], [rsi], [rdx], [rcx], [r8], [r9]", $instruction, $word)
+    };
+    (Cblas, $instruction:literal, $word:literal) => {
+        $crate::abi::arch::on_size!(@among "edi, esi, edx, ecx, r8d, r9d, [rsp+8]", $instruction, $word)
+    };
+    (@among $places:literal, $instruction:literal, $word:literal) => {
+        concat!(
+            ".set .Lword, 0\n",
+            ".irp place, ", $places, "\n",
+            ".if ", $word, " != {absent} && ", $word, " == .Lword\n",
+            $instruction, ", \\place\n",
+            ".endif\n",
+            ".set .Lword, .Lword + 1\n",
+            ".endr\n",
+        )
+    };
+}
+pub(super) use on_size;
+
+/// Puts a bound on the output's area in `eax`, and one on the inner dimension in `r10d`. An overflow goes the slow way.
 macro_rules! sizes {
-    (Fortran general)    => { sizes!("[rdx]" "[rcx]" "[r8]") };
-    (Cblas general)      => { sizes!("ecx" "r8d" "r9d") };
-    (Fortran symmetric)  => { sizes!("[rdx]" "[rcx]" "[rdx]" "[rcx]") };
-    (Cblas symmetric)    => { sizes!("ecx" "r8d" "ecx" "r8d") };
-    (Fortran rank_k)     => { sizes!("[rdx]" "[rdx]" "[rcx]") };
-    (Cblas rank_k)       => { sizes!("ecx" "ecx" "r8d") };
-    (Fortran triangular) => { sizes!("[r8]" "[r9]" "[r8]" "[r9]") };
-    (Cblas triangular)   => { sizes!("r9d" "[rsp + 8]" "r9d" "[rsp + 8]") };
-    (Fortran getrf)      => { sizes!("[rdi]" "[rsi]" "[rsi]") };
-    (Fortran potrf)      => { sizes!("[rsi]" "[rsi]" "[rsi]") };
-    (Fortran solve)      => { sizes!("[rsi]" "[rdx]" "[rsi]") };
-    (Fortran gesv)       => { sizes!(+ "[rdi]" "[rsi]") };
-    (Fortran posv)       => { sizes!(+ "[rsi]" "[rdx]") };
-    (+ $n:literal $nrhs:literal) => { concat!("mov r10d, ", $n, "\n mov eax, ", $nrhs, "\n add eax, r10d\n imul eax, r10d\n") };
-    ($rows:literal $cols:literal $inner:literal $($more:literal)?) => {
-        concat!("mov r10d, ", $inner, $("\n add r10d, ", $more,)? "\n mov eax, ", $rows, "\n imul eax, ", $cols, "\n")
+    ($convention:ident) => {
+        concat!(
+            $crate::abi::arch::on_size!($convention, "mov r10d", "{inner}"),
+            $crate::abi::arch::on_size!($convention, "add r10d", "{inner_plus}"),
+            $crate::abi::arch::on_size!($convention, "mov eax", "{rows}"),
+            $crate::abi::arch::on_size!($convention, "add eax", "{rows_plus}"),
+            $crate::abi::arch::on_size!($convention, "imul eax", "{cols}"),
+        )
     };
 }
 pub(super) use sizes;
@@ -30,44 +41,42 @@ pub(super) use sizes;
 /// The whole path of a call that stays on the CPU: find the caller's binding, test the size, count,
 /// and jump. No argument is touched and no frame is left, so the BLAS may throw or longjmp.
 macro_rules! stub {
-    ($symbol:expr, $convention:ident $gate:ident) => {{
-        use $crate::abi::arch::sizes;
-        $crate::abi::binding::assemble!(
-            $symbol;
-            ".cfi_startproc",
-            "mov r11, [rip + {bindings} + 8 * {symbol}]",
-            "2: test r11, r11",
-            "jz 5f",
-            "mov rax, [rsp]",
-            "sub rax, [r11 + {first_caller}]",
-            "cmp rax, [r11 + {caller_bytes}]",
-            "jae 4f",
-            "cmp byte ptr [r11 + {passage}], {counted}",
-            "je 6f",
-            "ja 3f",
-            sizes!($convention $gate),
-            "jo 5f",
-            "cmp rax, [r11 + {gate}]",
-            "jae 5f",
-            "imul rax, r10",
-            "cmp rax, [r11 + {gate} + 8]",
-            "jae 5f",
-            "6: mov r10, fs:0",
-            "imul eax, r10d, {multiplier}",
-            "shr eax, {shift}",
-            "shl eax, 6",
-            "add rax, [r11 + {cells}]",
-            "cmp r10, [rax]",
-            "jne 5f",
-            "inc qword ptr [rax + 8]",
-            "3: jmp [r11 + {target}]",
-            "4: mov r11, [r11 + {next}]",
-            "jmp 2b",
-            "5: mov r10d, {symbol}",
-            "jmp {trampoline}",
-            ".cfi_endproc",
+    ($convention:ident) => {
+        concat!(
+            ".cfi_startproc\n",
+            "mov r11, [rip + {bindings} + 8 * {symbol}]\n",
+            "2: test r11, r11\n",
+            "jz 5f\n",
+            "mov rax, [rsp]\n",
+            "sub rax, [r11 + {first_caller}]\n",
+            "cmp rax, [r11 + {caller_bytes}]\n",
+            "jae 4f\n",
+            "cmp byte ptr [r11 + {passage}], {counted}\n",
+            "je 6f\n",
+            "ja 3f\n",
+            $crate::abi::arch::sizes!($convention),
+            "jo 5f\n",
+            "cmp rax, [r11 + {area_limit}]\n",
+            "jae 5f\n",
+            "imul rax, r10\n",
+            "cmp rax, [r11 + {work_limit}]\n",
+            "jae 5f\n",
+            "6: mov r10, fs:0\n",
+            "imul eax, r10d, {multiplier}\n",
+            "shr eax, {shift}\n",
+            "shl eax, 6\n",
+            "add rax, [r11 + {cells}]\n",
+            "cmp r10, [rax]\n",
+            "jne 5f\n",
+            "inc qword ptr [rax + 8]\n",
+            "3: jmp [r11 + {target}]\n",
+            "4: mov r11, [r11 + {next}]\n",
+            "jmp 2b\n",
+            "5: mov r10d, {symbol}\n",
+            "jmp {trampoline}\n",
+            ".cfi_endproc\n",
         )
-    }};
+    };
 }
 pub(super) use stub;
 
@@ -111,15 +120,6 @@ pub extern "C" fn trampoline() {
         "jmp r11",
         "2: ret",
         ".cfi_endproc",
-        dispatch = sym super::dispatch::dispatch,
+        dispatch = sym dispatch,
     )
-}
-
-/// What tells this thread from all others that are alive.
-#[inline]
-pub fn thread_pointer() -> usize {
-    let pointer;
-    // SAFETY: the first word of the thread's control block is its own address.
-    unsafe { std::arch::asm!("mov {}, fs:0", out(reg) pointer, options(nostack, pure, readonly)) };
-    pointer
 }

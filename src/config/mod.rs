@@ -6,7 +6,7 @@ pub mod values;
 pub use rank::Rank;
 pub use values::{Backend, Devices, Memory, Mode};
 
-use crate::call::Routine;
+use crate::routine::Routine;
 use crate::sys;
 use once_cell::race::OnceBox;
 use std::collections::BTreeMap;

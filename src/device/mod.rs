@@ -13,9 +13,10 @@ pub mod select;
 pub mod streams;
 pub mod table;
 
-use crate::call::{Call, Elem};
 use crate::config::{Backend, Settings};
+use crate::op::Call;
 use crate::plan::{Queue, View};
+use crate::routine::Elem;
 use serde::{Deserialize, Serialize};
 
 /// Why a device did not do something.

@@ -35,21 +35,24 @@ struct Slot {
 }
 
 macro_rules! forward {
-    ($($name:ident)+) => {$(
+    ($($name:ident)+) => {
+        $(forward!(@one stringify!($name));)+
+    };
+    (@one $name:expr) => {
         const _: () = {
             use crate::{AtomicPtr, Slot, bind_and_jump};
-            static SLOT: Slot = Slot { target: AtomicPtr::new(bind_and_jump as *mut _), name: concat!(stringify!($name), "\0") };
+            static SLOT: Slot = Slot { target: AtomicPtr::new(bind_and_jump as *mut _), name: concat!($name, "\0") };
 
             #[unsafe(naked)]
-            #[unsafe(no_mangle)]
-            extern "C" fn $name() {
+            #[unsafe(export_name = $name)]
+            extern "C" fn forwarded() {
                 #[cfg(target_arch = "x86_64")]
                 std::arch::naked_asm!("lea r11, [rip + {}]", "jmp [r11]", sym SLOT);
                 #[cfg(target_arch = "aarch64")]
                 std::arch::naked_asm!("adrp x9, {0}", "add x9, x9, :lo12:{0}", "ldr x16, [x9]", "br x16", sym SLOT);
             }
         };
-    )+};
+    };
 }
 
 mod names;

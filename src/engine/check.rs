@@ -4,55 +4,71 @@
 //! is within a few units in the last place and TF32 or bf16 is out by thousands.
 
 use super::Stop;
-use crate::call::{Call, Elem, Family, Operand, Place, Routine, Scalar};
 use crate::host::builtin;
-use crate::pack::Scratch;
+use crate::op::{Call, OwnedCall};
+use crate::routine::{Elem, Family, Operand, Routine, Scalar};
 
 /// Large enough for libraries to choose their tensor-core kernels.
 const ORDER: usize = 128;
+/// How far out an honest device may be, in units of rounding.
+const TOLERANCE: f64 = 16.0;
 
 fn element(call: &Call<()>, operand: Operand, row: usize, col: usize) -> Scalar {
     // Dense in digits, and repeatable.
     let noise =
         |salt: usize| (((row * ORDER + col) * 7 + operand as usize * 2 + salt) as f64 * std::f64::consts::SQRT_2).sin();
     let value = Scalar::new(1.5 + noise(0) / 2.0, noise(1) / 2.0);
-    match (call.routine.elem, call.family(), operand) {
-        // Pairs of extreme products overflow 16 bits, and C does not survive a trip through a float.
-        (Elem::I8, _, Operand::C) => f64::from((1 << 30) + 1).into(),
-        (Elem::I8, ..) => (noise(0) * 400.0).clamp(-128.0, 127.0).into(),
-        (_, Family::Triangular, Operand::A) if row == col => value,
-        (_, Family::Triangular, Operand::A) if row == col + 1 => value / 8.0,
-        (_, Family::Triangular, Operand::A) => Scalar::ZERO,
-        (_, Family::General, Operand::B) if !(row + 3 * col).is_multiple_of(ORDER / 2) => Scalar::ZERO,
-        _ => value,
+    // Pairs of extreme products overflow 16 bits, and C does not survive a trip through a float.
+    if call.routine.elem == Elem::I8 {
+        return match operand {
+            Operand::A | Operand::B => (noise(0) * 400.0).clamp(i8::MIN.into(), i8::MAX.into()).into(),
+            Operand::C => f64::from((1 << 30) + 1).into(),
+        };
     }
+    // What keeps each sum to three terms.
+    let weight = match (call.family(), operand) {
+        (Family::Triangular, Operand::A) if row == col => 1.0,
+        (Family::Triangular, Operand::A) if row == col + 1 => 1.0 / 8.0,
+        (Family::Triangular, Operand::A) => 0.0,
+        (Family::General, Operand::B) => f64::from((row + 3 * col).is_multiple_of(ORDER / 2)),
+        (Family::General, Operand::A | Operand::C) | (Family::Triangular, Operand::B | Operand::C) => 1.0,
+        (Family::Symmetric | Family::RankK, _) => unreachable!("no device has such a kernel"),
+    };
+    weight * value
 }
 
-/// Whether `run` computes `kernel` as the CPU does.
+/// Whether `run` computes `kernel` as the CPU does. The call that it is given is valid until it returns.
 pub fn passes(kernel: Routine, run: impl FnOnce(&Call) -> Result<(), Stop>) -> Result<bool, Stop> {
     let shape = Call { beta: Scalar::ONE, ..Call::shaped(kernel, ORDER, ORDER, ORDER) };
-    let elements = || (0..ORDER).flat_map(|col| (0..ORDER).map(move |row| (row, col)));
-    let mut storage = [Operand::A, Operand::B, Operand::C, Operand::C].map(|operand| {
-        let block = shape.block(operand);
-        let mut scratch = Scratch::for_block(&block);
-        for (row, col) in elements() {
-            // SAFETY: an element of the scratch, which has the block's size.
-            unsafe {
-                block.format.write(scratch.matrix().at(row, col, block.format).ptr, element(&shape, operand, row, col))
+    let owned = || OwnedCall::new(&shape, 0, |operand, row, col| element(&shape, operand, row, col));
+    let (on_device, on_host) = (owned(), owned());
+    run(&on_device.call())?;
+    builtin::run(&on_host.call());
+    let [got, expected] = [&on_device, &on_host].map(|owned| owned.call().operand(Operand::C));
+    Ok((0..ORDER).flat_map(|col| (0..ORDER).map(move |row| (row, col))).all(|(row, col)| {
+        let expected = expected.get(row, col);
+        (got.get(row, col) - expected).norm() <= TOLERANCE * kernel.elem.epsilon() * expected.norm()
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::op::Valid;
+
+    #[test]
+    fn a_kernel_that_is_out_in_the_last_digits_fails() {
+        for name in ["sgemm", "dtrsm", "ztrmm", "sbgemm"] {
+            let kernel: Routine = name.parse().unwrap();
+            let verdict = |roundings: f64| {
+                let alpha = (1.0 + roundings * kernel.elem.epsilon()).into();
+                passes(kernel, |call| {
+                    // SAFETY: `passes` lends a valid call.
+                    builtin::run(&unsafe { Valid::new(Call { alpha, ..*call }) });
+                    Ok(())
+                })
             };
+            assert_eq!([0.0, 100.0].map(verdict), [Ok(true), Ok(false)], "{name}");
         }
-        scratch
-    });
-    let [a, b, on_device, on_host] = storage.each_mut().map(Scratch::matrix);
-    let [on_device, on_host] = [on_device, on_host].map(|c| shape.placed([a, b, c]));
-    run(&on_device)?;
-    // SAFETY: the matrices are the scratches, and every element lies within them.
-    unsafe {
-        builtin::run(&on_host);
-        let [got, expected] = [on_device, on_host].map(|call| call.block(Operand::C));
-        Ok(elements().all(|(row, col)| {
-            let expected = expected.get(row, col);
-            (got.get(row, col) - expected).norm() <= 16.0 * kernel.elem.epsilon() * expected.norm()
-        }))
     }
 }

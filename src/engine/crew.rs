@@ -4,7 +4,7 @@
 //! copy to the next. They sleep when the call ends, or keeps them waiting.
 
 use super::bell::{Bell, spin_until};
-use crate::call::Block;
+use crate::op::Block;
 use crate::sys::process::PerProcess;
 use crate::sys::{lock, threads};
 use std::collections::VecDeque;

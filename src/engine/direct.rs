@@ -4,9 +4,10 @@
 //! involved. The few columns that reach beyond them go through staging, as all do after a refusal.
 
 use super::pages;
-use crate::call::{Block, Fill, Format, Matrix, Operand};
 use crate::device::{Access, Buffer, Columns, Device, Direction, Fault, Space, Work};
+use crate::op::{Block, Fill, Matrix};
 use crate::pack::Scratch;
+use crate::routine::{Format, Operand};
 use std::ops::Range;
 
 /// Registering covers the gaps between columns too, so it does not pay beyond this many rows in all for each that is used.

@@ -1,8 +1,9 @@
 //! How fast a crew copies, for `tune` and the benchmarks.
 
 use super::{Caller, Crew, Pace};
-use crate::call::{Block, Fill, Format, cuts};
+use crate::op::{Block, Fill, cuts};
 use crate::pack::{self, Merge, Scratch, Stores};
+use crate::routine::Format;
 use std::time::{Duration, Instant};
 
 /// As much as the engine's uploads keep in flight.

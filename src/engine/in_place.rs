@@ -1,8 +1,9 @@
 //! Reading A and B where they are, on a device that shares the host's memory.
 
-use crate::call::{Block, Call, Elem, Fill, Operand};
 use crate::device::{Buffer, Device};
-use crate::plan::{Origin, View};
+use crate::op::{Block, Call, Fill, Origin};
+use crate::plan::View;
+use crate::routine::{Elem, Operand};
 use std::ops::Range;
 
 /// A gap between columns that is smaller than this holds no whole page, and so none that is unmapped.

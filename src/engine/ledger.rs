@@ -1,7 +1,7 @@
 //! The caller's matrices, on loan to the engine.
 
 use super::Stop;
-use crate::call::Call;
+use crate::op::{Call, Place};
 use crate::pack::Specials;
 use crate::plan::Plan;
 use crate::sys::lock;
@@ -72,7 +72,7 @@ impl Ledger {
     }
 
     /// Ends the loan, and gives the calls that finish `call`. `None` if all of it is still to do.
-    pub fn remainder(&self, call: &Call) -> Option<Vec<Call>> {
+    pub fn remainder<P: Place>(&self, call: &Call<P>) -> Option<Vec<Call<P>>> {
         self.withdraw();
         match &lock(&self.state).stage {
             Stage::Waiting | Stage::Running { committed: 0, .. } => None,

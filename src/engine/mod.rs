@@ -23,12 +23,13 @@ pub use ledger::Ledger;
 pub use shared::{Lane, Shared};
 pub use staging::CopyTrial;
 
-use crate::call::{Call, Elem, Kind, Operand, Routine};
 use crate::config::{Memory, Settings};
 use crate::device::select::Opened;
 use crate::device::{Access, Buffer, Class, Device, Fault, Info};
+use crate::op::Call;
 use crate::pack::Stores;
 use crate::plan::{BLOCK_BYTES, Delivery, Fetch, Limits, Plan, Queue, Ways};
+use crate::routine::{Elem, Kind, Operand, Routine};
 use direct::Regions;
 use in_place::Borrowed;
 use pool::Pool;

@@ -1,7 +1,7 @@
 //! The pages under a matrix, and where new ones come from.
 
 use super::crew::Crew;
-use crate::call::{Block, Fill};
+use crate::op::{Block, Fill};
 use std::ops::Range;
 use std::sync::Arc;
 

@@ -9,10 +9,11 @@ use super::direct::{self, Regions};
 use super::in_place::Borrowed;
 use super::staging::{Ring, Staging};
 use super::{Loan, Stop, pages, verify};
-use crate::call::{Block, Call, Elem, Kind, Operand, Place, Routine, Trans};
 use crate::device::{Access, Buffer, Device, Direction, Event, Progress, Transfer, Work};
+use crate::op::{Block, Call, Origin, Place, Valid};
 use crate::pack::{self, Merge, Specials, Stores};
-use crate::plan::{Action, Delivery, Fetch, Origin, Plan, Source, Step, View};
+use crate::plan::{Action, Delivery, Fetch, Plan, Source, Step, View};
+use crate::routine::{Elem, Kind, Operand, Routine, Trans};
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Mutex;
@@ -291,10 +292,13 @@ impl Run<'_> {
     fn commit(&self, Landing { block, staged, findings, .. }: &Landing) -> Result<(), Stop> {
         let Setup { call, plan, loan, .. } = self.setup;
         if self.setup.verifies {
-            let (terms, result) =
-                (call.terms(&plan.tiles[self.committed], plan.tiling.k), block.packed_with(0, staged[0].1));
-            // SAFETY: the ledger keeps the matrices valid. A verified tile is staged whole, and has arrived.
-            if !loan.ledger.touch(|| unsafe { verify::is_plausible(&terms, result) })? {
+            let is_plausible = || {
+                // SAFETY: the ledger keeps the matrices valid. A verified tile is staged whole, and has arrived.
+                let (call, result) =
+                    unsafe { (Valid::new(*call), Valid::new(block.placed(block.packed_with(0, staged[0].1)))) };
+                verify::is_plausible(&call.cut(|call| call.terms(&plan.tiles[self.committed], plan.tiling.k)), result)
+            };
+            if !loan.ledger.touch(is_plausible)? {
                 return Err(Stop::Rejected);
             }
         }

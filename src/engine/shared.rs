@@ -1,6 +1,6 @@
 //! What the engines of one device have in common: its memory, and the verdicts of its checks.
 
-use crate::call::Routine;
+use crate::routine::Routine;
 use crate::sys::lock;
 use std::collections::HashMap;
 use std::sync::Mutex;

@@ -1,9 +1,10 @@
 //! Pinned host memory. Pinning runs at 1.7 GB/s, so it is done once, while the device starts.
 
 use super::clock;
-use crate::call::{Block, Fill, Format, Matrix};
 use crate::device::{Buffer, Device, Fault, Space};
+use crate::op::{Block, Fill, Matrix};
 use crate::pack::{self, Stores};
+use crate::routine::Format;
 use std::collections::VecDeque;
 use std::ops::Range;
 

@@ -4,31 +4,71 @@
 //! Multiplying it by a random vector shows the row that obeys it worst. That row is then computed
 //! element by element and held to the worst-case rounding bound, so a right result always passes.
 
-use crate::call::{Block, Call, Family, Fill, Kind, Matrix, Operand, Scalar, Side, Trans};
+use crate::op::{Fill, ValidBlock, ValidCall};
+use crate::routine::{Family, Kind, Operand, Scalar, Side, Trans};
 use std::hash::{BuildHasher, RandomState};
+
+/// A call rounds twice for each term of its inner sums, and at most this often besides.
+const OTHER_ROUNDINGS: usize = 8;
+/// The test's own arithmetic rounds as often as the tile's.
+const TOLERANCE: f64 = 2.0;
 
 /// op(X), for a block.
 #[derive(Clone, Copy)]
-struct Factor(Block, Trans);
+struct Factor<'a> {
+    block: ValidBlock<'a>,
+    trans: Trans,
+}
 
-impl Factor {
-    fn shape(&self) -> (usize, usize) {
-        if self.1 == Trans::N { (self.0.rows, self.0.cols) } else { (self.0.cols, self.0.rows) }
+impl<'a> Factor<'a> {
+    fn plain(block: ValidBlock<'a>) -> Self {
+        Self { block, trans: Trans::N }
+    }
+
+    fn rows(&self) -> usize {
+        if self.trans == Trans::N { self.block.rows } else { self.block.cols }
+    }
+
+    fn cols(&self) -> usize {
+        if self.trans == Trans::N { self.block.cols } else { self.block.rows }
     }
 
     /// Calls `visit` with the row, column and value of each element, in the order of memory.
-    unsafe fn for_each(&self, mut visit: impl FnMut(usize, usize, Scalar)) {
-        for col in 0..self.0.cols {
-            for row in 0..self.0.rows {
-                // SAFETY: an element of the block.
-                let value = unsafe { self.0.get(row, col) };
-                match self.1 {
+    fn for_each(&self, mut visit: impl FnMut(usize, usize, Scalar)) {
+        for col in 0..self.block.cols {
+            for row in 0..self.block.rows {
+                let value = self.block.get(row, col);
+                match self.trans {
                     Trans::N => visit(row, col, value),
                     Trans::T => visit(col, row, value),
                     Trans::C => visit(col, row, value.conj()),
                 }
             }
         }
+    }
+
+    fn times(&self, vector: &[Sum]) -> Vec<Sum> {
+        let mut product = vec![Sum::default(); self.rows()];
+        self.for_each(|row, col, value| product[row].add(value, vector[col]));
+        product
+    }
+
+    /// `vector` times this.
+    fn after(&self, vector: &[Sum]) -> Vec<Sum> {
+        let mut product = vec![Sum::default(); self.cols()];
+        self.for_each(|row, col, value| product[col].add(value, vector[row]));
+        product
+    }
+
+    /// One row alone, so that no other contributes its NaN.
+    fn row(&self, wanted: usize) -> Vec<Sum> {
+        let mut product = vec![Sum::default(); self.cols()];
+        self.for_each(|row, col, value| {
+            if row == wanted {
+                product[col] = Sum { value, size: value.l1_norm() };
+            }
+        });
+        product
     }
 }
 
@@ -47,37 +87,46 @@ impl Sum {
 }
 
 /// `weight` times a product of one or two factors.
-struct Term {
+struct Term<'a> {
     weight: Scalar,
-    factors: Vec<Factor>,
+    factors: Vec<Factor<'a>>,
+}
+
+impl Term<'_> {
+    fn times(&self, vector: &[Sum]) -> Vec<Sum> {
+        self.factors.iter().rfold(vector.to_vec(), |product, factor| factor.times(&product))
+    }
+
+    fn row(&self, row: usize) -> Vec<Sum> {
+        self.factors[1..].iter().fold(self.factors[0].row(row), |product, factor| factor.after(&product))
+    }
 }
 
 /// The identity that `result` obeys if it is what `calls` make of their tile.
-fn identity(calls: &[Call], result: Matrix) -> Vec<Term> {
-    let mut before = calls[0].block(Operand::C);
-    if let Fill::Triangle(uplo, diagonal) = before.fill {
-        before.fill = Fill::Mirrored(uplo, diagonal);
-    }
-    let (before, after) = (Factor(before, Trans::N), Factor(before.placed(result), Trans::N));
-    let term = |weight, factors: &[Factor]| Term { weight, factors: factors.into() };
+fn identity<'a>(calls: &[ValidCall<'a>], result: ValidBlock<'a>) -> Vec<Term<'a>> {
+    let [before, after] = [calls[0].operand(Operand::C), result].map(|tile| Factor::plain(tile.mirrored()));
+    let term = |weight, factors: &[Factor<'a>]| Term { weight, factors: factors.into() };
     let mut terms = vec![term(Scalar::ONE, &[before])];
     for call in calls {
-        let [a, b] = [Operand::A, Operand::B].map(|operand| call.block(operand));
+        let [a, b] = [Operand::A, Operand::B].map(|operand| call.operand(operand));
+        let (op_a, op_b) = (Factor { block: a, trans: call.transa }, Factor { block: b, trans: call.transb });
         let sided = |a, other| if call.side == Side::Left { [a, other] } else { [other, a] };
         let scale = if call.family() == Family::Triangular { call.alpha } else { call.beta };
         terms.iter_mut().for_each(|term| term.weight *= scale);
         terms.retain(|term| term.weight != Scalar::ZERO);
         let adjoint = if call.transa == Trans::N { call.mirror() } else { Trans::N };
-        let rank = |weight, x, y| term(weight, &[Factor(x, call.transa), Factor(y, adjoint)]);
+        let rank = |weight, x, y| {
+            term(weight, &[Factor { block: x, trans: call.transa }, Factor { block: y, trans: adjoint }])
+        };
         match call.routine.kind {
-            Kind::Gemm => terms.push(term(call.alpha, &[Factor(a, call.transa), Factor(b, call.transb)])),
-            Kind::Symm | Kind::Hemm => terms.push(term(call.alpha, &sided(Factor(a, Trans::N), Factor(b, Trans::N)))),
+            Kind::Gemm => terms.push(term(call.alpha, &[op_a, op_b])),
+            Kind::Symm | Kind::Hemm => terms.push(term(call.alpha, &sided(Factor::plain(a), Factor::plain(b)))),
             Kind::Syrk | Kind::Herk => terms.push(rank(call.alpha, a, a)),
             Kind::Syr2k => terms.extend([rank(call.alpha, a, b), rank(call.alpha, b, a)]),
             Kind::Her2k => terms.extend([rank(call.alpha, a, b), rank(call.alpha.conj(), b, a)]),
-            Kind::Trmm => terms = vec![term(call.alpha, &sided(Factor(a, call.transa), before))],
+            Kind::Trmm => terms = vec![term(call.alpha, &sided(op_a, before))],
             Kind::Trsm => {
-                terms.push(term(-Scalar::ONE, &sided(Factor(a, call.transa), after)));
+                terms.push(term(-Scalar::ONE, &sided(op_a, after)));
                 return terms;
             }
         }
@@ -86,78 +135,104 @@ fn identity(calls: &[Call], result: Matrix) -> Vec<Term> {
     terms
 }
 
-/// The identity times `vector`, which stands on its right; or with `on_left`, on its left.
-unsafe fn apply(terms: &[Term], vector: &[Sum], on_left: bool) -> Vec<Sum> {
+/// The weighted sum of one vector from each term.
+fn total(terms: &[Term], vector_of: impl Fn(&Term) -> Vec<Sum>) -> Vec<Sum> {
     let mut total = Vec::new();
     for term in terms {
-        let mut product = vector.to_vec();
-        for turn in 0..term.factors.len() {
-            let factor = &term.factors[if on_left { turn } else { term.factors.len() - 1 - turn }];
-            let mut next = vec![Sum::default(); if on_left { factor.shape().1 } else { factor.shape().0 }];
-            let visit = |row, col, value| {
-                let (to, from): (usize, usize) = if on_left { (col, row) } else { (row, col) };
-                // A row that is not asked for must not contribute its NaN.
-                if !(on_left && turn == 0 && product[from].size == 0.0) {
-                    next[to].add(value, product[from]);
-                }
-            };
-            // SAFETY: the caller vouches for the blocks.
-            unsafe { factor.for_each(visit) };
-            product = next;
-        }
-        total.resize(product.len(), Sum::default());
-        total.iter_mut().zip(product).for_each(|(sum, part)| sum.add(term.weight, part));
+        let vector = vector_of(term);
+        total.resize(vector.len(), Sum::default());
+        total.iter_mut().zip(vector).for_each(|(sum, part)| sum.add(term.weight, part));
     }
     total
 }
 
-/// Whether `result` can be what `calls`, the terms of one tile, make of it.
-///
-/// # Safety
-/// The calls' matrices are readable and C is unchanged; `result` is the packed tile.
-pub unsafe fn is_plausible(calls: &[Call], result: Matrix) -> bool {
+/// What one look at each number of a tile's identity shows.
+struct Survey {
+    /// The largest number that went in.
+    extent: f64,
+    inputs_are_finite: bool,
+    result_is_finite: bool,
+    smallest_diagonal: f64,
+}
+
+impl Survey {
+    fn of(terms: &[Term], result: &ValidBlock) -> Self {
+        let mut survey =
+            Self { extent: 1.0, inputs_are_finite: true, result_is_finite: true, smallest_diagonal: f64::INFINITY };
+        for Term { weight, factors } in terms {
+            for factor in factors {
+                factor.for_each(|row, col, value| {
+                    let is_finite = value.is_finite() && weight.is_finite();
+                    if factor.block.place == result.place {
+                        survey.result_is_finite &= is_finite;
+                    } else if is_finite {
+                        survey.extent = survey.extent.max(value.l1_norm()).max(weight.l1_norm());
+                        if row == col && matches!(factor.block.fill, Fill::Triangle(..)) {
+                            survey.smallest_diagonal = survey.smallest_diagonal.min(value.l1_norm());
+                        }
+                    } else {
+                        survey.inputs_are_finite = false;
+                    }
+                });
+            }
+        }
+        survey
+    }
+}
+
+/// Whether `result` can be what `calls`, the terms of one tile, make of it. C must still be unchanged.
+pub fn is_plausible(calls: &[ValidCall], result: ValidBlock) -> bool {
     let (elem, terms) = (calls[0].routine.elem, identity(calls, result));
     let (smallest, largest) =
         if elem.is_double() { (f64::MIN_POSITIVE, f64::MAX) } else { (f32::MIN_POSITIVE.into(), f32::MAX.into()) };
-    let inner = calls.iter().map(|call| 2 * call.k + 8).sum::<usize>() as f64;
+    let roundings = calls.iter().map(|call| 2 * call.k + OTHER_ROUNDINGS).sum::<usize>() as f64;
 
-    // The largest number that went into the tile, and whether it came out finite.
-    let (mut extent, mut inputs_finite, mut result_finite, mut singular) = (1.0_f64, true, true, false);
-    for (weight, factor) in terms.iter().flat_map(|term| term.factors.iter().map(|factor| (term.weight, factor))) {
-        let is_divisor =
-            matches!(factor.0.fill, Fill::Triangle(..)) && calls.iter().any(|call| call.routine.kind == Kind::Trsm);
-        let visit = |row, col, value: Scalar| match (factor.0.place == result, value.is_finite() && weight.is_finite())
-        {
-            (true, finite) => result_finite &= finite,
-            (false, false) => inputs_finite = false,
-            (false, true) => {
-                extent = extent.max(value.l1_norm()).max(weight.l1_norm());
-                singular |= is_divisor && row == col && value.l1_norm() < smallest.sqrt().sqrt();
-            }
-        };
-        // SAFETY: the caller vouches for the blocks.
-        unsafe { factor.for_each(visit) };
-    }
-    if !result_finite && inputs_finite && !singular && extent.powi(3) * inner < largest {
+    let survey = Survey::of(&terms, &result);
+    let is_singular =
+        calls.iter().any(|call| call.routine.kind == Kind::Trsm) && survey.smallest_diagonal < smallest.sqrt().sqrt();
+    // A term is a weight times two factors.
+    let may_overflow = is_singular || survey.extent.powi(3) * roundings >= largest;
+    if !survey.result_is_finite && survey.inputs_are_finite && !may_overflow {
         return false;
     }
 
     let random = RandomState::new();
     let entry = |col: usize| Sum { value: (random.hash_one(col) as i64 as f64 / i64::MAX as f64).into(), size: 1.0 };
-    // SAFETY: the caller vouches for the blocks.
-    let rows = unsafe { apply(&terms, &(0..calls[0].n).map(entry).collect::<Vec<_>>(), false) };
+    let vector: Vec<_> = (0..result.cols).map(entry).collect();
+    let rows = total(&terms, |term| term.times(&vector));
     let badness = |row: &usize| {
         Some(rows[*row].value.l1_norm() / rows[*row].size).filter(|ratio| ratio.is_finite()).unwrap_or(0.0)
     };
-    let worst = (0..rows.len()).max_by(|x, y| badness(x).total_cmp(&badness(y)));
-    let selector: Vec<_> = (0..rows.len())
-        .map(|row| f64::from(Some(row) == worst))
-        .map(|one| Sum { value: one.into(), size: one })
-        .collect();
+    let worst = (0..rows.len()).max_by(|x, y| badness(x).total_cmp(&badness(y))).expect("a tile has a row");
     // Underflow may lose the smallest number once in each term, and another factor may then magnify that.
-    let underflow = smallest * inner * extent;
-    // SAFETY: the caller vouches for the blocks.
-    let row = unsafe { apply(&terms, &selector, true) };
-    !row.iter()
-        .any(|sum| sum.size.is_finite() && sum.value.l1_norm() > 2.0 * inner * elem.epsilon() * sum.size + underflow)
+    let underflow = smallest * roundings * survey.extent;
+    let is_wrong = |sum: &Sum| {
+        sum.size.is_finite() && sum.value.l1_norm() > TOLERANCE * roundings * elem.epsilon() * sum.size + underflow
+    };
+    !total(&terms, |term| term.row(worst)).iter().any(is_wrong)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host::builtin;
+    use crate::op::{Call, Origin, OwnedCall};
+    use crate::routine::Routine;
+
+    #[test]
+    fn a_right_tile_passes_and_one_wrong_element_does_not() {
+        for routine in Routine::all() {
+            let shape = Call { beta: Scalar::ONE, ..Call::shaped(routine, 9, 7, 5) };
+            let element = |_, row: usize, col: usize| {
+                Scalar::new(if row == col { 9.0 } else { (row % 3) as f64 }, col as f64 / 8.0)
+            };
+            let [before, after] = [(); 2].map(|()| OwnedCall::new(&shape, 1, element));
+            builtin::run(&after.call());
+            let passes = || is_plausible(&[before.call()], after.call().operand(Operand::C));
+            assert!(passes(), "{routine}");
+            let (matrices, at) = (after.call().matrices(), Origin { operand: Operand::C, row: 4, col: 2 });
+            matrices.set(at, matrices.get(at) + 1.0);
+            assert!(!passes(), "{routine}");
+        }
+    }
 }

@@ -1,21 +1,30 @@
 //! Calling a BLAS routine whose signature is known only as a table.
 
-use super::Convention;
-use crate::call::{Arg, Call, Encoded, Format, Operand};
+use super::spelling::Convention;
+use crate::op::Call;
+use crate::routine::{Arg, Encoded, Format, MOST_WORDS, Scalar};
 use crate::sys::dl::Address;
 
-/// The longest list: gemm's thirteen and two lengths, trsm's eleven and four.
-const MOST_WORDS: usize = 16;
+/// gemm's.
+const MOST_BLAS_ARGUMENTS: usize = 13;
+/// The length of a flag, which Fortran takes as a hidden argument after all the others.
+const FLAG_LENGTH: usize = 1;
 
 /// A list of arguments. Both supported processors hand out integer and floating-point registers
 /// independently, and give every argument that overflows them eight bytes of stack, so one
 /// function type can call every routine.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct Arguments {
     words: [usize; MOST_WORDS],
     word_count: usize,
     floats: [u64; 2],
     float_count: usize,
+}
+
+impl Default for Arguments {
+    fn default() -> Self {
+        Self { words: [FLAG_LENGTH; MOST_WORDS], word_count: 0, floats: [0; 2], float_count: 0 }
+    }
 }
 
 impl Arguments {
@@ -40,24 +49,28 @@ impl Arguments {
         self.float_count += 1;
     }
 
+    /// Appends the address of `place`, after putting `value` there.
+    fn push_stored(&mut self, place: &mut Encoded, value: Encoded) {
+        *place = value;
+        self.push_word(place.as_ptr() as usize);
+    }
+
     /// Calls `function`. Every word after the last is 1, which serves as Fortran's hidden lengths.
     ///
     /// # Safety
     /// `function` takes these arguments, and they are valid for it.
     pub unsafe fn call(&self, function: Address) -> usize {
-        type W = usize;
-        type Function = unsafe extern "C-unwind" fn(f64, f64, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W) -> W;
-        let mut w = self.words;
-        w[self.word_count..].fill(1);
-        let [x, y] = self.floats.map(f64::from_bits);
-        // SAFETY: the caller vouches for the arguments that `function` has; a C function ignores any more.
-        unsafe {
-            let function = std::mem::transmute::<Address, Function>(function);
-            function(
-                x, y, w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10], w[11], w[12], w[13], w[14],
-                w[15],
-            )
+        /// Names each word once, so that the list cannot be shorter than [`MOST_WORDS`].
+        macro_rules! call_with {
+            ($($word:ident)+) => {{
+                type Function = unsafe extern "C-unwind" fn(f64, f64, $($word: usize),+) -> usize;
+                let ([x, y], [$($word),+]) = (self.floats.map(f64::from_bits), self.words);
+                // SAFETY: the arguments that `function` has are as it requires, and a C function ignores any more.
+                unsafe { std::mem::transmute::<Address, Function>(function)(x, y, $($word),+) }
+            }};
         }
+        call_with!(w0 w1 w2 w3 w4 w5 w6 w7 w8 w9 w10 w11 w12 w13 w14 w15 w16 w17
+            w18 w19 w20 w21 w22 w23 w24 w25 w26 w27 w28 w29 w30 w31 w32 w33 w34 w35)
     }
 }
 
@@ -72,53 +85,60 @@ pub const COLUMN_MAJOR: i32 = 102;
 /// # Safety
 /// `function` is the call's routine in that convention, and the call is valid for it.
 pub unsafe fn invoke(function: Address, convention: Convention, call: &Call) {
-    let by_value = convention == Convention::Cblas;
-    let mut arguments = Arguments::default();
-    if by_value {
-        arguments.push_word(COLUMN_MAJOR as usize);
-    }
-    let mut integers = [0; MOST_WORDS];
-    let mut scalars = [Encoded::default(); MOST_WORDS];
-    for ((&arg, integer), scalar) in call.routine.kind.signature().iter().zip(&mut integers).zip(&mut scalars) {
-        let flag = |cblas: i32, letter: u8| if by_value { cblas as usize } else { letter.into() };
-        let matrix = |operand| call.block(operand).place;
-        *integer = match arg {
-            Arg::Side => flag(call.side.cblas(), call.side.letter()),
-            Arg::Uplo => flag(call.uplo.cblas(), call.uplo.letter()),
-            Arg::TransA => flag(call.transa.cblas(), call.transa.letter()),
-            Arg::TransB => flag(call.transb.cblas(), call.transb.letter()),
-            Arg::Diag => flag(call.diag.cblas(), call.diag.letter()),
-            Arg::M => call.m,
-            Arg::N => call.n,
-            Arg::K => call.k,
-            Arg::Lda => matrix(Operand::A).ld,
-            Arg::Ldb => matrix(Operand::B).ld,
-            Arg::Ldc => matrix(Operand::C).ld,
-            Arg::A | Arg::B | Arg::C => {
-                arguments.push_word(if arg == Arg::A {
-                    call.a.ptr
-                } else if arg == Arg::B {
-                    call.b.ptr
-                } else {
-                    call.c.ptr
-                } as usize);
-                continue;
+    let mut stored = [Encoded::default(); MOST_BLAS_ARGUMENTS];
+    let mut arguments = Arguments::of((convention == Convention::Cblas).then_some(COLUMN_MAJOR as usize));
+    for (position, &arg) in call.routine.kind.row().arguments.iter().enumerate() {
+        let stored = &mut stored[position];
+        match (Value::of(arg, call), convention) {
+            (Value::Address(word), _) | (Value::Integer(word), Convention::Cblas) => arguments.push_word(word),
+            (Value::Flag { number, .. }, Convention::Cblas) => arguments.push_word(number as usize),
+            (Value::Number(Format::F32, value), Convention::Cblas) => {
+                arguments.push_float((value.re as f32).to_bits().into())
             }
-            Arg::Alpha | Arg::Beta => {
-                let (format, value) =
-                    (call.routine.scalar_format(arg), if arg == Arg::Alpha { call.alpha } else { call.beta });
-                *scalar = format.encode(value);
-                match format {
-                    Format::F32 if by_value => arguments.push_float((value.re as f32).to_bits().into()),
-                    Format::F64 if by_value => arguments.push_float(value.re.to_bits()),
-                    Format::I32 if by_value => arguments.push_word(value.re as i32 as usize),
-                    _ => arguments.push_word(scalar.as_ptr() as usize),
-                }
-                continue;
+            (Value::Number(Format::F64, value), Convention::Cblas) => arguments.push_float(value.re.to_bits()),
+            (Value::Number(Format::I32, value), Convention::Cblas) => arguments.push_word(value.re as i32 as usize),
+            (Value::Number(format, value), _) => arguments.push_stored(stored, format.encode(value)),
+            (Value::Integer(integer), Convention::Fortran) => arguments.push_stored(stored, Encoded::integer(integer)),
+            (Value::Flag { letter, .. }, Convention::Fortran) => {
+                arguments.push_stored(stored, Encoded::integer(letter.into()))
             }
-        };
-        arguments.push_word(if by_value { *integer } else { std::ptr::from_ref(integer) as usize });
+        }
     }
-    // SAFETY: the list follows the routine's signature, and what it points to outlives the call.
+    // SAFETY: the list follows the routine's row, and what it points to outlives the call.
     unsafe { arguments.call(function) };
+}
+
+/// What one argument of a level-3 call holds.
+enum Value {
+    Flag { letter: u8, number: i32 },
+    Integer(usize),
+    Number(Format, Scalar),
+    Address(usize),
+}
+
+impl Value {
+    fn of(arg: Arg, call: &Call) -> Self {
+        let (flag, format) = (|letter, number| Self::Flag { letter, number }, call.routine.elem.output());
+        match arg {
+            Arg::Side => flag(call.side.letter(), call.side.cblas()),
+            Arg::Uplo => flag(call.uplo.letter(), call.uplo.cblas()),
+            Arg::TransA => flag(call.transa.letter(), call.transa.cblas()),
+            Arg::TransB => flag(call.transb.letter(), call.transb.cblas()),
+            Arg::Diag => flag(call.diag.letter(), call.diag.cblas()),
+            Arg::M => Self::Integer(call.m),
+            Arg::N => Self::Integer(call.n),
+            Arg::K => Self::Integer(call.k),
+            Arg::Alpha => Self::Number(format, call.alpha),
+            Arg::Beta => Self::Number(format, call.beta),
+            Arg::RealAlpha => Self::Number(format.real(), call.alpha),
+            Arg::RealBeta => Self::Number(format.real(), call.beta),
+            Arg::Matrix(array) => Self::Address(call.block(array.operand).place.ptr as usize),
+            Arg::Lda => Self::Integer(call.a.ld),
+            Arg::Ldb => Self::Integer(call.b.ld),
+            Arg::Ldc => Self::Integer(call.c.ld),
+            Arg::Pivots(_) | Arg::Workspace | Arg::WorkspaceLength | Arg::Info => {
+                unreachable!("level 3 has no {arg:?}")
+            }
+        }
+    }
 }

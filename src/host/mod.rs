@@ -13,7 +13,8 @@ pub use arguments::{Arguments, COLUMN_MAJOR, invoke};
 pub(crate) use spelling::spellings;
 pub use spelling::{Convention, Spelling, Width};
 
-use crate::call::{Call, Routine};
+use crate::op::ValidCall;
+use crate::routine::Routine;
 use crate::sys::dl::{Address, Library, Object};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -90,15 +91,18 @@ impl Provider {
 pub struct Host {
     provider: Option<Provider>,
     threading: Threading,
-    /// By routine: 0 until it has been looked up, 1 if it is missing.
+    /// By routine: an address, or one of the next two.
     functions: [AtomicUsize; Routine::COUNT],
 }
+
+const NOT_LOOKED_UP: Address = 0;
+const MISSING: Address = 1;
 
 impl Host {
     /// The library of `provider`, or without one the built-in BLAS.
     pub fn new(provider: Option<Provider>) -> Self {
         let threading = provider.as_ref().map_or(Threading::Untold, Threading::of);
-        Self { provider, threading, functions: [const { AtomicUsize::new(0) }; Routine::COUNT] }
+        Self { provider, threading, functions: [const { AtomicUsize::new(NOT_LOOKED_UP) }; Routine::COUNT] }
     }
 
     /// The library, unless this is the built-in BLAS.
@@ -127,29 +131,25 @@ impl Host {
         self.threading.limit()
     }
 
-    /// Runs a valid call.
-    ///
-    /// # Safety
-    /// The call's matrices are as BLAS requires.
-    pub unsafe fn run(&self, call: &Call) {
-        let fits = |provider: &&Provider| {
-            let sizes = [call.m, call.n, call.k, call.a.ld, call.b.ld, call.c.ld];
+    /// Runs a call.
+    pub fn run(&self, call: &ValidCall) {
+        let sizes = [call.m, call.n, call.k, call.a.ld, call.b.ld, call.c.ld];
+        let takes_sizes = |provider: &&Provider| {
             provider.width == Width::Ilp64 || sizes.iter().all(|&size| i32::try_from(size).is_ok())
         };
-        let function = self.provider.as_ref().filter(fits).and_then(|provider| {
-            let cached = &self.functions[call.routine.index()];
-            if cached.load(Relaxed) == 0 {
-                // The Fortran name, since a CBLAS function may call it, and so us, again.
-                cached.store(provider.sibling(&provider.spelling.fortran().name(call.routine)).unwrap_or(1), Relaxed);
-            }
-            Some(cached.load(Relaxed)).filter(|&address| address != 1)
-        });
-        // SAFETY: the caller vouches for the matrices, and the function is this routine's.
-        unsafe {
-            match function {
-                Some(function) => invoke(function, Convention::Fortran, call),
-                None => builtin::run(call),
-            }
+        match self.provider.as_ref().filter(takes_sizes).and_then(|provider| self.function(provider, call.routine)) {
+            // SAFETY: the function is this routine's, and its integers hold the sizes.
+            Some(function) => unsafe { invoke(function, Convention::Fortran, call) },
+            None => builtin::run(call),
         }
+    }
+
+    /// The Fortran function, since a CBLAS one may call that, and so us, again.
+    fn function(&self, provider: &Provider, routine: Routine) -> Option<Address> {
+        let known = &self.functions[routine.index()];
+        if known.load(Relaxed) == NOT_LOOKED_UP {
+            known.store(provider.sibling(&provider.spelling.fortran().name(routine)).unwrap_or(MISSING), Relaxed);
+        }
+        Some(known.load(Relaxed)).filter(|&address| address != MISSING)
     }
 }

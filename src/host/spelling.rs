@@ -21,13 +21,19 @@ pub enum Width {
 impl Width {
     /// The size of an integer.
     pub const fn bytes(self) -> usize {
-        if matches!(self, Self::Lp64) { 4 } else { 8 }
+        match self {
+            Self::Lp64 => size_of::<i32>(),
+            Self::Ilp64 => size_of::<i64>(),
+        }
     }
 
     /// The integer that a register holds.
     #[inline]
     pub const fn narrow(self, word: usize) -> i64 {
-        if matches!(self, Self::Lp64) { word as i32 as i64 } else { word as i64 }
+        match self {
+            Self::Lp64 => word as i32 as i64,
+            Self::Ilp64 => word as i64,
+        }
     }
 
     /// Reads an integer.
@@ -36,12 +42,11 @@ impl Width {
     /// There is one of this width at `address`.
     #[inline]
     pub unsafe fn read(self, address: usize) -> i64 {
-        // SAFETY: the caller vouches for it.
+        // SAFETY: each arm reads an integer of this width.
         unsafe {
-            if self == Self::Lp64 {
-                (address as *const i32).read_unaligned().into()
-            } else {
-                (address as *const i64).read_unaligned()
+            match self {
+                Self::Lp64 => (address as *const i32).read_unaligned().into(),
+                Self::Ilp64 => (address as *const i64).read_unaligned(),
             }
         }
     }
@@ -51,7 +56,7 @@ impl Width {
     /// # Safety
     /// There is room for one of this width at `address`.
     pub unsafe fn write(self, address: usize, value: i64) {
-        // SAFETY: the caller vouches for it, and the low bytes come first.
+        // SAFETY: this writes an integer of this width, since the low bytes come first.
         unsafe { std::ptr::copy_nonoverlapping(value.to_le_bytes().as_ptr(), address as *mut u8, self.bytes()) }
     }
 }

@@ -1,8 +1,9 @@
 //! One device, as the model knows it.
 
 use super::{DeviceSpeed, Price};
-use crate::call::{Call, Elem, Family, Fill, Operand, Routine};
+use crate::op::{Call, Fill};
 use crate::plan::{self, Delivery, Fetch, Limits, Plan, Ways};
+use crate::routine::{Elem, Family, Operand, Routine};
 use crate::sys::lock;
 use std::collections::HashMap;
 use std::sync::Mutex;

@@ -8,7 +8,8 @@ pub mod profile;
 
 pub use card::Card;
 
-use crate::call::{Call, Elem, Family};
+use crate::op::Call;
+use crate::routine::{Elem, Family};
 use serde::Serialize;
 
 /// A number for each [`Elem`].

@@ -1,8 +1,9 @@
 //! The price of a plan: the engine's run of it, on four clocks.
 
 use super::{DeviceSpeed, Price, Registering, Toll};
-use crate::call::{Block, Call, Fill, Operand};
-use crate::plan::{Action, Delivery, Fetch, Origin, Plan, Queue};
+use crate::op::{Block, Call, Fill, Origin};
+use crate::plan::{Action, Delivery, Fetch, Plan, Queue};
+use crate::routine::Operand;
 
 /// The part of a download's time that it takes from the uploads: links are not fully duplex.
 const DUPLEX_LOSS: f64 = 0.3;

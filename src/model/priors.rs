@@ -1,9 +1,9 @@
 //! Speeds before anything has been measured here. Those of a discrete card are an H200's, on PCIe 5.
 
 use super::{ByElem, CopySpeed, DeviceSpeed, HostSpeed, Registering, Toll, gpus};
-use crate::call::Elem;
 use crate::config::Backend;
 use crate::device::{Class, Info, Vendor};
+use crate::routine::Elem;
 
 /// One core into staging, with non-temporal stores.
 const COPYING: CopySpeed = CopySpeed::flat(1, 9.3e9);

@@ -1,9 +1,9 @@
 //! What `offblas tune` measured, as it is stored.
 
 use super::{ByElem, CopySpeed, DeviceSpeed, HostKind, HostSpeed};
-use crate::call::Elem;
 use crate::config::{Backend, Settings};
 use crate::device::{Info, detect};
+use crate::routine::Elem;
 use crate::sys;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;

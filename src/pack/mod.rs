@@ -5,7 +5,8 @@ mod runs;
 use runs::Run;
 pub use runs::{Specials, Stores};
 
-use crate::call::{Block, Diagonal, Fill, Matrix, Place, Scalar, cuts};
+use crate::op::{Block, Diagonal, Fill, Matrix, Place, cuts};
+use crate::routine::Scalar;
 use crate::sys::threads;
 use std::ops::Range;
 

@@ -1,6 +1,7 @@
 //! The inner loops of a copy, each on one run of adjacent numbers.
 
-use crate::call::{Format, Scalar, cuts};
+use crate::op::cuts;
+use crate::routine::{Format, Scalar};
 use std::ops::{Add, Mul, Sub};
 
 /// A cache line.

@@ -13,7 +13,8 @@ mod ways;
 pub use tiling::{BLOCK_BYTES, Tiling};
 pub use ways::{Delivery, Fetch, Ways};
 
-use crate::call::{Block, Call, Format, Operand, Place, Scalar, Tile};
+use crate::op::{Block, Call, Origin, Place, Tile};
+use crate::routine::{Format, Operand, Scalar};
 
 /// How many tiles the host may run ahead of its commits.
 const PENDING_TILES: usize = 4;
@@ -42,29 +43,6 @@ impl Limits {
     /// A discrete GPU with so much memory to spare.
     pub const fn of_memory(memory_bytes: usize) -> Self {
         Self { memory_bytes, largest_buffer_bytes: usize::MAX, tile: None, overlaps: true, in_place: false }
-    }
-}
-
-/// An element of one of the call's matrices.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[expect(missing_docs, reason = "the names are the documentation")]
-pub struct Origin {
-    pub operand: Operand,
-    pub row: usize,
-    pub col: usize,
-}
-
-impl Place for Origin {
-    fn at(self, row: usize, col: usize, _: Format) -> Self {
-        Self { operand: self.operand, row: self.row + row, col: self.col + col }
-    }
-}
-
-impl Block<Origin> {
-    /// This block in the matrices of `call`.
-    pub fn of<P: Place>(&self, call: &Call<P>) -> Block<P> {
-        let Origin { operand, row, col } = self.place;
-        self.placed(call.block(operand).place.at(row, col, self.format))
     }
 }
 

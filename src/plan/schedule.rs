@@ -4,7 +4,8 @@
 
 use super::order::SOLO_STEPS;
 use super::{Action, Fetch, Origin, PENDING_TILES, Plan, Queue, Slot, Source, Step, Tiling, View, Ways};
-use crate::call::{Block, Call, Fill, Operand};
+use crate::op::{Block, Call, Fill};
+use crate::routine::Operand;
 use std::collections::{HashMap, VecDeque};
 
 /// A buffer that one of this many last kernels used is better left alone: an upload to it would wait.

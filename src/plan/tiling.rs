@@ -2,7 +2,8 @@
 
 use super::order::{Order, Room};
 use super::{Delivery, Limits};
-use crate::call::{Call, Family, Operand, Side, Tile, cuts};
+use crate::op::{Call, Tile, cuts};
+use crate::routine::{Family, Operand, Side};
 
 /// The largest block. Tiles of this size run at a GPU's full rate.
 pub const BLOCK_BYTES: usize = 32 << 20;

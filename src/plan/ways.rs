@@ -1,6 +1,7 @@
 //! How a call's matrices get to the device and back.
 
-use crate::call::{Block, Call, Family, Operand};
+use crate::op::{Block, Call};
+use crate::routine::{Family, Operand};
 
 /// How an input reaches the kernels. Blocks that are only half stored are staged regardless.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

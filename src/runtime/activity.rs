@@ -1,9 +1,10 @@
 //! Keeping vendor calls apart from `exit` and `fork`.
 
+use super::census;
 use crate::config::settings;
-use crate::policy::Reason;
+use crate::route::Reason;
 use crate::sys::process::{self, PerProcess};
-use crate::sys::{guest::Guest, threads};
+use crate::sys::{guest::Guest, stack, threads};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
@@ -24,10 +25,23 @@ thread_local!(static IS_BUSY: Cell<bool> = const { Cell::new(false) });
 
 /// Why no device may be used any more, if that is so.
 pub fn obstacle() -> Result<(), Reason> {
-    match (FORKED.load(SeqCst), process::is_exiting()) {
-        (true, _) => Err(Reason::Forked),
-        (_, true) => Err(Reason::StartOrExit),
-        _ => Ok(()),
+    if FORKED.load(SeqCst) {
+        Err(Reason::Forked)
+    } else if process::is_exiting() {
+        Err(Reason::StartOrExit)
+    } else {
+        Ok(())
+    }
+}
+
+/// Whether this thread can wait for ours without a deadlock.
+pub fn may_wait() -> Result<(), Reason> {
+    if threads::is_ours() {
+        Err(Reason::Unsupported)
+    } else if stack::in_loader_or_exit() {
+        Err(Reason::StartOrExit)
+    } else {
+        Ok(())
     }
 }
 
@@ -89,7 +103,8 @@ impl Activity {
         BUSY.get().fetch_add(1, SeqCst);
         self.0.store(true, SeqCst);
         IS_BUSY.set(true);
-        let result = obstacle().ok().and_then(|()| std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).ok());
+        let caught = || std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).ok();
+        let result = obstacle().ok().and_then(|()| census::offloading(caught));
         IS_BUSY.set(false);
         self.abandon();
         result

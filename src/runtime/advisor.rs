@@ -7,10 +7,10 @@ use crate::host::Host;
 use crate::model::profile::{self, Profile};
 use crate::model::{Card, HostKind, HostSpeed};
 use crate::plan::Limits;
-use crate::policy::Savings;
-use crate::policy::learn::Learner;
+use crate::route::learn::{Class, Experience, Learner};
+use crate::route::{Decision, Route, Savings};
 use crate::sys::process::PerProcess;
-use crate::sys::threads;
+use crate::sys::{lock, threads};
 use std::sync::{Mutex, OnceLock};
 
 /// What is taken to be free on a device that has not been opened.
@@ -26,13 +26,21 @@ pub struct Expected {
 pub struct Advisor {
     profile: Option<Profile>,
     pub expected: Option<Expected>,
-    pub memory: Mutex<Memory>,
+    memory: Mutex<Memory>,
 }
 
 /// What the calls so far have shown.
 #[derive(Default)]
-pub struct Memory {
-    pub learner: Learner,
+struct Memory {
+    learner: Learner,
+    savings: Savings,
+    held_back: bool,
+}
+
+/// What is remembered that bears on one class of calls.
+#[derive(Clone, Copy, Default)]
+pub struct Recollection {
+    pub experience: Experience,
     /// What the device would have saved, until it is started.
     pub savings: Savings,
     /// Whether the last start that was due had to be left to the program.
@@ -65,6 +73,37 @@ impl Advisor {
     /// The speed of such a CPU BLAS, for a lone caller.
     pub fn host_speed(&self, kind: HostKind) -> HostSpeed {
         profile::host_speed(self.profile.as_ref(), kind)
+    }
+
+    pub fn recall(&self, class: Class) -> Recollection {
+        let Memory { learner, savings, held_back } = &*lock(&self.memory);
+        Recollection { experience: learner.experience(class), savings: *savings, held_back: *held_back }
+    }
+
+    /// Remembers what a decision asks for.
+    pub fn note(&self, class: Class, decision: &Decision) {
+        if let Some(choice) = &decision.choice {
+            lock(&self.memory).learner.note(class, choice);
+        }
+        if decision.start.is_none() && decision.savings != Savings::default() {
+            lock(&self.memory).savings += decision.savings;
+        }
+    }
+
+    /// Learns that what was `predicted` took `seconds` on a route.
+    pub fn record(&self, class: Class, route: Route, predicted: f64, seconds: f64) {
+        lock(&self.memory).learner.record(class, route, predicted, seconds);
+    }
+
+    /// Learns by how much an offloaded call of this price delayed the other callers.
+    pub fn record_delay(&self, class: Class, price_seconds: f64, delay_seconds: f64) {
+        lock(&self.memory).learner.record_delay(class, price_seconds, delay_seconds);
+    }
+
+    /// Notes that a start was left to the program. The savings must pay for another.
+    pub fn hold_back(&self) {
+        let mut memory = lock(&self.memory);
+        (memory.savings, memory.held_back) = (Savings::default(), true);
     }
 
     /// The model of a device.

@@ -2,19 +2,25 @@
 
 use super::activity::{self, Activity};
 use super::worker::Worker;
-use crate::call::Routine;
 use crate::config::{Backend, Mode, settings};
 use crate::device::{Unusable, select};
+use crate::routine::Routine;
+use crate::sys::process::PerProcess;
 use crate::sys::{lock, signals, threads};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
+
+/// Those of this process.
+pub static DEVICES: PerProcess<Devices> = PerProcess::new(Devices::default);
 
 /// The devices of one process.
 #[derive(Default)]
 pub struct Devices {
     begun: AtomicBool,
     workers: OnceLock<Vec<Arc<Worker>>>,
-    signal: (Mutex<()>, Condvar),
+    /// Only for waiting on the next.
+    waiting: Mutex<()>,
+    finished: Condvar,
     activity: Activity,
 }
 
@@ -66,8 +72,8 @@ impl Devices {
     pub fn wait(&'static self, mode: Mode) -> &'static [Arc<Worker>] {
         if self.ready().is_none() {
             self.start(mode, None);
-            let (mutex, changed) = &self.signal;
-            let waited = changed.wait_timeout_while(lock(mutex), settings().timeout, |()| self.ready().is_none());
+            let waited =
+                self.finished.wait_timeout_while(lock(&self.waiting), settings().timeout, |()| self.ready().is_none());
             drop(waited.unwrap_or_else(PoisonError::into_inner));
             if self.workers.set(Vec::new()).is_ok() {
                 self.activity.abandon();
@@ -78,9 +84,9 @@ impl Devices {
     }
 
     fn finish(&self, workers: Vec<Arc<Worker>>) {
-        let _held = lock(&self.signal.0);
+        let _held = lock(&self.waiting);
         let _ = self.workers.set(workers);
-        self.signal.1.notify_all();
+        self.finished.notify_all();
     }
 }
 

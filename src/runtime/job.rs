@@ -1,8 +1,9 @@
 //! Work that a caller has handed to a device's thread.
 
-use crate::call::{Call, Routine};
 use crate::engine::{Caller, Crew, Effort, Ledger, Pace, Stop};
+use crate::op::Call;
 use crate::plan::Ways;
+use crate::routine::Routine;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 

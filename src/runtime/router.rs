@@ -1,21 +1,85 @@
-//! Gathers the state that [`policy::decide`] goes by, and does what a decision asks for.
+//! Gathers the state that [`route::decide`] goes by, and does what a decision asks for.
 
-use super::advisor::{Memory, advisor, kind_of};
+use super::activity::{self, may_wait};
+use super::advisor::{Advisor, Recollection, advisor, kind_of};
+use super::census::HostTime;
+use super::devices::DEVICES;
+use super::rules::{rules, warn_of_missing_threshold};
 use super::team::Team;
-use super::{DEVICES, activity, census, may_wait, rival, rules};
-use crate::call::Call;
+use super::{census, rival};
 use crate::config::{Mode, settings};
 use crate::host::Host;
-use crate::model::HostSpeed;
-use crate::policy::learn::{Class, Experience};
-use crate::policy::{
-    self, DeviceState, Learning, Machine, Operation, Readiness, Reason, Route, Savings, Start, Verdict,
-};
-use crate::sys::{cores, lock};
+use crate::model::{HostKind, HostSpeed};
+use crate::op::{Call, Operation, Problem};
+use crate::route::learn::Class;
+use crate::route::{self, DeviceState, Learning, Machine, Readiness, Reason, Route, Start, Verdict};
+use crate::routine::Routine;
+use crate::sys::cores;
+use crate::sys::guest::Guest;
+use std::cell::LazyCell;
+
+/// An operation that may go to a device, and all that is looked up once for it.
+#[derive(Clone, Copy)]
+pub struct Screened<'a> {
+    host: &'a Host,
+    advisor: &'static Advisor,
+    mode: Mode,
+    kind: HostKind,
+    /// For a lone caller.
+    host_speed: HostSpeed,
+}
+
+/// What can be told without a lock or a clock: why an operation stays, if that is so.
+pub fn screen<'a>(operation: Operation, host: &'a Host, guest: &Guest) -> Result<Screened<'a>, Reason> {
+    let screened = LazyCell::new(|| {
+        let (advisor, kind) = (advisor(), kind_of(host));
+        Screened { host, advisor, mode: rules().mode(), kind, host_speed: advisor.host_speed(kind) }
+    });
+    let mode = route::screen(operation, rules(), || screened.host_speed)?;
+    if !guest.rounds_to_nearest() {
+        return Err(Reason::Rounding);
+    }
+    activity::obstacle()?;
+    if screened.advisor.expected.is_none() {
+        if mode != Mode::Auto {
+            // This starts nothing, and says once that there is nothing to start.
+            DEVICES.get().start(mode, None);
+        }
+        return Err(Reason::NoDevice);
+    }
+    Ok(Screened { mode, ..*screened })
+}
+
+/// Why a factorisation would stay whole on the CPU, if it would.
+pub fn foresee(problem: &Problem, host: &Host, guest: &Guest) -> Result<(), Reason> {
+    let operation = Operation::Lapack(problem);
+    let screened = screen(operation, host, guest)?;
+    let route = |callers| Router::new(&operation.judged_call(), screened, callers, Learning::Passive).route(operation);
+    match census::among_callers(route).verdict {
+        Verdict::Host(reason) => Err(reason),
+        Verdict::Device { .. } | Verdict::HostPiece { .. } | Verdict::DevicePiece { .. } => Ok(()),
+    }
+}
+
+/// Says what is wrong with the settings for `routine`, which is being called for the first time.
+pub fn first_call(routine: Routine) {
+    warn_of_missing_threshold(routine);
+    let mode = rules().mode();
+    // Whoever asks for strictness wants to hear of a missing device now, not at the first large call.
+    if settings().strict
+        && mode != Mode::Never
+        && activity::obstacle().is_ok()
+        && may_wait().is_ok()
+        && !(mode == Mode::Auto && is_left_to_the_program(advisor()))
+    {
+        DEVICES.get().wait(mode);
+    }
+}
 
 /// Routes one call of the program, and then each piece that is left of it.
 pub struct Router<'a> {
     host: &'a Host,
+    advisor: &'static Advisor,
     mode: Mode,
     learning: Learning,
     callers: usize,
@@ -32,17 +96,27 @@ pub struct Routed {
     pub team: Option<Team>,
 }
 
+/// What an offloaded call was predicted to take, and what it took.
+pub struct DeviceTime {
+    /// The prices of the calls ahead of it, and its own.
+    pub queue_seconds: f64,
+    pub expected_seconds: f64,
+    pub wall_seconds: f64,
+    pub core_seconds: f64,
+}
+
 impl<'a> Router<'a> {
-    /// For a call that has passed [`policy::screen`] in this mode. Where `auto` learns, it does as `learning` says.
-    pub fn new(call: &Call<()>, host: &'a Host, mode: Mode, callers: usize, learning: Learning) -> Self {
-        let kind = kind_of(host);
+    /// For one of so many callers. Where `auto` learns, it does as `learning` says.
+    pub fn new(call: &Call<()>, screened: Screened<'a>, callers: usize, learning: Learning) -> Self {
+        let Screened { host, advisor, mode, kind, host_speed } = screened;
         let slowdown = if callers > 1 { (callers * kind.threads) as f64 / cores::count() as f64 } else { 1.0 };
         Self {
             host,
+            advisor,
             mode,
             learning: if mode == Mode::Auto && settings().learn { learning } else { Learning::Off },
             callers,
-            host_speed: advisor().host_speed(kind).slowed(slowdown.max(1.0)),
+            host_speed: host_speed.slowed(slowdown.max(1.0)),
             class: Class::of(call, kind, callers),
         }
     }
@@ -55,11 +129,13 @@ impl<'a> Router<'a> {
     /// Decides an operation, and starts the device if that is due.
     pub fn route(&self, operation: Operation) -> Routed {
         let call = operation.judged_call();
-        let (team, machine) = self.survey(&call);
-        let decision = policy::decide(operation, &machine);
-        if let Some(choice) = &decision.choice {
-            lock(&advisor().memory).learner.note(self.class, choice);
-        }
+        let recalled = match self.mode {
+            Mode::Auto => self.advisor.recall(self.class),
+            Mode::Never | Mode::Always | Mode::Threshold => Recollection::default(),
+        };
+        let (team, machine) = self.survey(&call, &recalled);
+        let decision = route::decide(operation, &machine);
+        self.advisor.note(self.class, &decision);
         let verdict = match (decision.start, machine.device.map(|device| device.readiness)) {
             (Some(start), _) => match self.start(start, &call) {
                 Ok(()) if start == Start::AndWait => return self.route(operation),
@@ -67,10 +143,8 @@ impl<'a> Router<'a> {
                 Err(reason) => Verdict::Host(reason),
             },
             (None, Ok(Readiness::Stopped(_))) => {
-                let Memory { savings, held_back, .. } = &mut *lock(&advisor().memory);
-                *savings += decision.savings;
-                let is_due_to_it = *held_back && decision.verdict == Verdict::Host(Reason::NotStarted);
-                if is_due_to_it { Verdict::Host(Reason::ProgramRuntime) } else { decision.verdict }
+                let is_held_back = recalled.held_back && decision.verdict == Verdict::Host(Reason::NotStarted);
+                if is_held_back { Verdict::Host(Reason::ProgramRuntime) } else { decision.verdict }
             }
             (None, Ok(Readiness::Starting)) => {
                 // A routine that looks slower on the device is made ready too, so that it can be tried.
@@ -86,21 +160,15 @@ impl<'a> Router<'a> {
         Routed { verdict, machine, team }
     }
 
-    fn survey(&self, call: &Call<()>) -> (Option<Team>, Machine<'static>) {
-        let (experience, savings) = match self.mode {
-            Mode::Auto => {
-                let memory = lock(&advisor().memory);
-                (memory.learner.experience(self.class), memory.savings)
-            }
-            Mode::Never | Mode::Always | Mode::Threshold => (Experience::default(), Savings::default()),
-        };
+    fn survey(&self, call: &Call<()>, recalled: &Recollection) -> (Option<Team>, Machine<'static>) {
+        let Recollection { experience, savings, .. } = *recalled;
         let (devices, pace) = (DEVICES.get(), census::pace(self.host, self.callers));
         let team = devices.ready().map(|workers| Team::pick(workers, call, pace, self.callers));
         let device = activity::obstacle().and_then(|()| match &team {
             Some(Ok(team)) => Ok(self.running(team, call)),
             Some(Err(reason)) => Err(*reason),
             None => {
-                let card = &advisor().expected.as_ref().ok_or(Reason::NoDevice)?.card;
+                let card = &self.advisor.expected.as_ref().ok_or(Reason::NoDevice)?.card;
                 let readiness = if devices.have_begun() { Readiness::Starting } else { Readiness::Stopped(savings) };
                 Ok(DeviceState { card, readiness, hands: pace.hands, speedup: 1.0, queue_seconds: 0.0 })
             }
@@ -126,7 +194,7 @@ impl<'a> Router<'a> {
 
     fn start(&self, start: Start, call: &Call<()>) -> Result<(), Reason> {
         may_wait()?;
-        if self.mode == Mode::Auto && is_left_to_the_program() {
+        if self.mode == Mode::Auto && is_left_to_the_program(self.advisor) {
             return Err(Reason::ProgramRuntime);
         }
         match start {
@@ -136,33 +204,43 @@ impl<'a> Router<'a> {
         Ok(())
     }
 
-    /// Learns that what was `predicted` took `seconds` on a route.
-    pub fn record(&self, route: Route, predicted: f64, seconds: f64) {
-        if self.learns() {
-            lock(&advisor().memory).learner.record(self.class, route, predicted, seconds);
+    /// Learns from work on the CPU. If other callers' offloads slowed it, the fault is not the CPU
+    /// route's, so such a time can only lower the estimate.
+    pub fn learn_host(&self, predicted: f64, time: HostTime) {
+        if !self.learns() {
+            return;
         }
+        let mut seconds = time.seconds;
+        if time.beside_offload && self.callers > 1 {
+            seconds = seconds.min(predicted * self.advisor.recall(self.class).experience.ratio(Route::Host));
+        }
+        self.advisor.record(self.class, Route::Host, predicted, seconds);
     }
 
-    /// What a call on a device cost its caller. Where threads outnumber cores, a call that took
-    /// more than its share of one has delayed the others by that much.
-    pub fn cost_seconds(&self, wall_seconds: f64, core_seconds: f64) -> f64 {
-        wall_seconds.max(core_seconds * self.callers as f64 / cores::count() as f64)
+    /// Learns from an offloaded call. Where threads outnumber cores, a call that took more than its
+    /// share of one has delayed the others by that much, however short its queue was.
+    pub fn learn_device(&self, time: DeviceTime) {
+        let DeviceTime { queue_seconds, expected_seconds, wall_seconds, core_seconds } = time;
+        self.advisor.record(self.class, Route::Device, queue_seconds + expected_seconds, wall_seconds);
+        if self.callers > 1 {
+            let delay_seconds = core_seconds * self.callers as f64 / cores::count() as f64;
+            self.advisor.record_delay(self.class, expected_seconds, delay_seconds);
+        }
     }
 
     /// The time that the whole call would have taken on the CPU, as far as is known.
     pub fn host_seconds(&self, call: &Call<()>) -> f64 {
-        self.host_speed.seconds(call) * lock(&advisor().memory).learner.experience(self.class).ratio(Route::Host)
+        self.host_speed.seconds(call) * self.advisor.recall(self.class).experience.ratio(Route::Host)
     }
 }
 
 /// Whether `auto` must not be the first to start the vendor's runtime. Looking takes a while, so
-/// the savings begin again, and it is not asked until they have paid for another start.
-pub fn is_left_to_the_program() -> bool {
-    let vendor = advisor().expected.as_ref().map(|expected| expected.vendor);
+/// it is not asked again until the savings have paid for another start.
+fn is_left_to_the_program(advisor: &Advisor) -> bool {
+    let vendor = advisor.expected.as_ref().map(|expected| expected.vendor);
     let held_back = !DEVICES.get().have_begun() && vendor.is_some_and(rival::is_loaded_but_not_started);
     if held_back {
-        let mut memory = lock(&advisor().memory);
-        (memory.savings, memory.held_back) = (Savings::default(), true);
+        advisor.hold_back();
     }
     held_back
 }

@@ -1,15 +1,16 @@
 //! One level-3 call, from its first verdict to its tally.
 
 use super::flags::Flags;
-use super::router::{Routed, Router};
+use super::router::{DeviceTime, Routed, Router, screen};
+use super::rules::rules;
 use super::team::Attempt;
-use super::{census, screen, tally};
-use crate::call::Call;
+use super::{census, tally};
 use crate::config::settings;
 use crate::host::Host;
+use crate::op::{Operation, ValidCall};
 use crate::pack::Specials;
-use crate::policy::{self, Learning, Operation, Reason, Route, Verdict};
 use crate::report::Tally;
+use crate::route::{self, Learning, Reason, Route, Verdict};
 use crate::sys::guest::Guest;
 use std::time::Instant;
 
@@ -22,52 +23,45 @@ pub enum Served {
 }
 
 /// Runs a call where it should go. `whole` runs all of it on the CPU, with the caller's own arguments.
-///
-/// # Safety
-/// The call's matrices are as BLAS requires.
-pub unsafe fn serve(call: &Call, host: &Host, guest: &mut Guest, whole: impl FnOnce()) -> Served {
+pub fn serve(call: &ValidCall, host: &Host, guest: &mut Guest, whole: impl FnOnce()) -> Served {
     let shape = call.shape();
-    let mode = match screen(Operation::Blas(&shape), host, guest) {
-        Ok(mode) => mode,
+    let screened = match screen(Operation::Blas(&shape), host, guest) {
+        Ok(screened) => screened,
         Err(reason) => return stay(call, reason, None, guest, whole),
     };
     census::among_callers(|callers| {
-        let (began, router) = (Instant::now(), Router::new(&shape, host, mode, callers, Learning::Active));
+        let (began, router) = (Instant::now(), Router::new(&shape, screened, callers, Learning::Active));
         let first = router.route(Operation::Blas(&shape));
         if let Verdict::Host(reason) = first.verdict {
             return stay(call, reason, Some((&router, &first)), guest, whole);
         }
         let mut work = Work { call, host, guest, router: &router, total: Total::default() };
-        // SAFETY: as this function requires.
-        unsafe {
-            work.run(first, whole);
-            Served::Done(work.finish(began.elapsed().as_secs_f64()))
-        }
+        work.run(first, whole);
+        Served::Done(work.finish(began.elapsed().as_secs_f64()))
     })
 }
 
 /// A call that stays whole on the CPU. It is run here only if its time is of use.
 fn stay(
-    call: &Call,
+    call: &ValidCall,
     reason: Reason,
     routed: Option<(&Router, &Routed)>,
     guest: &mut Guest,
     whole: impl FnOnce(),
 ) -> Served {
-    log::debug!("{call}: host, since {reason}");
+    let shape = call.shape();
+    log::debug!("{shape}: host, since {reason}");
     let teaches = matches!(reason, Reason::HostFaster | Reason::NotStarted | Reason::ProgramRuntime);
     let learner = routed.filter(|(router, _)| teaches && router.learns());
-    let is_reported = settings().reports() && !policy::is_small(&call.shape()) && !call.is_degenerate();
+    let is_reported = settings().reports() && !route::is_small(&shape) && !call.is_degenerate();
     if learner.is_none() && !is_reported {
         return Served::Stays(reason);
     }
-    let began = Instant::now();
-    guest.outside(whole);
-    let host_seconds = began.elapsed().as_secs_f64();
+    let time = census::timed(|| guest.outside(whole));
     if let Some((router, routed)) = learner {
-        router.record(Route::Host, routed.machine.host.seconds(&call.shape()), host_seconds);
+        router.learn_host(routed.machine.host.seconds(&shape), time);
     }
-    Served::Done(Tally { host_seconds, host_flops: call.flops(), ..tally::stayed(reason) })
+    Served::Done(Tally { host_seconds: time.seconds, host_flops: call.flops(), ..tally::stayed(reason) })
 }
 
 /// What the pieces of a call have come to.
@@ -83,7 +77,7 @@ struct Total {
 
 /// A call of which a device may get some.
 struct Work<'a> {
-    call: &'a Call,
+    call: &'a ValidCall<'a>,
     host: &'a Host,
     guest: &'a mut Guest,
     router: &'a Router<'a>,
@@ -91,9 +85,7 @@ struct Work<'a> {
 }
 
 impl Work<'_> {
-    /// # Safety
-    /// The call's matrices are as BLAS requires.
-    unsafe fn run(&mut self, first: Routed, whole: impl FnOnce()) {
+    fn run(&mut self, first: Routed, whole: impl FnOnce()) {
         let (mut first, mut whole) = (Some(first), Some(whole));
         // The next to run is the last.
         let mut left = vec![*self.call];
@@ -102,57 +94,50 @@ impl Work<'_> {
             let piece = match routed.verdict {
                 Verdict::Host(_) | Verdict::Device { .. } => part,
                 Verdict::HostPiece { share, .. } | Verdict::DevicePiece { share } => {
-                    left.extend(part.peel(share).into_iter().rev());
+                    left.extend(part.cut(|call| call.peel(share)).into_iter().rev());
                     left.pop().expect("a call has a first piece")
                 }
             };
             let whole = whole.take().filter(|_| left.is_empty());
-            // SAFETY: each piece lies within the call's matrices, and they run in order.
-            unsafe {
-                match routed.verdict {
-                    Verdict::Host(reason) | Verdict::HostPiece { reason, .. } => {
-                        self.total.reason = Some(reason);
-                        self.on_host_timed(&[piece], &routed);
-                    }
-                    Verdict::Device { host_share } => self.on_device(&piece, host_share, &routed, whole),
-                    Verdict::DevicePiece { .. } => self.on_device(&piece, 0.0, &routed, whole),
+            match routed.verdict {
+                Verdict::Host(reason) | Verdict::HostPiece { reason, .. } => {
+                    self.total.reason = Some(reason);
+                    self.on_host_timed(&[piece], &routed);
                 }
+                Verdict::Device { host_share } => self.on_device(&piece, host_share, &routed, whole),
+                Verdict::DevicePiece { .. } => self.on_device(&piece, 0.0, &routed, whole),
             }
         }
     }
 
-    unsafe fn on_host(&mut self, calls: &[Call]) {
-        // SAFETY: these lie within the call's matrices.
-        self.guest.outside(|| calls.iter().for_each(|call| unsafe { self.host.run(call) }));
-        self.total.tally.host_flops += calls.iter().map(Call::flops).sum::<f64>();
+    fn on_host(&mut self, calls: &[ValidCall]) {
+        self.guest.outside(|| calls.iter().for_each(|call| self.host.run(call)));
+        self.total.tally.host_flops += calls.iter().map(|call| call.flops()).sum::<f64>();
     }
 
-    unsafe fn on_host_timed(&mut self, calls: &[Call], routed: &Routed) {
+    fn on_host_timed(&mut self, calls: &[ValidCall], routed: &Routed) {
         if calls.is_empty() {
             return;
         }
-        let began = Instant::now();
-        // SAFETY: these lie within the call's matrices.
-        unsafe { self.on_host(calls) };
+        let time = census::timed(|| self.on_host(calls));
         let predicted = calls.iter().map(|call| routed.machine.host.seconds(&call.shape())).sum();
-        self.router.record(Route::Host, predicted, began.elapsed().as_secs_f64());
+        self.router.learn_host(predicted, time);
     }
 
     /// Offloads a piece, and runs on the CPU whatever the devices leave undone. If the piece is the whole call, there is `whole`.
-    unsafe fn on_device(&mut self, piece: &Call, host_share: f64, routed: &Routed, whole: Option<impl FnOnce()>) {
+    fn on_device(&mut self, piece: &ValidCall, host_share: f64, routed: &Routed, whole: Option<impl FnOnce()>) {
         let team = routed.team.as_ref().expect("only a running device is given a call");
         let began = Instant::now();
         let predicted = self.router.learns().then(|| routed.machine.predicted(&piece.shape(), Route::Device)).flatten();
         let queue_seconds = routed.machine.device.map_or(0.0, |device| device.queue_seconds);
         let expected_seconds = predicted.map_or(0.0, |seconds| (seconds - queue_seconds) * (1.0 - host_share));
-        // SAFETY: the piece, and the host's share of it, lie within the call's matrices.
-        let attempt = unsafe { team.run(piece, host_share, expected_seconds, |own| self.on_host_timed(own, routed)) };
+        let attempt = team.run(piece, host_share, expected_seconds, |own| self.on_host_timed(own, routed));
         let Attempt { effort, succeeded, faulted, remainder, ended, core_seconds, .. } = &attempt;
         if predicted.is_some() && remainder.is_empty() {
             // A caller with a share of its own may have come for the result later than it could have.
             let ended = ended.filter(|_| host_share > 0.0).unwrap_or_else(Instant::now);
-            let cost = self.router.cost_seconds((ended - began).as_secs_f64(), *core_seconds);
-            self.router.record(Route::Device, queue_seconds + expected_seconds, cost);
+            let (wall_seconds, core_seconds) = ((ended - began).as_secs_f64(), *core_seconds);
+            self.router.learn_device(DeviceTime { queue_seconds, expected_seconds, wall_seconds, core_seconds });
         }
         let total = &mut self.total;
         total.on_device |= succeeded;
@@ -166,20 +151,16 @@ impl Work<'_> {
                 self.guest.outside(whole);
                 total.tally.host_flops += piece.flops();
             }
-            // SAFETY: what the devices have given back lies within the piece.
-            None => unsafe { self.on_host(remainder) },
+            None => self.on_host(remainder),
         }
     }
 
     /// Raises the call's floating-point flags, and gives its tally.
-    ///
-    /// # Safety
-    /// The call's matrices are readable.
-    unsafe fn finish(self, seconds: f64) -> Tally {
+    fn finish(self, seconds: f64) -> Tally {
         let Self { call, guest, router, total: Total { on_device, faulted, reason, specials, mut tally }, .. } = self;
+        let shape = call.shape();
         if specials.in_result && !specials.in_old_c {
-            // SAFETY: as this function requires.
-            let flags = unsafe { Flags::of(call) };
+            let flags = Flags::of(call);
             guest.outside(|| flags.raise());
         }
         tally.host_flops = tally.host_flops.min(call.flops());
@@ -187,20 +168,20 @@ impl Work<'_> {
         if on_device || tally.device_flops > 0.0 && faulted {
             tally.device_seconds = seconds;
             if settings().reports() {
-                tally.saved_seconds = router.host_seconds(&call.shape()) - seconds;
+                tally.saved_seconds = router.host_seconds(&shape) - seconds;
             }
         } else {
             tally.host_seconds = seconds;
         }
         if faulted {
-            log::debug!("{call}: finished on the host, since the device failed");
+            log::debug!("{shape}: finished on the host, since the device failed");
             Tally { recovered: 1, ..tally }
         } else if on_device {
-            log::debug!("{call}: device, in mode {}", super::rules().mode());
+            log::debug!("{shape}: device, in mode {}", rules().mode());
             Tally { device: 1, ..tally }
         } else {
             let reason = reason.unwrap_or(Reason::Unsupported);
-            log::debug!("{call}: host, since {reason}");
+            log::debug!("{shape}: host, since {reason}");
             Tally { host_seconds: seconds, host_flops: call.flops(), ..tally::stayed(reason) }
         }
     }

@@ -1,15 +1,61 @@
 //! Collecting the report, in bounded memory.
 
-use super::{DEVICES, rules};
+use super::devices::DEVICES;
+use super::rules::rules;
+use super::worker::Worker;
 use crate::config::settings;
-use crate::policy::Reason;
+use crate::op::Operation;
 use crate::report::{self, DeviceEntry, MOST_SHAPES, Report, Shape, Tally};
+use crate::route::Reason;
+use crate::routine::Entry;
 use crate::sys::process::PerProcess;
 use crate::sys::{guest, lock, threads};
 use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
+
+/// The lighter groups are dropped when there are this many times more than a report keeps.
+const SPARE_SHAPES: usize = 4;
+/// The process's start, among the fields of `/proc/self/stat` after its name.
+const START_TIME_FIELD: usize = 19;
+
+/// How many calls took each route. It is laid out as `offblas.h` says.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
+#[expect(missing_docs, reason = "they are a report's")]
+pub struct Counts {
+    pub host: u64,
+    pub device: u64,
+    pub recovered: u64,
+}
+
+impl std::ops::AddAssign for Counts {
+    fn add_assign(&mut self, other: Self) {
+        self.host += other.host;
+        self.device += other.device;
+        self.recovered += other.recovered;
+    }
+}
+
+/// What a tally is of.
+pub struct Subject {
+    entry: Entry,
+    sizes: [usize; 3],
+    reads_c: bool,
+}
+
+impl Subject {
+    /// A valid call.
+    pub fn of(operation: Operation) -> Self {
+        Self { entry: operation.entry(), sizes: operation.sizes(), reads_c: operation.reads_output() }
+    }
+
+    /// A call whose sizes mean nothing.
+    pub fn without_sizes(entry: Entry) -> Self {
+        Self { entry, sizes: [0; 3], reads_c: false }
+    }
+}
 
 #[derive(Default)]
 struct Details {
@@ -48,7 +94,8 @@ pub fn enclosing(routine: impl FnOnce()) -> f64 {
 }
 
 /// Adds what is known of one call besides its count: times, flops, bytes and reason.
-pub fn add(routine: String, [m, n, k]: [usize; 3], reads_c: bool, mut tally: Tally) {
+pub fn add(subject: Subject, mut tally: Tally) {
+    let (routine, Subject { sizes: [m, n, k], reads_c, .. }) = (subject.entry.to_string(), subject);
     if let Some(seconds) = INNER_DEVICE_SECONDS.get() {
         INNER_DEVICE_SECONDS.set(Some(seconds + tally.device_seconds));
         (tally.host_seconds, tally.host_flops) = (0.0, 0.0);
@@ -61,7 +108,7 @@ pub fn add(routine: String, [m, n, k]: [usize; 3], reads_c: bool, mut tally: Tal
         let shape = Shape { routine, m, n, k, reads_c, on_device, calls: 1, flops, seconds, saved_seconds };
         details.shapes.entry(shape.key()).and_modify(|known| known.add(&shape)).or_insert(shape);
     }
-    if details.shapes.len() > 4 * MOST_SHAPES {
+    if details.shapes.len() > SPARE_SHAPES * MOST_SHAPES {
         details.shapes = report::heaviest(std::mem::take(&mut details.shapes).into_values())
             .into_iter()
             .map(|shape| (shape.key(), shape))
@@ -72,7 +119,7 @@ pub fn add(routine: String, [m, n, k]: [usize; 3], reads_c: bool, mut tally: Tal
 /// How long this process has run, to a clock tick.
 fn wall_seconds() -> Option<f64> {
     let stat = std::fs::read_to_string("/proc/self/stat").ok()?;
-    let start_ticks: f64 = stat.rsplit_once(')')?.1.split_whitespace().nth(19)?.parse().ok()?;
+    let start_ticks: f64 = stat.rsplit_once(')')?.1.split_whitespace().nth(START_TIME_FIELD)?.parse().ok()?;
     let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the output is a local.
     let ticks_per_second = unsafe {
@@ -82,10 +129,10 @@ fn wall_seconds() -> Option<f64> {
     Some((now.tv_sec as f64 + now.tv_nsec as f64 * 1e-9 - start_ticks / ticks_per_second as f64).max(0.0))
 }
 
-/// The report, given each routine's host, device and recovered calls, and the CPU libraries in use.
-pub fn report(counts: BTreeMap<String, [u64; 3]>, host_blas: Vec<String>) -> Report {
+/// The report, given each routine's calls, and the CPU libraries in use.
+pub fn report(counts: BTreeMap<String, Counts>, host_blas: Vec<String>) -> Report {
     let details = lock(DETAILS.get());
-    let routine = |(name, [host, device, recovered]): (String, [u64; 3])| {
+    let routine = |(name, Counts { host, device, recovered }): (String, Counts)| {
         let mut tally = Tally { host, device, recovered, ..details.routines.get(&name).cloned().unwrap_or_default() };
         // The calls that never left the entry stub.
         if let unexplained @ 1.. = host.saturating_sub(tally.reasons.values().sum()) {
@@ -94,7 +141,7 @@ pub fn report(counts: BTreeMap<String, [u64; 3]>, host_blas: Vec<String>) -> Rep
         (name, tally)
     };
     let workers = DEVICES.get().ready().unwrap_or_default().iter();
-    let device = |worker: &std::sync::Arc<super::worker::Worker>| DeviceEntry {
+    let device = |worker: &std::sync::Arc<Worker>| DeviceEntry {
         backend: worker.info.backend,
         name: worker.info.label().into(),
         index: worker.index,

@@ -2,12 +2,12 @@
 
 use super::job::{Job, Piece};
 use super::worker::Worker;
-use crate::call::Call;
 use crate::device::Class;
 use crate::engine::{Caller, Crew, Effort, Ledger, Pace, Stop};
+use crate::op::{Call, ValidCall};
 use crate::pack::Specials;
 use crate::plan;
-use crate::policy::Reason;
+use crate::route::Reason;
 use crate::sys::guest;
 use std::cell::Cell;
 use std::sync::Arc;
@@ -27,7 +27,7 @@ pub struct Team {
 
 /// What a team has made of a call.
 #[derive(Default)]
-pub struct Attempt {
+pub struct Attempt<'a> {
     pub effort: Effort,
     /// Whether any device finished its part.
     pub succeeded: bool,
@@ -36,7 +36,7 @@ pub struct Attempt {
     pub rejected: u64,
     pub specials: Specials,
     /// The calls that the CPU must still run.
-    pub remainder: Vec<Call>,
+    pub remainder: Vec<ValidCall<'a>>,
     /// Whether that is less than the whole call.
     pub has_written: bool,
     /// When the last device was done.
@@ -88,16 +88,13 @@ impl Team {
     }
 
     /// Runs the call, of which `on_host` gets `host_share` meanwhile. Its price is `expected_seconds`.
-    ///
-    /// # Safety
-    /// The call's matrices are as BLAS requires.
-    pub unsafe fn run(
+    pub fn run<'a>(
         &self,
-        call: &Call,
+        call: &ValidCall<'a>,
         host_share: f64,
         expected_seconds: f64,
-        on_host: impl FnOnce(&[Call]),
-    ) -> Attempt {
+        on_host: impl FnOnce(&[ValidCall]),
+    ) -> Attempt<'a> {
         let mut weights = self.speeds(&call.shape());
         if host_share > 0.0 {
             weights.push(weights.iter().sum::<f64>() * host_share / (1.0 - host_share));
@@ -111,52 +108,68 @@ impl Team {
                 // The host's share has the cores, and the caller can wait on only one job at a time.
                 let pace = Pace { spins: self.pace.spins && own.is_empty(), ..self.pace };
                 let caller = if place == 0 && own.is_empty() { Caller::Helps } else { Caller::Absent };
-                (worker, job(worker, &part, Crew::new(pace, caller), expected_seconds))
+                Assignment::new(worker, &part, Crew::new(pace, caller), expected_seconds)
             })
             .collect();
 
         let submitted = Cell::new(0);
         let work = || {
-            for (worker, job) in &jobs {
-                // SAFETY: the matrices are as this function requires, the parts write separate
-                // tiles, and each job is waited for on every way out.
+            for Assignment { worker, job, .. } in &jobs {
+                // SAFETY: the calls are valid, the parts write separate tiles,
+                // and each job is waited for on every way out.
                 unsafe { worker.submit(job.clone(), self.callers) };
                 submitted.set(submitted.get() + 1);
             }
             on_host(&own);
-            jobs.iter().for_each(|(worker, job)| worker.wait(job));
+            jobs.iter().for_each(Assignment::wait);
         };
         // If a signal handler jumps out of the call, the program may free its matrices at once.
         let take_back = || {
-            for (_, job) in &jobs {
+            for Assignment { job, .. } in &jobs {
                 job.withdraw();
                 job.crew.excuse_caller();
             }
             jobs[..submitted.get()]
                 .iter()
-                .filter(|(_, job)| job.ending().is_none())
-                .for_each(|(worker, job)| worker.wait(job));
+                .filter(|assigned| assigned.job.ending().is_none())
+                .for_each(Assignment::wait);
         };
         guest::finally(work, take_back);
 
         let mut attempt = Attempt { has_written: !own.is_empty(), ..Attempt::default() };
-        jobs.iter().for_each(|(worker, job)| attempt.add(worker, job));
+        jobs.iter().for_each(|assigned| attempt.add(assigned));
         attempt
     }
 }
 
-fn job(worker: &Worker, calls: &[Call], crew: Arc<Crew>, expected_seconds: f64) -> Arc<Job> {
-    let parts = calls.iter().flat_map(|call| plan::parts(call, worker.card.limits()));
-    let piece = |call: Call| Piece {
-        call,
-        ways: worker.card.ways(&call.shape(), crew.pace().hands),
-        ledger: Ledger::default(),
-    };
-    Job::new(calls[0].routine, parts.map(piece).collect(), crew.clone(), expected_seconds)
+/// One device's part of a call.
+struct Assignment<'a> {
+    worker: &'static Worker,
+    job: Arc<Job>,
+    /// The calls of the job's pieces.
+    calls: Vec<ValidCall<'a>>,
 }
 
-impl Attempt {
-    fn add(&mut self, worker: &Worker, job: &Job) {
+impl<'a> Assignment<'a> {
+    fn new(worker: &'static Worker, part: &[ValidCall<'a>], crew: Arc<Crew>, expected_seconds: f64) -> Self {
+        let planned = |call: &ValidCall<'a>| call.cut(|call| plan::parts(call, worker.card.limits()));
+        let calls: Vec<_> = part.iter().flat_map(planned).collect();
+        let piece = |call: &ValidCall| Piece {
+            call: **call,
+            ways: worker.card.ways(&call.shape(), crew.pace().hands),
+            ledger: Ledger::default(),
+        };
+        let job = Job::new(part[0].routine, calls.iter().map(piece).collect(), crew.clone(), expected_seconds);
+        Self { worker, job, calls }
+    }
+
+    fn wait(&self) {
+        self.worker.wait(&self.job);
+    }
+}
+
+impl<'a> Attempt<'a> {
+    fn add(&mut self, Assignment { worker, job, calls }: &Assignment<'a>) {
         let ending = job.ending().expect("it has been waited for");
         self.ended = self.ended.max(Some(ending.at));
         self.core_seconds += ending.core_seconds;
@@ -173,10 +186,13 @@ impl Attempt {
             }
             Err(Stop::Untrusted(_) | Stop::NoRoom | Stop::Revoked) => {}
         }
-        for Piece { call, ledger, .. } in &job.pieces {
-            let rest = ledger.remainder(call);
+        for (call, Piece { ledger, .. }) in calls.iter().zip(&job.pieces) {
+            let (matrices, rest) = (call.matrices(), ledger.remainder(&call.at_origins()));
             self.has_written |= rest.is_some();
-            self.remainder.extend(rest.unwrap_or_else(|| vec![*call]));
+            match rest {
+                Some(rest) => self.remainder.extend(rest.iter().map(|left| matrices.call(left))),
+                None => self.remainder.push(*call),
+            }
             self.specials |= ledger.specials();
         }
     }

@@ -7,12 +7,12 @@ use super::activity;
 use super::advisor::advisor;
 use super::job::{Ending, Job};
 use super::lanes::{Lanes, Placed};
-use crate::call::Routine;
 use crate::config::{DEFAULT_IDLE, settings};
 use crate::device::select::Opened;
 use crate::device::{Fault, Info, LaneOpener};
 use crate::engine::{self, CopyTrial, Effort, Engine, Ledger, Loan, Release, Shared, Stop};
 use crate::model::Card;
+use crate::routine::Routine;
 use crate::sys::{cores, signals, threads};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -25,10 +25,10 @@ const LONG_SLEEP: Duration = Duration::from_secs(24 * 3600);
 /// Even on one core, a second lane packs while the first waits for the device.
 const LEAST_LANES: usize = 2;
 
-/// A flag for each routine.
-struct Flags([AtomicBool; Routine::COUNT]);
+/// A set that only grows, without a lock.
+struct RoutineSet([AtomicBool; Routine::COUNT]);
 
-impl Flags {
+impl RoutineSet {
     fn new() -> Self {
         Self([const { AtomicBool::new(false) }; Routine::COUNT])
     }
@@ -37,7 +37,7 @@ impl Flags {
         self.0[routine.index()].load(Relaxed)
     }
 
-    /// Sets one, and says whether it is new.
+    /// Adds one, and says whether it is new.
     fn add(&self, routine: Routine) -> bool {
         !self.has(routine) && !self.0[routine.index()].swap(true, Relaxed)
     }
@@ -60,10 +60,10 @@ pub struct Worker {
     lanes: Lanes,
     retired: AtomicBool,
     /// The kernels that are turned off.
-    refused: Flags,
+    refused: RoutineSet,
     /// The routines whose first use has been queued, and those whose first use is over.
-    warming: Flags,
-    warm: Flags,
+    warming: RoutineSet,
+    warm: RoutineSet,
 }
 
 impl Worker {
@@ -86,9 +86,9 @@ impl Worker {
             lane_opener: lane_opener.filter(|_| limits.overlaps),
             lanes: Lanes::default(),
             retired: AtomicBool::new(false),
-            refused: Flags::new(),
-            warming: Flags::new(),
-            warm: Flags::new(),
+            refused: RoutineSet::new(),
+            warming: RoutineSet::new(),
+            warm: RoutineSet::new(),
         });
         let (first, ()) = worker.lanes.begin_opening(1, || Some(())).expect("none has been opened");
         worker.lanes.come_free(first, None);

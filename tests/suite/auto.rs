@@ -226,8 +226,8 @@ fn explain_takes_every_routine_and_agrees_with_the_real_call() {
             .json()
     };
     let drivers =
-        "sdcz".chars().flat_map(|elem| offblas::lapack::Driver::ALL.map(|driver| format!("{elem}{}", driver.name())));
-    for name in offblas::call::Routine::all().map(|routine| routine.to_string()).chain(drivers) {
+        "sdcz".chars().flat_map(|elem| offblas::routine::Driver::ALL.map(|driver| format!("{elem}{}", driver.name())));
+    for name in offblas::routine::Routine::all().map(|routine| routine.to_string()).chain(drivers) {
         let answer = explain(&format!("{name} 8192 8192 8192"), "auto");
         let [host, device] = ["host_seconds", "device_seconds"].map(|field| answer[field].as_f64().unwrap());
         assert!(answer["route"] == "device" && device < host, "{name}: {answer}");

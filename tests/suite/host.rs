@@ -2,8 +2,8 @@
 
 use crate::support::build::{self, system};
 use crate::support::run::{Ended, Run, Target};
-use offblas::call::Routine;
 use offblas::host::Spelling;
+use offblas::routine::Routine;
 
 fn hosts(ended: &Ended) -> Vec<String> {
     serde_json::from_value(ended.report()["host_blas"].clone()).unwrap()

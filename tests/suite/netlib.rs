@@ -2,7 +2,7 @@
 
 use crate::support::build::system;
 use crate::support::run::{Ended, Run, Target, on_each};
-use offblas::call::{Elem, Routine};
+use offblas::routine::{Elem, Routine};
 
 /// One tester on its stock input, or with other sizes. The CBLAS testers start only on the reference BLAS.
 pub fn tester(level: u32, elem: &str, cblas: bool, sizes: Option<&str>) -> Run {

@@ -1,8 +1,9 @@
 //! Plans, without a device.
 
 use crate::settings::seeded;
-use offblas::call::{Call, Family, Operand, Routine};
-use offblas::plan::{Action, Limits, Origin, Plan, Ways};
+use offblas::op::{Call, Origin};
+use offblas::plan::{Action, Limits, Plan, Ways};
+use offblas::routine::{Family, Operand, Routine};
 use proptest::prelude::*;
 
 fn calls() -> impl Strategy<Value = Call<()>> {

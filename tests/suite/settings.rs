@@ -2,11 +2,11 @@
 
 use crate::support::build::source;
 use crate::support::run::{Run, Target};
-use offblas::call::Routine;
 use offblas::config::{Backend, Devices, Memory, Mode, Settings, values};
 use offblas::model::profile::Profile;
-use offblas::policy::Rules;
 use offblas::report::Report;
+use offblas::route::Rules;
+use offblas::routine::Routine;
 use proptest::prelude::*;
 use serde_json::Value;
 
@@ -216,7 +216,7 @@ proptest! {
         prop_assert!(settings.problems.len() <= 1 && settings.problems.iter().all(|problem| problem.contains(&name)));
         prop_assert!(settings.rank.sharers(4) >= 1);
         if settings.problems.iter().any(|problem| problem.contains("CPU")) {
-            let call = offblas::call::Call::shaped("dgemm".parse().unwrap(), 9999, 9999, 9999);
+            let call = offblas::op::Call::shaped("dgemm".parse().unwrap(), 9999, 9999, 9999);
             prop_assert!(settings.backend == Backend::Cpu || Rules::new(&settings).screen(&call).is_err());
         }
     }

@@ -3,11 +3,12 @@
 use crate::Outcome;
 use crate::matrices::Matrices;
 use crate::preload::{self, ClientOptions, Preload, Went};
-use offblas::call::{Call, Routine};
 use offblas::config::{Mode, Settings};
 use offblas::device::select;
 use offblas::host::Convention;
+use offblas::op::Call;
 use offblas::report::{self, Report};
+use offblas::routine::Routine;
 use serde::{Deserialize, Serialize};
 use std::fmt::Write;
 use std::time::Instant;

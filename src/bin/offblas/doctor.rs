@@ -1,11 +1,11 @@
 //! `offblas doctor`.
 
 use crate::{Outcome, Output, library, measure};
-use offblas::call::{Elem, Routine};
 use offblas::config::{Backend, Memory, Settings, settings};
 use offblas::device::{BACKENDS, Class, Info, Unusable, detect, locate, select};
 use offblas::engine::{self, Engine, Ledger};
 use offblas::model::profile::Profile;
+use offblas::routine::{Elem, Routine};
 use offblas::sys::dl::Library;
 use serde_json::{Value, json};
 use std::fmt::Write;
@@ -134,7 +134,7 @@ pub fn main(output: Output) -> Outcome {
         for elem in
             Elem::STANDARD.into_iter().filter(|elem| info.elems.contains(elem) && info.backend != Backend::Opencl)
         {
-            let gemm = Routine::new(elem, offblas::call::Kind::Gemm);
+            let gemm = Routine::new(elem, offblas::routine::Kind::Gemm);
             let stop: Option<engine::Stop> = engine.prepare(gemm, &Ledger::default()).err();
             writeln!(
                 text,

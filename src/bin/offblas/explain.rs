@@ -1,15 +1,15 @@
 //! `offblas explain`.
 
 use crate::{Outcome, Output, measure};
-use offblas::call::{Call, Elem, Routine};
 use offblas::config::{Mode, settings, values};
 use offblas::device::{Info, select};
 use offblas::engine::{self, Engine};
-use offblas::lapack::{Driver, Problem};
 use offblas::model::profile::{self, Profile};
 use offblas::model::{Card, CopySpeed, DeviceSpeed, Price, gpus};
-use offblas::policy::{self, Machine, Operation, Route, Rules, Verdict};
+use offblas::op::{Call, Operation, Problem};
 use offblas::report::seconds;
+use offblas::route::{self, Machine, Route, Rules, Verdict};
+use offblas::routine::{Driver, Elem, Routine};
 use offblas::{runtime, sys};
 use std::fmt::Write;
 
@@ -172,7 +172,7 @@ pub fn main(options: Options) -> Outcome {
     let (card, hands) = device.as_ref().map(|device| (&device.card, device.hands)).unzip();
     let machine = Machine::at_rest(&rules, host, card, hands.unwrap_or(1));
 
-    let (route, reason) = match policy::decide(operation, &machine).verdict {
+    let (route, reason) = match route::decide(operation, &machine).verdict {
         Verdict::Host(reason) | Verdict::HostPiece { reason, .. } => (Route::Host, reason.to_string()),
         Verdict::Device { .. } | Verdict::DevicePiece { .. } if rules.mode() == Mode::Auto => {
             (Route::Device, "the device is faster".into())

@@ -1,6 +1,7 @@
 //! Operands for the commands that make calls, and a plain check of the results.
 
-use offblas::call::{Block, Call, Diagonal, Elem, Family, Fill, Kind, Matrix, Operand, Place, Scalar, Side, Trans};
+use offblas::op::{Block, Call, Diagonal, Fill, Matrix, Place};
+use offblas::routine::{Elem, Family, Kind, Operand, Scalar, Side, Trans};
 
 /// A call that owns its matrices. Whatever BLAS must not read holds NaN.
 pub struct Matrices {

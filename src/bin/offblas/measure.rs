@@ -2,12 +2,13 @@
 
 use crate::Output;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use offblas::call::{Call, Operand};
 use offblas::config::{Backend, HostChoice, Mode, settings};
 use offblas::device::select::{self, Opened};
 use offblas::device::{Buffer, Device, Direction, Fault, Info, Space, Transfer, Work};
 use offblas::host::{Host, Provider, Spelling, find};
+use offblas::op::Call;
 use offblas::plan::View;
+use offblas::routine::Operand;
 use offblas::runtime::{self, Served};
 use offblas::sys::dl::Library;
 use offblas::sys::guest::Guest;

@@ -1,7 +1,8 @@
 //! Putting the library into a child, and calling it from there.
 
-use offblas::call::{Call, Elem};
 use offblas::host::{self, Convention, Spelling};
+use offblas::op::Call;
+use offblas::routine::Elem;
 use offblas::sys::dl::Library;
 use std::ffi::{OsStr, OsString, c_char};
 use std::os::unix::ffi::OsStrExt;

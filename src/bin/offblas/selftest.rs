@@ -3,11 +3,12 @@
 use crate::matrices::Matrices;
 use crate::preload::{self, ClientOptions, Preload, Went};
 use crate::{Outcome, measure};
-use offblas::call::{Arg, Call, Diag, Elem, Family, Kind, Operand, Routine, Scalar, Side, Trans, Uplo};
 use offblas::config::{Backend, Settings};
 use offblas::device::select;
 use offblas::host::Convention;
+use offblas::op::Call;
 use offblas::report::Report;
+use offblas::routine::{Arg, Diag, Elem, Family, Kind, Operand, Routine, Scalar, Side, Trans, Uplo};
 use serde::{Deserialize, Serialize};
 use std::fmt::Write;
 

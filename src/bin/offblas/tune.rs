@@ -3,12 +3,13 @@
 use crate::Outcome;
 use crate::matrices::Matrices;
 use crate::measure::{self, Machine, Options};
-use offblas::call::{Call, Elem, Kind, Routine};
 use offblas::config::{Mode, settings};
 use offblas::device::Info;
 use offblas::model::profile::{self, DeviceProfile, Gflops, HostProfile, Profile};
 use offblas::model::{Card, HostKind};
-use offblas::policy::{self, Machine as Modelled, Operation, Rules};
+use offblas::op::{Call, Operation};
+use offblas::route::{self, Machine as Modelled, Rules};
+use offblas::routine::{Elem, Kind, Routine};
 use offblas::{engine, sys};
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -93,7 +94,7 @@ fn crossover(profile: &Profile, info: &Info, hands: usize, elem: Elem) -> Option
     );
     let machine = Modelled::at_rest(&rules, host, Some(&card), hands);
     let orders = std::iter::successors(Some(16384), |n| Some(n * 19 / 20)).take_while(|&n| n >= 32);
-    orders.take_while(|&n| policy::decide(Operation::Blas(&square(elem, n)), &machine).verdict.goes()).last()
+    orders.take_while(|&n| route::decide(Operation::Blas(&square(elem, n)), &machine).verdict.goes()).last()
 }
 
 pub fn main(options: Options) -> Outcome {

@@ -7,8 +7,8 @@ use super::{
     Buffer, Candidate, Class, Device, Direction, Event, Fault, Info, LaneOpener, Space, Transfer, Unusable, Vendor,
     Work, c_text,
 };
-use crate::call::{Kind, Operand};
 use crate::config::{Backend, Settings};
+use crate::routine::{Kind, Operand};
 use libc::{c_char, c_int};
 use std::path::PathBuf;
 

@@ -1,11 +1,12 @@
 //! CLBlast's gemm, and our own kernel for triangles.
 
 use super::{Context, Gemm, check, create};
-use crate::call::{Call, Diag, Elem, Kind, Scalar, Side, Trans};
 use crate::device::table::Handle;
 use crate::device::{Buffer, Fault};
 use crate::host::COLUMN_MAJOR;
+use crate::op::Call;
 use crate::plan::{Queue, View};
+use crate::routine::{Diag, Elem, Kind, Scalar, Side, Trans};
 use libc::c_int;
 use num_complex::Complex32;
 use std::ptr::null;

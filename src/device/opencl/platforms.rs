@@ -4,11 +4,11 @@ use super::{
     CLOCK_MHZ, COMPUTE_UNITS, Context, DOUBLE_CONFIG, Gemm, Gemms, IEEE, LARGEST_BUFFER, MEMORY, NAME, OpenCl,
     SHARES_MEMORY, SINGLE_CONFIG, TYPE_CPU, TYPE_GPU, VENDOR_ID,
 };
-use crate::call::Elem;
 use crate::config::{Backend, Settings};
 use crate::device::locate::{self, Search};
 use crate::device::table::Handle;
 use crate::device::{Candidate, Class, Device, Info, Unusable, Vendor, c_text};
+use crate::routine::Elem;
 use libc::{c_int, c_uint};
 use std::ptr::null_mut;
 

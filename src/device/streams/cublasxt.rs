@@ -1,7 +1,8 @@
 //! cuBLASXt, which `offblas bench` measures as a peer. No call of a program goes here.
 
-use crate::call::{Call, Elem};
 use crate::device::table::{Handle, functions};
+use crate::op::Call;
+use crate::routine::Elem;
 use crate::sys::dl::Library;
 use libc::c_int;
 

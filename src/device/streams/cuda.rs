@@ -2,12 +2,13 @@
 
 use super::direct::{Direct, Registry};
 use super::{Dialect, Flags, Launch, NO_DEVICE, Runtime, Streams};
-use crate::call::{Call, Diag, Elem, Format, Side, Uplo};
 use crate::config::{Backend, Settings};
 use crate::device::locate::{self, Search};
 use crate::device::table::{Handle, constants, functions};
 use crate::device::{Buffer, Candidate, Class, Device, Fault, Info, Unusable, Vendor};
+use crate::op::Call;
 use crate::plan::View;
+use crate::routine::{Diag, Elem, Format, Side, Uplo};
 use crate::sys::dl::Library;
 use libc::c_int;
 use std::path::PathBuf;

@@ -11,8 +11,9 @@ pub use api::{Blas, Kernels, Runtime};
 
 use super::table::Handle;
 use super::{Access, Buffer, Device, Direction, Event, Fault, LaneOpener, Progress, Space, Transfer, Work, c_text};
-use crate::call::{Call, Elem, Encoded, Format, Kind, Operand, Routine};
+use crate::op::Call;
 use crate::plan::{Queue, View};
+use crate::routine::{Elem, Encoded, Format, Kind, Operand, Routine};
 use crate::sys::dl::Library;
 use crate::sys::process;
 use direct::Direct;

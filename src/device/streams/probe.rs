@@ -4,9 +4,9 @@
 //! broken HIP. The child is this very library, which the dynamic loader can run as a program.
 //! Kernels are loaded by type, and one type may crash where another works, so each is tried.
 
-use crate::call::Elem;
 use crate::config::Settings;
 use crate::device::cache;
+use crate::routine::Elem;
 use crate::sys::{self, dl::Object};
 use std::ffi::OsString;
 use std::hash::{DefaultHasher, Hash, Hasher};

@@ -1,12 +1,13 @@
 //! rocBLAS, of ROCm 5 to 7.
 
 use super::{Dialect, Flags, Launch, NO_DEVICE, Runtime, Streams, probe};
-use crate::call::{Call, Elem, Format, Kind, Routine};
 use crate::config::{Backend, Settings};
 use crate::device::locate::{self, Search};
 use crate::device::table::{Handle, constants, functions};
 use crate::device::{Buffer, Candidate, Class, Device, Fault, Info, Unusable, Vendor, c_text, detect};
+use crate::op::Call;
 use crate::plan::View;
+use crate::routine::{Elem, Format, Kind, Routine};
 use crate::sys::dl::{Address, Library, Object};
 use libc::{c_int, c_uint};
 use std::path::PathBuf;

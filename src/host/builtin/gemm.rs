@@ -8,7 +8,8 @@
 
 use super::number::{Number, Strided};
 use super::simd::{self, Vector};
-use crate::call::{Call, Trans, cuts};
+use crate::op::{Call, cuts};
+use crate::routine::Trans;
 use num_complex::Complex;
 use num_traits::Zero;
 
@@ -264,7 +265,8 @@ fn scaled<T: Number>(factor: T, value: T) -> T {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::call::{Matrix, Scalar};
+    use crate::op::Matrix;
+    use crate::routine::Scalar;
 
     /// The widest tiles' shape, on any processor.
     impl<R: Number> Vector<R> for [R; 16] {

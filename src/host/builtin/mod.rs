@@ -6,8 +6,9 @@ mod number;
 mod simd;
 mod triangle;
 
-use crate::call::{Call, Elem, Family, Fill, Format, Matrix, Operand, Place, Scalar};
+use crate::op::{Call, Fill, Matrix, Place, ValidCall};
 use crate::pack::{self, Scratch};
+use crate::routine::{Elem, Family, Format, Operand, Scalar};
 use crate::sys::{stack, threads};
 use gemm::Vectorised;
 use num_complex::{Complex32, Complex64};
@@ -17,13 +18,12 @@ const FLOPS_PER_THREAD: f64 = 4e6;
 /// Symmetric blocks up to this order are written out in full.
 const SYMMETRIC_ORDER: usize = 96;
 
-/// Runs a valid call.
-///
-/// # Safety
-/// The call's matrices are as BLAS requires.
-pub unsafe fn run(call: &Call) {
+/// Runs a call.
+pub fn run(call: &ValidCall) {
+    // The functions below work on the matrices of a valid call, on parts of them, or on copies.
+    let call: &Call = call;
     if call.is_degenerate() {
-        // SAFETY: the caller vouches for C.
+        // SAFETY: the call is valid.
         return unsafe { scale(call) };
     }
     let mut parts = threads::count().min((call.flops() / FLOPS_PER_THREAD) as usize);
@@ -31,7 +31,7 @@ pub unsafe fn run(call: &Call) {
         parts = 1;
     }
     if parts <= 1 {
-        // SAFETY: the caller vouches for the matrices.
+        // SAFETY: the call is valid.
         return unsafe { serial(call) };
     }
     // Many threads cut C both ways, or each would pack the whole of one input for a sliver of work.
@@ -69,17 +69,19 @@ unsafe fn scale(call: &Call) {
 }
 
 unsafe fn serial(call: &Call) {
-    let (order, small) = match call.family() {
-        Family::General => (0, 0),
-        Family::Symmetric => (call.k, SYMMETRIC_ORDER),
-        Family::RankK => (call.n, SYMMETRIC_ORDER),
-        Family::Triangular => (call.k, triangle::ORDER),
+    let is_large = match call.family() {
+        Family::General => false,
+        Family::Symmetric => call.k > SYMMETRIC_ORDER,
+        Family::RankK => call.n > SYMMETRIC_ORDER,
+        Family::Triangular => call.k > triangle::ORDER,
     };
-    // SAFETY: every arm works on the call's own matrices, or parts of them.
+    if is_large {
+        // SAFETY: the halves lie within the call's matrices.
+        return call.halves(triangle::ORDER).iter().for_each(|term| unsafe { serial(term) });
+    }
+    // SAFETY: the call is valid, and each kernel is given its own type.
     unsafe {
         match call.routine.elem {
-            _ if order > small => call.halves(triangle::ORDER).iter().for_each(|term| serial(term)),
-            _ if matches!(call.family(), Family::Symmetric | Family::RankK) => written_out(call),
             Elem::S => kernel::<f32>(call),
             Elem::D => kernel::<f64>(call),
             Elem::C => kernel::<Complex32>(call),
@@ -140,8 +142,14 @@ unsafe fn widened(call: &Call) {
     }
 }
 
-/// A gemm, or a small trmm or trsm.
+/// A gemm, or a small call of any other routine.
 unsafe fn kernel<T: Vectorised>(call: &Call) {
-    // SAFETY: the caller vouches for the matrices.
-    unsafe { if call.family() == Family::Triangular { triangle::run::<T>(call) } else { gemm::run::<T>(call) } }
+    // SAFETY: the call is valid.
+    unsafe {
+        match call.family() {
+            Family::General => gemm::run::<T>(call),
+            Family::Symmetric | Family::RankK => written_out(call),
+            Family::Triangular => triangle::run::<T>(call),
+        }
+    }
 }

@@ -1,6 +1,7 @@
 //! The four standard types, and matrices of them.
 
-use crate::call::{Matrix, Scalar, Trans};
+use crate::op::Matrix;
+use crate::routine::{Scalar, Trans};
 
 /// One of the four standard types.
 pub trait Number: num_traits::NumAssign + Copy {

@@ -1,7 +1,8 @@
 //! trmm and trsm on a small triangle, by substitution.
 
 use super::number::{Number, Strided};
-use crate::call::{Call, Diag, Kind, Side, Trans, cuts};
+use crate::op::{Call, cuts};
+use crate::routine::{Diag, Kind, Side, Trans};
 
 /// The largest triangle that this takes.
 pub const ORDER: usize = 16;

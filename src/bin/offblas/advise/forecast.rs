@@ -1,12 +1,12 @@
 //! A reported run, replayed through the cost model with a GPU that it did not have. Pure.
 
-use offblas::call::{Call, Elem, Kind, Routine};
 use offblas::config::{Mode, Settings};
 use offblas::engine;
-use offblas::lapack::{Driver, Problem};
 use offblas::model::{Card, DeviceSpeed, HostSpeed, gpus};
-use offblas::policy::{self, Machine, Operation, PANEL_SLOWNESS, Route, Rules};
+use offblas::op::{Call, Operation, Problem};
 use offblas::report::{Report, Shape};
+use offblas::route::{self, Machine, PANEL_SLOWNESS, Route, Rules};
+use offblas::routine::{Driver, Elem, Kind, Routine};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The smallest output in a group of calls may be this part of the one that the report names.
@@ -163,7 +163,7 @@ impl Forecast {
 
     /// Whether `auto` would offload one call, once this GPU is running.
     pub fn offloads(&self, call: &Call<()>, host: HostSpeed) -> bool {
-        policy::decide(Operation::Blas(call), &self.machine(host)).verdict.goes()
+        route::decide(Operation::Blas(call), &self.machine(host)).verdict.goes()
     }
 }
 

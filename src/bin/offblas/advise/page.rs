@@ -3,8 +3,9 @@
 use super::forecast::{Forecast, Group, Workload};
 use super::{ASSUMPTIONS, Advice};
 use crate::chart::{self, Axis, COLOURS, Panel, escape};
-use offblas::call::{Call, Elem, Kind, Routine};
+use offblas::op::Call;
 use offblas::report::{Shape, seconds};
+use offblas::routine::{Elem, Kind, Routine};
 use std::path::PathBuf;
 
 const LEGEND: [(&str, &str); 3] =

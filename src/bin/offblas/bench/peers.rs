@@ -2,9 +2,9 @@
 
 use crate::matrices::Matrices;
 use crate::measure::best_seconds;
-use offblas::call::Call;
 use offblas::device::streams::cublasxt::Xt;
 use offblas::host::{self, Convention, Spelling};
+use offblas::op::Call;
 use offblas::sys::dl::{Library, Object};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};

@@ -3,67 +3,9 @@
 //! The program's call is a [`Call`]. So is a tile of it, a kernel on a device, and the remainder
 //! that the CPU finishes after a fault.
 
-mod block;
-mod elem;
-mod routine;
-mod terms;
-
-pub use block::{Block, Diagonal, Fill, Matrix, Place};
-pub use elem::{Elem, Encoded, Format, Scalar};
-pub use routine::{Arg, Family, Kind, Routine};
-pub use terms::{Tile, cuts};
-
-/// Declares a flag with the letters that Fortran gives it and the number that CBLAS gives its first value.
-macro_rules! flag {
-    ($(#[$doc:meta])* $name:ident, $cblas:literal, $($variant:ident = $letter:literal),+) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub enum $name {
-            $(#[doc = concat!("`", $letter, "`")] $variant),+
-        }
-
-        impl $name {
-            /// Every value, in CBLAS's order.
-            pub const ALL: &[Self] = &[$(Self::$variant),+];
-
-            /// The Fortran letter.
-            pub const fn letter(self) -> u8 {
-                [$($letter),+][self as usize] as u8
-            }
-
-            /// The CBLAS number, which rocBLAS and CLBlast share.
-            pub const fn cblas(self) -> i32 {
-                $cblas + self as i32
-            }
-        }
-    };
-}
-
-flag!(
-    /// Whether an operand is used as stored, transposed, or conjugated and transposed.
-    Trans, 111, N = 'N', T = 'T', C = 'C'
-);
-flag!(
-    /// Which triangle is stored.
-    Uplo, 121, Upper = 'U', Lower = 'L'
-);
-flag!(
-    /// Whether a triangular matrix has ones on its diagonal.
-    Diag, 131, NonUnit = 'N', Unit = 'U'
-);
-flag!(
-    /// On which side the symmetric or triangular matrix stands.
-    Side, 141, Left = 'L', Right = 'R'
-);
-
-/// One of a call's three matrices.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[expect(missing_docs, reason = "BLAS defines them")]
-pub enum Operand {
-    A,
-    B,
-    C,
-}
+use super::block::{Block, Fill, Matrix, Origin, Place};
+use super::layout::Layout;
+use crate::routine::{Diag, Family, Kind, Operand, Routine, Scalar, Side, Trans, Uplo};
 
 /// A level-3 call on matrices at places of type `P`.
 ///
@@ -95,24 +37,41 @@ impl Call<()> {
     /// only the right fits `k`.
     pub fn shaped(routine: Routine, m: usize, n: usize, k: usize) -> Self {
         let side = if k == n && k != m { Side::Right } else { Side::Left };
+        Self::laid_out(routine, &Layout { side, ..Layout::plain([m, n, k]) }).with_implied_sizes()
+    }
+
+    /// The call that has these flags and all three sizes, `alpha = 1` and `beta = 0`.
+    #[inline]
+    pub fn laid_out(routine: Routine, layout: &Layout) -> Self {
+        let Layout { side, uplo, transa, transb, diag, m, n, k } = *layout;
         let (alpha, beta) = (Scalar::ONE, Scalar::ZERO);
-        let (uplo, transa, transb, diag) = (Uplo::Lower, Trans::N, Trans::N, Diag::NonUnit);
         Self { routine, side, uplo, transa, transb, diag, m, n, k, alpha, beta, a: (), b: (), c: () }
-            .with_implied_sizes()
+    }
+}
+
+impl Block<Origin> {
+    /// This block in the matrices of `call`.
+    pub fn of<P: Place>(&self, call: &Call<P>) -> Block<P> {
+        self.within(&call.block(self.place.operand))
     }
 }
 
 impl<P: Copy> Call<P> {
+    #[inline]
+    fn layout(&self) -> Layout {
+        let Self { side, uplo, transa, transb, diag, m, n, k, .. } = *self;
+        Layout { side, uplo, transa, transb, diag, m, n, k }
+    }
+
     /// Fills in the size that the routine's arguments do not state.
-    pub fn with_implied_sizes(mut self) -> Self {
-        match self.family() {
-            Family::General => {}
-            Family::RankK => self.m = self.n,
-            Family::Symmetric | Family::Triangular => {
-                self.k = if self.side == Side::Left { self.m } else { self.n };
-            }
-        }
-        self
+    pub fn with_implied_sizes(self) -> Self {
+        let Layout { m, k, .. } = self.layout().with_implied_sizes(self.routine.kind.row());
+        Self { m, k, ..self }
+    }
+
+    /// The same call, on the first element of each of its own operands.
+    pub fn at_origins(&self) -> Call<Origin> {
+        self.placed(Operand::ALL.map(Origin::of))
     }
 
     /// The same call on other matrices.
@@ -136,25 +95,19 @@ impl<P: Copy> Call<P> {
         if self.routine.kind.has_b() { &[Operand::A, Operand::B, Operand::C] } else { &[Operand::A, Operand::C] }
     }
 
-    /// One operand as it is stored.
+    /// One operand as it is stored. One that the routine lacks is empty.
+    #[inline]
     pub fn block(&self, operand: Operand) -> Block<P> {
-        let Self { m, n, k, uplo, routine: Routine { elem, kind }, .. } = *self;
-        let stored = |trans, rows, cols| if trans == Trans::N { (rows, cols) } else { (cols, rows) };
-        let diagonal = if kind.is_hermitian() { Diagonal::Real } else { Diagonal::Stored };
-        let ((rows, cols), fill) = match (kind.family(), operand) {
-            (Family::General, Operand::A) => (stored(self.transa, m, k), Fill::Full),
-            (Family::General, Operand::B) => (stored(self.transb, k, n), Fill::Full),
-            (Family::Symmetric, Operand::A) => ((k, k), Fill::Mirrored(uplo, diagonal)),
-            (Family::RankK, Operand::C) => ((n, n), Fill::Triangle(uplo, diagonal)),
-            (Family::RankK, _) => (stored(self.transa, n, k), Fill::Full),
-            (Family::Triangular, Operand::A) if self.diag == Diag::Unit => {
-                ((k, k), Fill::Triangle(uplo, Diagonal::Unit))
-            }
-            (Family::Triangular, Operand::A) => ((k, k), Fill::Triangle(uplo, diagonal)),
-            _ => ((m, n), Fill::Full),
+        let elem = self.routine.elem;
+        let (place, format) = match operand {
+            Operand::A => (self.a, elem.input()),
+            Operand::B => (self.b, elem.input()),
+            Operand::C => (self.c, elem.output()),
         };
-        let format = if operand == Operand::C { elem.output() } else { elem.input() };
-        Block { place: [self.a, self.b, self.c][operand as usize], rows, cols, format, fill }
+        match self.routine.kind.row().array(operand) {
+            Some(array) => self.layout().block(&array.extent, format, place),
+            None => Block { place, rows: 0, cols: 0, format, fill: Fill::Full },
+        }
     }
 
     /// Whether the result depends on what C held before.
@@ -174,9 +127,8 @@ impl<P: Copy> Call<P> {
 
     /// Real floating-point operations, to leading order.
     pub fn flops(&self) -> f64 {
-        let per_term = if self.routine.kind.has_b() { 2.0 } else { 1.0 };
-        let per_product = if self.routine.elem.is_complex() { 4.0 } else { 1.0 };
-        per_term * per_product * self.m as f64 * self.n as f64 * self.k as f64
+        let Routine { kind, elem } = self.routine;
+        kind.flops_per_term() * elem.flops_per_real_flop() * self.m as f64 * self.n as f64 * self.k as f64
     }
 
     /// The bytes that must be read and the bytes that must be written, each once.
@@ -193,8 +145,8 @@ impl<P: Copy> Call<P> {
     /// The column-major call that computes the same bytes as this one does on row-major matrices.
     pub fn folded(mut self) -> Self {
         std::mem::swap(&mut self.m, &mut self.n);
-        self.uplo = if self.uplo == Uplo::Upper { Uplo::Lower } else { Uplo::Upper };
-        self.side = if self.side == Side::Left { Side::Right } else { Side::Left };
+        self.uplo = self.uplo.other();
+        self.side = self.side.other();
         match self.family() {
             Family::General => {
                 std::mem::swap(&mut self.a, &mut self.b);
@@ -212,7 +164,7 @@ impl<P: Copy> Call<P> {
     }
 
     /// The transposition under which the routine's symmetric or Hermitian matrix equals itself.
-    pub const fn mirror(&self) -> Trans {
+    pub fn mirror(&self) -> Trans {
         if self.routine.kind.is_hermitian() { Trans::C } else { Trans::T }
     }
 }
@@ -220,5 +172,41 @@ impl<P: Copy> Call<P> {
 impl<P> std::fmt::Display for Call<P> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} {}x{}x{}", self.routine, self.m, self.n, self.k)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::op::Diagonal;
+
+    fn shaped(name: &str) -> Call<()> {
+        Call::shaped(name.parse().unwrap(), 2, 3, 5)
+    }
+
+    #[test]
+    fn the_table_gives_each_operand_its_shape() {
+        let shapes = |call: Call<()>| Operand::ALL.map(|operand| [call.block(operand).rows, call.block(operand).cols]);
+        assert_eq!(shapes(Call { transb: Trans::T, ..shaped("dgemm") }), [[2, 5], [3, 5], [2, 3]]);
+        assert_eq!(shapes(Call { transa: Trans::T, ..shaped("dsyr2k") }), [[5, 3], [5, 3], [3, 3]]);
+        assert_eq!(
+            shapes(Call { side: Side::Right, ..shaped("dtrsm") }.with_implied_sizes()),
+            [[3, 3], [0, 0], [2, 3]]
+        );
+        assert_eq!(shaped("zhemm").block(Operand::A).fill, Fill::Mirrored(Uplo::Lower, Diagonal::Real));
+    }
+
+    #[test]
+    fn flops_are_the_textbooks() {
+        let names = ["dgemm", "zgemm", "dsymm", "dsyrk", "dsyr2k", "dtrmm"];
+        assert_eq!(names.map(|name| shaped(name).flops()), [60.0, 240.0, 24.0, 45.0, 90.0, 12.0]);
+    }
+
+    #[test]
+    fn folding_twice_changes_nothing() {
+        for routine in Routine::all() {
+            let call = Call { alpha: Scalar::new(1.0, 2.0), ..Call::shaped(routine, 2, 3, 5) }.at_origins();
+            assert!(call.folded() != call && call.folded().folded() == call, "{routine}");
+        }
     }
 }

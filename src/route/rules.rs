@@ -1,7 +1,8 @@
 //! The mode and the thresholds, and the words for what they lead to.
 
-use crate::call::{Call, Routine};
 use crate::config::{Mode, Settings};
+use crate::op::Call;
+use crate::routine::Routine;
 use serde::{Deserialize, Serialize};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
@@ -38,13 +39,17 @@ macro_rules! reasons {
         impl Reason {
             /// Its name in a report.
             pub const fn key(self) -> &'static str {
-                [$($key),+][self as usize]
+                match self {
+                    $(Self::$variant => $key),+
+                }
             }
         }
 
         impl std::fmt::Display for Reason {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.pad([$($text),+][*self as usize])
+                f.pad(match self {
+                    $(Self::$variant => $text),+
+                })
             }
         }
     };
@@ -65,6 +70,20 @@ reasons! {
     Rounding "rounding" "the caller does not round to nearest";
     Forked "forked" "the device belongs to the parent process";
     StartOrExit "start_or_exit" "the program is loading a library or exiting";
+}
+
+/// A call that is below both of these stays on the CPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct GateLimits {
+    /// For m n.
+    pub area: u64,
+    /// For m n k.
+    pub work: u64,
+}
+
+impl GateLimits {
+    /// Every call stays.
+    pub const OPEN: Self = Self { area: u64::MAX, work: u64::MAX };
 }
 
 /// The mode and thresholds in force. The C API can change them.
@@ -111,13 +130,13 @@ impl Rules {
         self.thresholds[routine.index()].store(threshold.unwrap_or(UNSET), Relaxed);
     }
 
-    /// A call with m n below the first number and m n k below the second certainly stays on the CPU.
-    pub fn gate(&self, routine: Routine) -> [u64; 2] {
+    /// Which calls of `routine` certainly stay on the CPU.
+    pub fn gate(&self, routine: Routine) -> GateLimits {
         match self.mode() {
-            Mode::Never => [u64::MAX; 2],
-            Mode::Always => [0; 2],
-            Mode::Threshold => [self.threshold(routine).unwrap_or(u64::MAX), u64::MAX],
-            Mode::Auto => [u64::MAX, SMALL_WORK],
+            Mode::Never => GateLimits::OPEN,
+            Mode::Always => GateLimits { area: 0, work: 0 },
+            Mode::Threshold => GateLimits { area: self.threshold(routine).unwrap_or(u64::MAX), ..GateLimits::OPEN },
+            Mode::Auto => GateLimits { work: SMALL_WORK, ..GateLimits::OPEN },
         }
     }
 
@@ -125,12 +144,12 @@ impl Rules {
     pub fn screen(&self, call: &Call<()>) -> Result<Mode, Reason> {
         match self.mode() {
             Mode::Never => Err(Reason::Never),
-            _ if call.is_degenerate() => Err(Reason::Degenerate),
+            Mode::Always | Mode::Threshold | Mode::Auto if call.is_degenerate() => Err(Reason::Degenerate),
             Mode::Threshold if call.area() < self.threshold(call.routine).ok_or(Reason::NoThreshold)? => {
                 Err(Reason::BelowThreshold)
             }
             Mode::Auto if is_small(call) => Err(Reason::Small),
-            mode => Ok(mode),
+            mode @ (Mode::Always | Mode::Threshold | Mode::Auto) => Ok(mode),
         }
     }
 }
@@ -138,4 +157,22 @@ impl Rules {
 /// Whether m n k is below [`SMALL_WORK`].
 pub fn is_small(call: &Call<()>) -> bool {
     call.area().saturating_mul(call.k as u64) < SMALL_WORK
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_gate_passes_only_calls_that_would_stay() {
+        let dsyrk = "dsyrk".parse().unwrap();
+        for mode in ["never", "always", "threshold", "auto"] {
+            let rules = Rules::new(&Settings::parse([("OFFBLAS_MODE", mode), ("OFFBLAS_DGEMM_THRESH", "10000")]));
+            for (n, k) in [(63, 64), (64, 64), (99, 1), (100, 1), (1000, 1000)] {
+                let (call, gate) = (Call::shaped(dsyrk, n, n, k), rules.gate(dsyrk));
+                let passes = call.area() < gate.area && call.area() * (k as u64) < gate.work;
+                assert_eq!(passes, rules.screen(&call).is_err(), "{mode} {call}");
+            }
+        }
+    }
 }

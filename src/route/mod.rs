@@ -5,13 +5,12 @@ pub mod learn;
 mod rules;
 mod start;
 
-pub use rules::{Reason, Route, Rules, SMALL_WORK, is_small};
+pub use rules::{GateLimits, Reason, Route, Rules, SMALL_WORK, is_small};
 pub use start::{Savings, Start};
 
-use crate::call::Call;
 use crate::config::Mode;
-use crate::lapack::Problem;
 use crate::model::{Card, HostSpeed, Price};
+use crate::op::{Call, Operation};
 use learn::{ByRoute, Choice, Experience};
 
 /// No device can gain on a call that the host finishes in this time.
@@ -25,25 +24,6 @@ const LONG_SECONDS: f64 = 0.25;
 const STAKED_SHARE: f64 = 1.0 / 16.0;
 /// A factorisation's panels run this many times slower, for each flop, than its updates.
 pub const PANEL_SLOWNESS: f64 = 4.0;
-
-/// Something that the program has asked for, without its matrices.
-#[derive(Clone, Copy, Debug)]
-pub enum Operation<'a> {
-    /// A level-3 call.
-    Blas(&'a Call<()>),
-    /// A factorisation or a solve, which is offloaded by way of its updates.
-    Lapack(&'a Problem),
-}
-
-impl Operation<'_> {
-    /// The call that it is judged by. If a factorisation's largest update stays on the CPU, all would.
-    pub fn judged_call(self) -> Call<()> {
-        match self {
-            Self::Blas(call) => *call,
-            Self::Lapack(problem) => problem.largest_update(),
-        }
-    }
-}
 
 /// How far a device is from taking a call.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -236,7 +216,8 @@ pub fn decide(operation: Operation, machine: &Machine) -> Decision {
 
 fn by_price(call: &Call<()>, machine: &Machine, device: &DeviceState) -> Result<Decision, Reason> {
     let on_device = machine.predicted(call, Route::Device).ok_or(Reason::Unsupported)?;
-    let predicted = ByRoute { host: machine.host.seconds(call), device: on_device };
+    let floor = machine.experience.device_floor(on_device - device.queue_seconds);
+    let predicted = ByRoute { host: machine.host.seconds(call), device: on_device.max(floor) };
     let (seconds, best) = (machine.experience.corrected(predicted), machine.experience.best(predicted));
     let start_seconds = device.card.speed().start_seconds;
     let while_starting = || {
@@ -301,11 +282,11 @@ fn host_share(call: &Call<()>, machine: &Machine, device: &DeviceState, seconds:
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::call::Elem;
     use crate::config::Settings;
-    use crate::lapack::Driver;
     use crate::model::{DeviceSpeed, gpus};
     use crate::plan::Limits;
+    use crate::routine::Driver;
+    use crate::routine::Elem;
 
     /// The decision on an H200 beside a CPU of 440 GFLOPS, after `change`.
     fn decided(mode: &str, operation: Operation, change: impl FnOnce(&mut Machine, &mut DeviceState)) -> Decision {

@@ -3,11 +3,20 @@
 //! This is the only place that knows how each routine decomposes. The planner, fault recovery,
 //! the split between devices and the built-in BLAS all use it.
 
-use super::{Call, Family, Kind, Operand, Place, Scalar, Side, Trans, Uplo};
+use super::block::Place;
+use super::call::Call;
+use crate::routine::{Family, Kind, Operand, Scalar, Side, Trans, Uplo};
 use std::ops::Range;
 
 /// A CPU BLAS packs its operands, which it cannot repay on a piece with a shorter edge than this.
 const LEAST_PEELED_EDGE: usize = 384;
+/// A rank-k update's diagonal tile runs as so many strips, which waste a quarter of its arithmetic.
+const STRIPS: usize = 4;
+/// Narrower strips would starve a GPU.
+const LEAST_STRIP: usize = 256;
+/// Parts begin at multiples of this, which suits SIMD kernels, if they average at least the next.
+const PART_GRAIN: usize = 16;
+const LEAST_GRAINED_PART: usize = 64;
 
 /// A rectangle of the output.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,7 +32,11 @@ pub fn cuts(len: usize, edge: usize) -> impl DoubleEndedIterator<Item = Range<us
 }
 
 /// A factor of a product: a stored block, and how it is used.
-type Factor<P> = (P, Trans);
+#[derive(Clone, Copy)]
+struct Factor<P> {
+    place: P,
+    trans: Trans,
+}
 
 impl<P: Place> Call<P> {
     /// The calls that, run in order, give `tile` its final value, with the inner sums cut every `inner`.
@@ -32,27 +45,22 @@ impl<P: Place> Call<P> {
     /// A tile of a rank-k update must be square on the diagonal or clear of it. Tiles of trmm and
     /// trsm depend on each other: see [`runs_backward`](Self::runs_backward).
     pub fn terms(&self, tile: &Tile, inner: usize) -> Vec<Self> {
-        let mut terms = Vec::new();
-        if self.family() == Family::Triangular {
-            self.triangular_terms(tile, inner, &mut terms);
-            return terms;
+        let (Tile { rows, cols }, sums) = (tile, cuts(self.k, inner));
+        let general_term = |sum| {
+            let left = self.factor(self.a, self.transa, rows, &sum);
+            self.product(tile, &sum, left, self.factor(self.b, self.transb, &sum, cols))
+        };
+        let diagonal_term = |sum| {
+            let [a, b] = [self.a, self.b].map(|place| self.factor(place, self.transa, rows, &sum).place);
+            Self { a, b, ..self.part(tile, &sum) }
+        };
+        match self.family() {
+            Family::General => accumulate(sums.map(general_term)),
+            Family::Symmetric => accumulate(sums.map(|sum| self.symmetric_term(tile, &sum))),
+            Family::RankK if rows == cols => accumulate(sums.map(diagonal_term)),
+            Family::RankK => accumulate(sums.flat_map(|sum| self.rank_products(tile, &sum))),
+            Family::Triangular => self.triangular_terms(tile, inner),
         }
-        for sum in cuts(self.k, inner) {
-            let Tile { rows, cols } = tile;
-            match self.family() {
-                Family::Symmetric => terms.push(self.symmetric_term(tile, &sum)),
-                Family::RankK if rows == cols => {
-                    let [a, b] = [self.a, self.b].map(|place| self.factor(place, self.transa, rows, &sum).0);
-                    terms.push(Self { a, b, ..self.part(tile, &sum) });
-                }
-                Family::RankK => self.rank_products(tile, &sum, &mut terms),
-                _ => {
-                    let left = self.factor(self.a, self.transa, rows, &sum);
-                    terms.push(self.product(tile, &sum, left, self.factor(self.b, self.transb, &sum, cols)));
-                }
-            }
-        }
-        accumulate(terms)
     }
 
     /// The calls that compute this one with its symmetric or triangular matrix cut in two, at a multiple of `grain`.
@@ -60,8 +68,9 @@ impl<P: Place> Call<P> {
         let half = |order: usize| order.div_ceil(2).next_multiple_of(grain);
         let (rows, cols, inner) = match (self.family(), self.side) {
             (Family::RankK, _) => (half(self.n), half(self.n), self.k),
-            (_, Side::Left) => (half(self.k), self.n, half(self.k)),
-            (_, Side::Right) => (self.m, half(self.k), half(self.k)),
+            (Family::General, _) => unreachable!("gemm has no such matrix"),
+            (Family::Symmetric | Family::Triangular, Side::Left) => (half(self.k), self.n, half(self.k)),
+            (Family::Symmetric | Family::Triangular, Side::Right) => (self.m, half(self.k), half(self.k)),
         };
         let mut tiles: Vec<_> = self.tiles(rows, cols).collect();
         if self.runs_backward() {
@@ -101,17 +110,15 @@ impl<P: Place> Call<P> {
         match self.family() {
             Family::General | Family::Triangular => vec![*self],
             Family::Symmetric => {
-                let (left, right) = self.sided((self.a, Trans::N), (self.b, Trans::N));
+                let [a, b] = [self.a, self.b].map(|place| Factor { place, trans: Trans::N });
+                let (left, right) = self.sided(a, b);
                 vec![self.product(&whole, &sum, left, right)]
             }
             Family::RankK => {
-                // Four strips waste a quarter; narrower ones than this would starve a GPU.
-                let strips = cuts(self.n, self.n.div_ceil(4).next_multiple_of(256));
+                let strips = cuts(self.n, self.n.div_ceil(STRIPS).next_multiple_of(LEAST_STRIP));
                 let strip = |cols: Range<usize>| {
                     let rows = if self.uplo == Uplo::Upper { 0..cols.end } else { cols.start..self.n };
-                    let mut products = Vec::new();
-                    self.rank_products(&Tile { rows, cols }, &sum, &mut products);
-                    accumulate(products)
+                    accumulate(self.rank_products(&Tile { rows, cols }, &sum))
                 };
                 strips.flat_map(strip).collect()
             }
@@ -153,30 +160,40 @@ impl<P: Place> Call<P> {
     /// Independent parts whose work is in proportion to `weights`. The calls of one part run in
     /// order. A part may be empty.
     pub fn split(&self, weights: &[f64]) -> Vec<Vec<Self>> {
-        let (by_rows, len) = (self.splits_rows(), self.free_len());
-        let grain = if len >= 64 * weights.len() { 16 } else { 1 };
+        let len = self.free_len();
+        let grain = if len >= LEAST_GRAINED_PART * weights.len() { PART_GRAIN } else { 1 };
         let total: f64 = weights.iter().sum();
-        let (mut done, mut start) = (0.0, 0);
-        let parts = weights.iter().enumerate().map(|(index, weight)| {
+        let (mut done, mut start, mut parts) = (0.0, 0, Vec::new());
+        for (weight, count) in weights.iter().zip(1..) {
             done += weight / total;
-            let fraction = match (self.family(), self.uplo) {
-                (Family::RankK, Uplo::Upper) => done.sqrt(),
-                (Family::RankK, Uplo::Lower) => 1.0 - (1.0 - done).max(0.0).sqrt(),
-                _ => done,
-            };
-            let rounded = (fraction * len as f64 / grain as f64).round() as usize * grain;
-            let end = if index + 1 == weights.len() { len } else { rounded.clamp(start, len) };
-            let range = std::mem::replace(&mut start, end)..end;
-            let tiles = match (self.family(), self.uplo) {
-                (Family::RankK, Uplo::Upper) => vec![(range.clone(), range.clone()), (0..range.start, range)],
-                (Family::RankK, Uplo::Lower) => vec![(range.clone(), range.clone()), (end..len, range)],
-                _ if by_rows => vec![(range, 0..self.n)],
-                _ => vec![(0..self.m, range)],
-            };
-            let tiles = tiles.into_iter().filter(|(rows, cols)| !rows.is_empty() && !cols.is_empty());
-            tiles.flat_map(|(rows, cols)| self.terms(&Tile { rows, cols }, self.k)).collect()
-        });
-        parts.collect()
+            let rounded = (self.length_for(done) * len as f64 / grain as f64).round() as usize * grain;
+            let end = if count == weights.len() { len } else { rounded.clamp(start, len) };
+            let tiles = self.band(start..end).into_iter().filter(|tile| !tile.rows.is_empty() && !tile.cols.is_empty());
+            parts.push(tiles.flat_map(|tile| self.terms(&tile, self.k)).collect());
+            start = end;
+        }
+        parts
+    }
+
+    /// The share of the [`free_len`](Self::free_len), from its start, that holds this share of the work.
+    fn length_for(&self, work: f64) -> f64 {
+        match (self.family(), self.uplo) {
+            (Family::RankK, Uplo::Upper) => work.sqrt(),
+            (Family::RankK, Uplo::Lower) => 1.0 - (1.0 - work).max(0.0).sqrt(),
+            (Family::General | Family::Symmetric | Family::Triangular, _) => work,
+        }
+    }
+
+    /// The tiles that the routine writes in this range of the [`free_len`](Self::free_len).
+    fn band(&self, range: Range<usize>) -> Vec<Tile> {
+        let in_columns = |rows| Tile { rows, cols: range.clone() };
+        match (self.family(), self.uplo) {
+            (Family::RankK, Uplo::Upper) => vec![in_columns(range.clone()), in_columns(0..range.start)],
+            (Family::RankK, Uplo::Lower) => vec![in_columns(range.clone()), in_columns(range.end..self.n)],
+            (Family::General | Family::Symmetric | Family::Triangular, _) => {
+                vec![if self.splits_rows() { Tile { rows: range, cols: 0..self.n } } else { in_columns(0..self.m) }]
+            }
+        }
     }
 
     /// This routine on `tile`, with A and B still to be placed.
@@ -185,14 +202,15 @@ impl<P: Place> Call<P> {
         Self { m: tile.rows.len(), n: tile.cols.len(), k: sum.len(), c, ..*self }
     }
 
-    fn product(&self, tile: &Tile, sum: &Range<usize>, (a, transa): Factor<P>, (b, transb): Factor<P>) -> Self {
+    fn product(&self, tile: &Tile, sum: &Range<usize>, left: Factor<P>, right: Factor<P>) -> Self {
+        let (Factor { place: a, trans: transa }, Factor { place: b, trans: transb }) = (left, right);
         Self { routine: self.routine.gemm(), a, transa, b, transb, ..self.part(tile, sum) }
     }
 
     /// The block at `rows` and `cols` of op(X).
     fn factor(&self, x: P, trans: Trans, rows: &Range<usize>, cols: &Range<usize>) -> Factor<P> {
         let (row, col) = if trans == Trans::N { (rows.start, cols.start) } else { (cols.start, rows.start) };
-        (x.at(row, col, self.routine.elem.input()), trans)
+        Factor { place: x.at(row, col, self.routine.elem.input()), trans }
     }
 
     /// Puts what belongs to A and what belongs to the other matrix in the order of the product.
@@ -215,13 +233,13 @@ impl<P: Place> Call<P> {
         let stored = rows == cols || (rows.start < cols.start) == (self.uplo == Uplo::Upper);
         let a = self.factor(self.a, if stored { Trans::N } else { self.mirror() }, rows, cols);
         if rows == cols {
-            return Self { a: a.0, b: b.0, ..self.part(tile, sum) };
+            return Self { a: a.place, b: b.place, ..self.part(tile, sum) };
         }
         let (left, right) = self.sided(a, b);
         self.product(tile, sum, left, right)
     }
 
-    fn rank_products(&self, tile: &Tile, sum: &Range<usize>, terms: &mut Vec<Self>) {
+    fn rank_products(&self, tile: &Tile, sum: &Range<usize>) -> Vec<Self> {
         let (first, second) =
             if self.transa == Trans::N { (Trans::N, self.mirror()) } else { (self.mirror(), Trans::N) };
         let product = |x, y| {
@@ -229,9 +247,9 @@ impl<P: Place> Call<P> {
         };
         if self.routine.kind.has_b() {
             let alpha = if self.routine.kind.is_hermitian() { self.alpha.conj() } else { self.alpha };
-            terms.extend([product(self.a, self.b), Self { alpha, ..product(self.b, self.a) }]);
+            vec![product(self.a, self.b), Self { alpha, ..product(self.b, self.a) }]
         } else {
-            terms.push(product(self.a, self.a));
+            vec![product(self.a, self.a)]
         }
     }
 
@@ -241,7 +259,7 @@ impl<P: Place> Call<P> {
         upper == (self.side == Side::Left)
     }
 
-    fn triangular_terms(&self, tile: &Tile, inner: usize, terms: &mut Vec<Self>) {
+    fn triangular_terms(&self, tile: &Tile, inner: usize) -> Vec<Self> {
         let own = self.sided(&tile.rows, &tile.cols).0;
         let solving = self.routine.kind == Kind::Trsm;
         let mut others: Vec<_> = cuts(self.k, inner)
@@ -250,7 +268,8 @@ impl<P: Place> Call<P> {
         if self.runs_backward() {
             others.reverse();
         }
-        let mut diagonal = Self { a: self.factor(self.a, Trans::N, own, own).0, ..self.part(tile, own) };
+        let mut diagonal = Self { a: self.factor(self.a, Trans::N, own, own).place, ..self.part(tile, own) };
+        let mut terms = Vec::new();
         for sum in &others {
             let ([rows, cols], [x_rows, x_cols]) = self.sided_ranges(tile, sum);
             let (left, right) =
@@ -264,11 +283,58 @@ impl<P: Place> Call<P> {
             terms.push(Self { alpha, beta, ..self.product(tile, sum, left, right) });
         }
         terms.insert(if solving { terms.len() } else { 0 }, diagonal);
+        terms
     }
 }
 
 /// Leaves `beta` to the first of the terms of one tile; the rest add to it.
-fn accumulate<P>(mut terms: Vec<Call<P>>) -> Vec<Call<P>> {
+fn accumulate<P>(terms: impl IntoIterator<Item = Call<P>>) -> Vec<Call<P>> {
+    let mut terms = Vec::from_iter(terms);
     terms.iter_mut().skip(1).for_each(|term| term.beta = Scalar::ONE);
     terms
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::op::OwnedCall;
+    use crate::routine::Routine;
+
+    /// Every routine on each side and triangle.
+    fn calls(m: usize, n: usize, k: usize) -> impl Iterator<Item = Call<()>> {
+        let flags = [(Side::Left, Uplo::Lower), (Side::Left, Uplo::Upper), (Side::Right, Uplo::Lower)];
+        Routine::all().flat_map(move |routine| {
+            flags.map(|(side, uplo)| Call { side, uplo, ..Call::shaped(routine, m, n, k) }.with_implied_sizes())
+        })
+    }
+
+    fn flops(calls: &[Call<()>]) -> f64 {
+        calls.iter().map(Call::flops).sum()
+    }
+
+    #[test]
+    fn parts_share_the_work_by_their_weights() {
+        for call in calls(3000, 2000, 100) {
+            let [first, second] = &call.split(&[1.0, 3.0])[..] else { panic!("two weights make two parts") };
+            assert_eq!(flops(first) + flops(second), call.flops(), "{call}");
+            assert!((0.24..0.26).contains(&(flops(first) / call.flops())), "{call}");
+        }
+    }
+
+    #[test]
+    fn a_peeled_piece_is_small_and_the_rest_is_all_that_is_left() {
+        for call in calls(8000, 8000, 8000) {
+            let pieces = call.peel(0.1);
+            assert!(pieces[0].flops() < 0.11 * call.flops() && flops(&pieces) == call.flops(), "{call}");
+        }
+    }
+
+    #[test]
+    fn every_term_lies_within_the_stored_elements() {
+        for call in calls(13, 11, 7) {
+            let owned = OwnedCall::new(&call, 0, |_, _, _| Scalar::ZERO);
+            let terms = owned.call().cut(|call| call.tiles(4, 4).flat_map(|tile| call.terms(&tile, 4)).collect());
+            assert_eq!(terms.iter().map(|term| term.flops()).sum::<f64>(), call.flops(), "{call}");
+        }
+    }
 }

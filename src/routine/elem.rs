@@ -30,24 +30,45 @@ impl Elem {
 
     /// What routine names of this type begin with.
     pub const fn prefix(self) -> &'static str {
-        ["s", "d", "c", "z", "sb", "i8"][self as usize]
+        match self {
+            Self::S => "s",
+            Self::D => "d",
+            Self::C => "c",
+            Self::Z => "z",
+            Self::Bf16 => "sb",
+            Self::I8 => "i8",
+        }
     }
 
     /// How A and B are stored.
     pub const fn input(self) -> Format {
-        use Format::*;
-        [F32, F64, C32, C64, Bf16, I8][self as usize]
+        match self {
+            Self::S => Format::F32,
+            Self::D => Format::F64,
+            Self::C => Format::C32,
+            Self::Z => Format::C64,
+            Self::Bf16 => Format::Bf16,
+            Self::I8 => Format::I8,
+        }
     }
 
     /// How C, `alpha` and `beta` are stored.
     pub const fn output(self) -> Format {
-        use Format::*;
-        [F32, F64, C32, C64, F32, I32][self as usize]
+        match self {
+            Self::S | Self::D | Self::C | Self::Z => self.input(),
+            Self::Bf16 => Format::F32,
+            Self::I8 => Format::I32,
+        }
     }
 
     /// Whether this is `c` or `z`.
     pub const fn is_complex(self) -> bool {
         matches!(self, Self::C | Self::Z)
+    }
+
+    /// A complex multiply-add takes four real ones.
+    pub const fn flops_per_real_flop(self) -> f64 {
+        if self.is_complex() { 4.0 } else { 1.0 }
     }
 
     /// Whether this is `d` or `z`.
@@ -84,6 +105,11 @@ pub enum Format {
 pub struct Encoded([u8; 16]);
 
 impl Encoded {
+    /// An integer that a little-endian reader of any width finds alike, if it fits.
+    pub fn integer(value: usize) -> Self {
+        Self((value as u128).to_le_bytes())
+    }
+
     /// The number's address.
     pub fn as_ptr(&self) -> *const u8 {
         self.0.as_ptr()
@@ -93,7 +119,13 @@ impl Encoded {
 impl Format {
     /// The size of one number.
     pub const fn bytes(self) -> usize {
-        [4, 8, 8, 16, 2, 1, 4][self as usize]
+        match self {
+            Self::I8 => 1,
+            Self::Bf16 => 2,
+            Self::F32 | Self::I32 => 4,
+            Self::F64 | Self::C32 => 8,
+            Self::C64 => 16,
+        }
     }
 
     /// The format of the real part.
@@ -101,7 +133,7 @@ impl Format {
         match self {
             Self::C32 => Self::F32,
             Self::C64 => Self::F64,
-            real => real,
+            Self::F32 | Self::F64 | Self::Bf16 | Self::I8 | Self::I32 => self,
         }
     }
 
@@ -111,7 +143,7 @@ impl Format {
     /// `from` is readable for [`bytes`](Self::bytes). It need not be aligned.
     #[inline]
     pub unsafe fn read(self, from: *const u8) -> Scalar {
-        // SAFETY: each arm reads exactly `self.bytes()`, which the caller vouches for.
+        // SAFETY: each arm reads exactly `self.bytes()`.
         unsafe {
             match self {
                 Self::F32 => f64::from(from.cast::<f32>().read_unaligned()).into(),
@@ -139,7 +171,7 @@ impl Format {
     pub unsafe fn write(self, to: *mut u8, value: Scalar) {
         // Narrowing a double can raise a floating-point flag, so it is done only where it is asked for.
         let single = || Complex32::new(value.re as f32, value.im as f32);
-        // SAFETY: each arm writes exactly `self.bytes()`, which the caller vouches for.
+        // SAFETY: each arm writes exactly `self.bytes()`.
         unsafe {
             match self {
                 Self::F32 => to.cast::<f32>().write_unaligned(single().re),
@@ -159,5 +191,19 @@ impl Format {
         // SAFETY: `Encoded` is as large as the largest format.
         unsafe { self.write(encoded.0.as_mut_ptr(), value) };
         encoded
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_format_keeps_what_it_can_hold() {
+        // SAFETY: an encoded number is as large as any.
+        let kept = |format: Format| unsafe { format.read(format.encode(Scalar::new(-3.5, 2.0)).as_ptr()) };
+        assert_eq!([Format::C32, Format::C64].map(kept), [Scalar::new(-3.5, 2.0); 2]);
+        assert_eq!([Format::F32, Format::F64, Format::Bf16].map(kept), [Scalar::from(-3.5); 3]);
+        assert_eq!([Format::I8, Format::I32].map(kept), [Scalar::from(-3.0); 2]);
     }
 }

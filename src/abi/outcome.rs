@@ -1,0 +1,25 @@
+//! How a call ends.
+
+use super::binding::Binding;
+use super::decode::Position;
+use crate::config::settings;
+use crate::report::Tally;
+use crate::runtime::Counts;
+use crate::runtime::tally::{self, Subject};
+use crate::sys::dl::Address;
+
+/// What is left to do once nothing of ours is held.
+pub enum Then {
+    Return,
+    Jump(Address),
+    /// Tell the error handler of a bad argument.
+    Reject(&'static Binding, Position),
+}
+
+/// Counts a call, and adds the rest of its tally to the report.
+pub fn account(binding: &Binding, subject: Subject, tally: Tally) {
+    binding.count(Counts { host: tally.host, device: tally.device, recovered: tally.recovered });
+    if settings().reports() {
+        tally::add(subject, tally);
+    }
+}

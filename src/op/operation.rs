@@ -1,0 +1,48 @@
+//! Any operation, of BLAS or LAPACK.
+
+use super::call::Call;
+use super::problem::Problem;
+use crate::routine::Entry;
+
+/// Something that the program has asked for, without its matrices.
+#[derive(Clone, Copy, Debug)]
+pub enum Operation<'a> {
+    /// A level-3 call.
+    Blas(&'a Call<()>),
+    /// A factorisation or a solve, which is offloaded by way of its updates.
+    Lapack(&'a Problem),
+}
+
+impl Operation<'_> {
+    /// Its routine.
+    pub fn entry(self) -> Entry {
+        match self {
+            Self::Blas(call) => Entry::Blas(call.routine),
+            Self::Lapack(problem) => Entry::Lapack(problem.elem, problem.driver),
+        }
+    }
+
+    /// Its m, n and k. For LAPACK, k counts the right-hand sides.
+    pub fn sizes(self) -> [usize; 3] {
+        match self {
+            Self::Blas(call) => [call.m, call.n, call.k],
+            Self::Lapack(problem) => [problem.m, problem.n, problem.nrhs],
+        }
+    }
+
+    /// Whether its result depends on what its output held before.
+    pub fn reads_output(self) -> bool {
+        match self {
+            Self::Blas(call) => call.reads_c(),
+            Self::Lapack(_) => true,
+        }
+    }
+
+    /// The call that it is judged by. If a factorisation's largest update stays on the CPU, all would.
+    pub fn judged_call(self) -> Call<()> {
+        match self {
+            Self::Blas(call) => *call,
+            Self::Lapack(problem) => problem.largest_update(),
+        }
+    }
+}

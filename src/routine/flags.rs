@@ -1,0 +1,68 @@
+//! The character arguments of BLAS and LAPACK.
+
+/// Declares a flag with the letter that Fortran gives each value and the number that CBLAS does.
+macro_rules! flag {
+    ($(#[$doc:meta])* $name:ident { $($variant:ident = $letter:literal $cblas:literal),+ }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum $name {
+            $(#[doc = concat!("`", $letter, "`")] $variant),+
+        }
+
+        impl $name {
+            /// Every value, in CBLAS's order.
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
+            /// The Fortran letter.
+            pub const fn letter(self) -> u8 {
+                match self {
+                    $(Self::$variant => $letter as u8),+
+                }
+            }
+
+            /// The CBLAS number, which rocBLAS and CLBlast share.
+            pub const fn cblas(self) -> i32 {
+                match self {
+                    $(Self::$variant => $cblas),+
+                }
+            }
+        }
+    };
+}
+
+flag!(
+    /// Whether an operand is used as stored, transposed, or conjugated and transposed.
+    Trans { N = 'N' 111, T = 'T' 112, C = 'C' 113 }
+);
+flag!(
+    /// Which triangle is stored.
+    Uplo { Upper = 'U' 121, Lower = 'L' 122 }
+);
+flag!(
+    /// Whether a triangular matrix has ones on its diagonal.
+    Diag { NonUnit = 'N' 131, Unit = 'U' 132 }
+);
+flag!(
+    /// On which side the symmetric or triangular matrix stands.
+    Side { Left = 'L' 141, Right = 'R' 142 }
+);
+
+impl Uplo {
+    /// The other triangle.
+    pub const fn other(self) -> Self {
+        match self {
+            Self::Upper => Self::Lower,
+            Self::Lower => Self::Upper,
+        }
+    }
+}
+
+impl Side {
+    /// The other side.
+    pub const fn other(self) -> Self {
+        match self {
+            Self::Left => Self::Right,
+            Self::Right => Self::Left,
+        }
+    }
+}

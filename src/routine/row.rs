@@ -1,0 +1,216 @@
+//! The table's rows as values, and the two enums that name them.
+
+use super::argument::words::*;
+use super::argument::{Arg, Array, Operand, Size, Storage};
+use super::elem::Elem;
+use super::table::routines;
+
+/// The most words that a row's arguments may take, with a hidden length for each flag. LAPACK's
+/// longest lists, such as ggevx's, take 33.
+pub const MOST_WORDS: usize = 36;
+
+/// Level-3 routines that are cut into blocks in the same way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Family {
+    /// gemm.
+    General,
+    /// symm and hemm.
+    Symmetric,
+    /// syrk, herk, syr2k and her2k.
+    RankK,
+    /// trmm and trsm.
+    Triangular,
+}
+
+/// A size, or the sum of two, by their positions among the Fortran arguments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the names are the documentation")]
+pub struct Bound {
+    pub size: usize,
+    pub plus: Option<usize>,
+}
+
+/// What the entry stub judges a call by: bounds on the sizes of its largest product.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the names are the documentation")]
+pub struct Gate {
+    pub rows: Bound,
+    pub cols: usize,
+    pub inner: Bound,
+}
+
+/// One row of the table.
+#[derive(Debug)]
+pub struct Row {
+    /// Without a type's letter.
+    pub name: &'static str,
+    /// The types that it has.
+    pub elems: &'static [Elem],
+    /// The Fortran arguments in order. CBLAS puts the layout before them.
+    pub arguments: &'static [Arg],
+    /// What the stub judges a call by.
+    pub gate: Gate,
+    /// The matrices among the arguments, by operand.
+    arrays: [Option<Array>; Operand::ALL.len()],
+}
+
+impl Row {
+    /// Describes a routine. The gate names its rows, columns and inner dimension, each by one size or two.
+    pub const fn new(
+        name: &'static str,
+        elems: &'static [Elem],
+        arguments: &'static [Arg],
+        gate: [&[Size]; 3],
+    ) -> Self {
+        let (mut arrays, mut words, mut position) = ([None; Operand::ALL.len()], arguments.len(), 0);
+        while position < arguments.len() {
+            if let Matrix(array) = arguments[position] {
+                arrays[array.operand as usize] = Some(array);
+            }
+            words += arguments[position].is_flag() as usize;
+            position += 1;
+        }
+        assert!(words <= MOST_WORDS, "the routine has too many arguments");
+        assert!(gate[1].len() == 1, "a gate's columns are one size");
+        let gate = Gate {
+            rows: bound(arguments, gate[0]),
+            cols: bound(arguments, gate[1]).size,
+            inner: bound(arguments, gate[2]),
+        };
+        Self { name, elems, arguments, gate, arrays }
+    }
+
+    /// One of its matrices, if it has that.
+    #[inline]
+    pub const fn array(&self, operand: Operand) -> Option<Array> {
+        self.arrays[operand as usize]
+    }
+
+    /// Whether this is among its arguments.
+    #[inline]
+    pub fn has(&self, arg: Arg) -> bool {
+        self.arguments.contains(&arg)
+    }
+
+    /// Whether one of its matrices is Hermitian.
+    pub fn is_hermitian(&self) -> bool {
+        let mut storage = self.arrays.iter().flatten().map(|array| array.extent.storage);
+        storage.any(|storage| matches!(storage, Storage::Hermitian | Storage::HermitianTriangle))
+    }
+}
+
+const fn position(arguments: &[Arg], size: Size) -> usize {
+    let mut position = 0;
+    while !matches!(Size::given_by(arguments[position]), Some(given) if given as u8 == size as u8) {
+        position += 1;
+    }
+    position
+}
+
+const fn bound(arguments: &[Arg], sizes: &[Size]) -> Bound {
+    match *sizes {
+        [size] => Bound { size: position(arguments, size), plus: None },
+        [size, plus] => Bound { size: position(arguments, size), plus: Some(position(arguments, plus)) },
+        _ => panic!("a bound is a size, or the sum of two"),
+    }
+}
+
+/// Declares an enum with a variant for each of some rows.
+macro_rules! rows {
+    ($(#[$doc:meta])* $enum:ident { $($variant:ident $name:literal [$($elem:ident)+] ($($size:ident $(+ $plus:ident)?),+) $arguments:tt)+ }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub enum $enum {
+            $(#[doc = $name] $variant),+
+        }
+
+        impl $enum {
+            /// Every value, in the order of the discriminants.
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
+            /// Its row of the table.
+            #[inline]
+            pub const fn row(self) -> &'static Row {
+                const ROWS: &[Row] = &[$(Row::new($name, &[$(Elem::$elem),+], &$arguments, [$(&[Size::$size $(, Size::$plus)?]),+])),+];
+                &ROWS[self as usize]
+            }
+        }
+    };
+}
+
+macro_rules! declare {
+    (
+        blas { $($kind:ident $kind_name:literal $_kind_upper:literal $kind_elems:tt $family:ident $flops:literal gate $kind_gate:tt $kind_arguments:tt)+ }
+        lapack { $($driver:ident $name:literal $_upper:literal $elems:tt gate $gate:tt $arguments:tt)+ }
+    ) => {
+        rows!(
+            /// A level-3 routine without its type: the `gemm` of `dgemm`.
+            Kind { $($kind $kind_name $kind_elems $kind_gate $kind_arguments)+ }
+        );
+        rows!(
+            /// A LAPACK routine without its type.
+            Driver { $($driver $name $elems $gate $arguments)+ }
+        );
+
+        impl Kind {
+            /// The family that this belongs to.
+            pub const fn family(self) -> Family {
+                match self {
+                    $(Self::$kind => Family::$family),+
+                }
+            }
+
+            /// Its flops for each m n k, in a real type.
+            pub const fn flops_per_term(self) -> f64 {
+                match self {
+                    $(Self::$kind => $flops as f64),+
+                }
+            }
+        }
+    };
+}
+routines!(declare);
+
+impl Kind {
+    /// Whether this is hemm, herk or her2k.
+    pub fn is_hermitian(self) -> bool {
+        self.row().is_hermitian()
+    }
+
+    /// Whether there is a second input matrix.
+    pub const fn has_b(self) -> bool {
+        self.row().array(Operand::B).is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rows() -> impl Iterator<Item = &'static Row> {
+        Kind::ALL.iter().map(|kind| kind.row()).chain(Driver::ALL.iter().map(|driver| driver.row()))
+    }
+
+    #[test]
+    fn each_matrix_is_followed_by_its_own_leading_dimension() {
+        for row in rows() {
+            for (position, &arg) in row.arguments.iter().enumerate() {
+                if let Matrix(array) = arg {
+                    assert_eq!(row.arguments[position + 1], [Lda, Ldb, Ldc][array.operand as usize], "{}", row.name);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn gates_point_at_the_sizes() {
+        let (m, n) = (Bound { size: 4, plus: None }, 5);
+        assert_eq!(Kind::Trsm.row().gate, Gate { rows: m, cols: n, inner: Bound { plus: Some(n), ..m } });
+        assert_eq!(Driver::Posv.row().gate.rows, Bound { size: 1, plus: Some(2) });
+    }
+
+    #[test]
+    fn every_driver_ends_with_info() {
+        assert!(Driver::ALL.iter().all(|driver| driver.row().arguments.last() == Some(&Info)));
+    }
+}
