@@ -165,6 +165,8 @@ struct Habit {
 struct History {
     ratios: ByRoute<Option<Ratio>>,
     batches: ByRoute<Batch>,
+    /// By how much an offloaded call delays the other callers, over its price.
+    delay: Option<Ratio>,
     habit: Habit,
 }
 
@@ -173,6 +175,7 @@ struct History {
 pub struct Experience {
     own: ByRoute<Option<Ratio>>,
     kin: ByRoute<Option<Ratio>>,
+    delay: Option<Ratio>,
     habit: Habit,
     calls_per_sample: usize,
 }
@@ -191,6 +194,12 @@ impl Experience {
     /// The model's times, corrected.
     pub fn corrected(&self, predicted: ByRoute<f64>) -> ByRoute<f64> {
         ByRoute::from_fn(|route| predicted[route] * self.ratio(route))
+    }
+
+    /// The least that may be predicted for an offloaded call of this price, before correction: what
+    /// it takes from the other callers counts, however soon its own caller is served.
+    pub fn device_floor(&self, price_seconds: f64) -> f64 {
+        self.delay.map_or(0.0, |delay| price_seconds * delay.value() / self.ratio(Route::Device))
     }
 
     /// Measured time over predicted.
@@ -268,6 +277,7 @@ impl Learner {
         Experience {
             own: history.ratios,
             kin: ByRoute::from_fn(|route| self.kin.get(&class.kin(route)).copied()),
+            delay: history.delay,
             habit: history.habit,
             calls_per_sample: class.calls_per_sample(),
         }
@@ -276,6 +286,13 @@ impl Learner {
     /// Notes that a call is going where it was chosen to.
     pub fn note(&mut self, class: Class, choice: &Choice) {
         self.classes.entry(class).or_default().habit = choice.habit;
+    }
+
+    /// Notes by how much an offloaded call of this price delayed the other callers. That goes by
+    /// its core time, which they do not disturb, so each call is a sample.
+    pub fn record_delay(&mut self, class: Class, price_seconds: f64, delay_seconds: f64) {
+        let history = self.classes.entry(class).or_default();
+        history.delay.get_or_insert(Ratio::expecting(0.0)).add(delay_seconds / price_seconds);
     }
 
     /// Notes what a call cost its caller.
@@ -357,6 +374,18 @@ mod tests {
     fn a_device_that_is_lucky_one_time_in_three_is_left() {
         let mut samples = [0.5, 3.0, 3.0].into_iter().cycle();
         assert!(on_device(&routes(2000, |_| samples.next().unwrap())) <= 25);
+    }
+
+    #[test]
+    fn a_quick_call_that_takes_the_others_cores_is_dear() {
+        let call = Call::shaped("dgemm".parse().unwrap(), 256, 256, 256);
+        let (mut learner, class) = (Learner::default(), Class::of(&call, HostKind { tuned: true, threads: 1 }, 8));
+        for _ in 0..2 * class.calls_per_sample() {
+            learner.record(class, Route::Device, 0.25, 0.5);
+            learner.record_delay(class, 0.125, 3.0);
+        }
+        let experience = learner.experience(class);
+        assert_eq!(experience.corrected(ByRoute { host: 1.0, device: experience.device_floor(0.125) }).device, 3.0);
     }
 
     #[test]

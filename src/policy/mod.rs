@@ -236,7 +236,8 @@ pub fn decide(operation: Operation, machine: &Machine) -> Decision {
 
 fn by_price(call: &Call<()>, machine: &Machine, device: &DeviceState) -> Result<Decision, Reason> {
     let on_device = machine.predicted(call, Route::Device).ok_or(Reason::Unsupported)?;
-    let predicted = ByRoute { host: machine.host.seconds(call), device: on_device };
+    let floor = machine.experience.device_floor(on_device - device.queue_seconds);
+    let predicted = ByRoute { host: machine.host.seconds(call), device: on_device.max(floor) };
     let (seconds, best) = (machine.experience.corrected(predicted), machine.experience.best(predicted));
     let start_seconds = device.card.speed().start_seconds;
     let while_starting = || {

@@ -16,6 +16,8 @@ struct Census {
     inside: AtomicUsize,
     peak: AtomicUsize,
     peak_millis: AtomicU64,
+    offloads_begun: AtomicU64,
+    offloads_ended: AtomicU64,
 }
 
 static CENSUS: PerProcess<Census> = PerProcess::new(|| Census {
@@ -23,6 +25,8 @@ static CENSUS: PerProcess<Census> = PerProcess::new(|| Census {
     inside: AtomicUsize::new(0),
     peak: AtomicUsize::new(0),
     peak_millis: AtomicU64::new(0),
+    offloads_begun: AtomicU64::new(0),
+    offloads_ended: AtomicU64::new(0),
 });
 
 /// Runs one call, and tells it how many threads call at once, itself included.
@@ -35,6 +39,32 @@ pub fn among_callers<T>(call: impl FnOnce(usize) -> T) -> T {
     }
     let callers = census.peak.load(Relaxed).max(inside);
     guest::finally(|| call(callers), || _ = census.inside.fetch_sub(1, Relaxed))
+}
+
+/// Runs an offloaded call.
+pub fn offloading<T>(call: impl FnOnce() -> T) -> T {
+    let census = CENSUS.get();
+    census.offloads_begun.fetch_add(1, Relaxed);
+    guest::finally(call, || _ = census.offloads_ended.fetch_add(1, Relaxed))
+}
+
+/// How long some work on the CPU took.
+#[derive(Clone, Copy)]
+pub struct HostTime {
+    pub seconds: f64,
+    /// Whether an offloaded call was using the host's cores at some moment of it.
+    pub beside_offload: bool,
+}
+
+/// Runs work on the CPU.
+pub fn timed(work: impl FnOnce()) -> HostTime {
+    let census = CENSUS.get();
+    let (began, ended_before) = (Instant::now(), census.offloads_ended.load(Relaxed));
+    work();
+    HostTime {
+        seconds: began.elapsed().as_secs_f64(),
+        beside_offload: census.offloads_begun.load(Relaxed) > ended_before,
+    }
 }
 
 /// A caller's share of the job's cores. It is never more than the program lets its BLAS have,

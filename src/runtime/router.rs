@@ -1,6 +1,7 @@
 //! Gathers the state that [`policy::decide`] goes by, and does what a decision asks for.
 
 use super::advisor::{Memory, advisor, kind_of};
+use super::census::HostTime;
 use super::team::Team;
 use super::{DEVICES, activity, census, may_wait, rival, rules};
 use crate::call::Call;
@@ -30,6 +31,15 @@ pub struct Routed {
     pub machine: Machine<'static>,
     /// The devices, if they are running. They are whenever the verdict names them.
     pub team: Option<Team>,
+}
+
+/// What an offloaded call was predicted to take, and what it took.
+pub struct DeviceTime {
+    /// The prices of the calls ahead of it, and its own.
+    pub queue_seconds: f64,
+    pub expected_seconds: f64,
+    pub wall_seconds: f64,
+    pub core_seconds: f64,
 }
 
 impl<'a> Router<'a> {
@@ -136,17 +146,34 @@ impl<'a> Router<'a> {
         Ok(())
     }
 
-    /// Learns that what was `predicted` took `seconds` on a route.
-    pub fn record(&self, route: Route, predicted: f64, seconds: f64) {
-        if self.learns() {
-            lock(&advisor().memory).learner.record(self.class, route, predicted, seconds);
+    /// Learns from work on the CPU. If other callers' offloads slowed it, the fault is not the CPU
+    /// route's, so such a time can only lower the estimate.
+    pub fn learn_host(&self, predicted: f64, time: HostTime) {
+        if !self.learns() {
+            return;
         }
+        let mut seconds = time.seconds;
+        if time.beside_offload && self.callers > 1 {
+            seconds =
+                seconds.min(predicted * lock(&advisor().memory).learner.experience(self.class).ratio(Route::Host));
+        }
+        lock(&advisor().memory).learner.record(self.class, Route::Host, predicted, seconds);
     }
 
-    /// What a call on a device cost its caller. Where threads outnumber cores, a call that took
-    /// more than its share of one has delayed the others by that much.
-    pub fn cost_seconds(&self, wall_seconds: f64, core_seconds: f64) -> f64 {
-        wall_seconds.max(core_seconds * self.callers as f64 / cores::count() as f64)
+    /// Learns from an offloaded call. Where threads outnumber cores, a call that took more than its
+    /// share of one has delayed the others by that much, however short its queue was.
+    pub fn learn_device(&self, time: DeviceTime) {
+        let DeviceTime { queue_seconds, expected_seconds, wall_seconds, core_seconds } = time;
+        lock(&advisor().memory).learner.record(
+            self.class,
+            Route::Device,
+            queue_seconds + expected_seconds,
+            wall_seconds,
+        );
+        if self.callers > 1 {
+            let delay_seconds = core_seconds * self.callers as f64 / cores::count() as f64;
+            lock(&advisor().memory).learner.record_delay(self.class, expected_seconds, delay_seconds);
+        }
     }
 
     /// The time that the whole call would have taken on the CPU, as far as is known.

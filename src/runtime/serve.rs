@@ -1,7 +1,7 @@
 //! One level-3 call, from its first verdict to its tally.
 
 use super::flags::Flags;
-use super::router::{Routed, Router};
+use super::router::{DeviceTime, Routed, Router};
 use super::team::Attempt;
 use super::{census, screen, tally};
 use crate::call::Call;
@@ -61,13 +61,11 @@ fn stay(
     if learner.is_none() && !is_reported {
         return Served::Stays(reason);
     }
-    let began = Instant::now();
-    guest.outside(whole);
-    let host_seconds = began.elapsed().as_secs_f64();
+    let time = census::timed(|| guest.outside(whole));
     if let Some((router, routed)) = learner {
-        router.record(Route::Host, routed.machine.host.seconds(&call.shape()), host_seconds);
+        router.learn_host(routed.machine.host.seconds(&call.shape()), time);
     }
-    Served::Done(Tally { host_seconds, host_flops: call.flops(), ..tally::stayed(reason) })
+    Served::Done(Tally { host_seconds: time.seconds, host_flops: call.flops(), ..tally::stayed(reason) })
 }
 
 /// What the pieces of a call have come to.
@@ -131,11 +129,10 @@ impl Work<'_> {
         if calls.is_empty() {
             return;
         }
-        let began = Instant::now();
         // SAFETY: these lie within the call's matrices.
-        unsafe { self.on_host(calls) };
+        let time = census::timed(|| unsafe { self.on_host(calls) });
         let predicted = calls.iter().map(|call| routed.machine.host.seconds(&call.shape())).sum();
-        self.router.record(Route::Host, predicted, began.elapsed().as_secs_f64());
+        self.router.learn_host(predicted, time);
     }
 
     /// Offloads a piece, and runs on the CPU whatever the devices leave undone. If the piece is the whole call, there is `whole`.
@@ -146,13 +143,14 @@ impl Work<'_> {
         let queue_seconds = routed.machine.device.map_or(0.0, |device| device.queue_seconds);
         let expected_seconds = predicted.map_or(0.0, |seconds| (seconds - queue_seconds) * (1.0 - host_share));
         // SAFETY: the piece, and the host's share of it, lie within the call's matrices.
-        let attempt = unsafe { team.run(piece, host_share, expected_seconds, |own| self.on_host_timed(own, routed)) };
+        let run = || unsafe { team.run(piece, host_share, expected_seconds, |own| self.on_host_timed(own, routed)) };
+        let attempt = census::offloading(run);
         let Attempt { effort, succeeded, faulted, remainder, ended, core_seconds, .. } = &attempt;
         if predicted.is_some() && remainder.is_empty() {
             // A caller with a share of its own may have come for the result later than it could have.
             let ended = ended.filter(|_| host_share > 0.0).unwrap_or_else(Instant::now);
-            let cost = self.router.cost_seconds((ended - began).as_secs_f64(), *core_seconds);
-            self.router.record(Route::Device, queue_seconds + expected_seconds, cost);
+            let (wall_seconds, core_seconds) = ((ended - began).as_secs_f64(), *core_seconds);
+            self.router.learn_device(DeviceTime { queue_seconds, expected_seconds, wall_seconds, core_seconds });
         }
         let total = &mut self.total;
         total.on_device |= succeeded;
