@@ -124,7 +124,7 @@ pub fn builtin() {
                 (0..(1 << 31) / n.pow(3) + 1).map(|_| run()).fold(f64::INFINITY, f64::min)
             };
             // SAFETY: `held` owns the operands.
-            let ours = || seconds(|| unsafe { offblas::host::builtin::run(&held.0) });
+            let ours = || seconds(|| unsafe { offblas::host::builtin::run(&offblas::op::Valid::new(held.0)) });
             let [theirs, ours] =
                 race(if n < 4096 { 5 } else { 3 }, [&mut || best(&|| time_call(peer, &held)), &mut || best(&ours)]);
             format!("{:>7.2}", theirs / ours)

@@ -284,9 +284,9 @@ mod tests {
     use super::*;
     use crate::config::Settings;
     use crate::model::{DeviceSpeed, gpus};
+    use crate::op::Problem;
     use crate::plan::Limits;
-    use crate::routine::Driver;
-    use crate::routine::Elem;
+    use crate::routine::{Driver, Elem};
 
     /// The decision on an H200 beside a CPU of 440 GFLOPS, after `change`.
     fn decided(mode: &str, operation: Operation, change: impl FnOnce(&mut Machine, &mut DeviceState)) -> Decision {

@@ -225,8 +225,9 @@ fn explain_takes_every_routine_and_agrees_with_the_real_call() {
             .ok()
             .json()
     };
-    let drivers =
-        "sdcz".chars().flat_map(|elem| offblas::routine::Driver::ALL.map(|driver| format!("{elem}{}", driver.name())));
+    let drivers = "sdcz".chars().flat_map(|elem| {
+        offblas::routine::Driver::ALL.iter().map(move |driver| format!("{elem}{}", driver.row().name))
+    });
     for name in offblas::routine::Routine::all().map(|routine| routine.to_string()).chain(drivers) {
         let answer = explain(&format!("{name} 8192 8192 8192"), "auto");
         let [host, device] = ["host_seconds", "device_seconds"].map(|field| answer[field].as_f64().unwrap());

@@ -24,7 +24,10 @@ enum Named {
 }
 
 fn routine(name: &str) -> Result<Named, String> {
-    match Driver::named(&name.trim().to_ascii_lowercase()) {
+    match name.parse().ok().and_then(|entry| match entry {
+        offblas::routine::Entry::Lapack(e, d) => Some((e, d)),
+        _ => None,
+    }) {
         Some((elem, driver)) => Ok(Named::Lapack(elem, driver)),
         None => name.parse().map(Named::Blas),
     }
@@ -151,8 +154,8 @@ pub fn main(options: Options) -> Outcome {
         }
         Named::Lapack(elem, driver) => {
             let rows = if driver == Driver::Getrf { m } else { n };
-            problem = Problem::shaped(elem, driver, [rows, n, if driver.solves() { k } else { 0 }]);
-            (Operation::Lapack(&problem), format!("{}{} {rows}x{n}x{}", elem.prefix(), driver.name(), problem.nrhs))
+            problem = Problem::shaped(elem, driver, [rows, n, k]);
+            (Operation::Lapack(&problem), format!("{}{} {rows}x{n}x{}", elem.prefix(), driver.row().name, problem.nrhs))
         }
     };
     let (judged, blas) = (operation.judged_call(), measure::host());

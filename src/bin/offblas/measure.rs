@@ -104,7 +104,7 @@ impl Machine {
     /// The call's matrices are as BLAS requires.
     pub unsafe fn host_seconds(&self, call: &Call) -> f64 {
         // SAFETY: the caller vouches for the matrices.
-        surely(|| unsafe { self.host.run(call) })
+        surely(|| unsafe { self.host.run(&offblas::op::Valid::new(*call)) })
     }
 
     /// The whole offloaded route, as a program's call takes it.
@@ -114,7 +114,11 @@ impl Machine {
     pub unsafe fn offloaded_seconds(&self, call: &Call) -> Option<f64> {
         self.info()?;
         // SAFETY: the caller vouches for the matrices.
-        let run = || match unsafe { runtime::serve(call, &self.host, &mut Guest::enter(), || self.host.run(call)) } {
+        let run = || match unsafe {
+            runtime::serve(&offblas::op::Valid::new(*call), &self.host, &mut Guest::enter(), || {
+                self.host.run(&offblas::op::Valid::new(*call))
+            })
+        } {
             Served::Done(tally) if tally.device == 1 => Ok(()),
             _ => Err(()),
         };

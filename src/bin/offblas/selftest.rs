@@ -36,10 +36,12 @@ fn flag_cases(routine: Routine) -> Vec<Call<()>> {
     } else {
         &Trans::ALL[..2 + usize::from(routine.elem.is_complex())]
     };
+    let fm = |arg| {
+        if matches!(arg, Arg::RealAlpha | Arg::RealBeta) { routine.elem.output().real() } else { routine.elem.output() }
+    };
     // SAFETY: the value was just written in this format.
-    let scalar =
-        |arg, value| unsafe { routine.scalar_format(arg).read(routine.scalar_format(arg).encode(value).as_ptr()) };
-    routine.kind.signature().iter().fold(vec![base], |cases, &arg| match arg {
+    let scalar = |arg, value| unsafe { fm(arg).read(fm(arg).encode(value).as_ptr()) };
+    routine.kind.row().arguments.iter().fold(vec![base], |cases, &arg| match arg {
         Arg::Side => vary(cases, Side::ALL, |case| &mut case.side),
         Arg::Uplo => vary(cases, Uplo::ALL, |case| &mut case.uplo),
         Arg::TransA => vary(cases, transposes, |case| &mut case.transa),

@@ -46,7 +46,10 @@ fn level_3(shape: &Shape, panel: usize) -> Option<(Vec<Call<()>>, f64)> {
     if sizes.iter().any(|&size| size > LONGEST[0]) {
         return None;
     }
-    if let Some((elem, driver)) = Driver::named(&shape.routine) {
+    if let Some((elem, driver)) = shape.routine.parse().ok().and_then(|entry| match entry {
+        offblas::routine::Entry::Lapack(e, d) => Some((e, d)),
+        _ => None,
+    }) {
         let problem = Problem::shaped(elem, driver, sizes);
         return (m.min(n) <= LONGEST[1]).then(|| (problem.updates(panel), problem.flops()));
     }
