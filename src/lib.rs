@@ -27,3 +27,6 @@ pub mod policy;
 pub mod runtime;
 
 mod abi;
+
+#[cfg(feature = "command")]
+pub mod facade;

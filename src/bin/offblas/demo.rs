@@ -1,21 +1,24 @@
 //! `offblas demo`.
 
-use crate::Outcome;
-use crate::matrices::Matrices;
-use crate::preload::{self, ClientOptions, Preload, Went};
-use offblas::call::{Call, Routine};
-use offblas::config::{Mode, Settings};
-use offblas::device::select;
-use offblas::host::Convention;
-use offblas::report::{self, Report};
+use crate::client::{Client, Options};
+use crate::table::{Align, Table};
+use crate::{Outcome, library};
+use offblas::facade::{self, Call, Convention, Matrices, Mode, Report, Went};
 use serde::{Deserialize, Serialize};
 use std::fmt::Write;
 use std::time::Instant;
 
+/// Each call's routine and order.
 const CALLS: [(&str, usize); 7] =
     [("dgemm", 8), ("dgemm", 200), ("dgemm", 1024), ("dgemm", 2048), ("sgemm", 2048), ("dsyrk", 1024), ("dtrsm", 1024)];
+/// It keeps the first two calls on the CPU.
 const THRESHOLD: &str = "1000x1000";
+const BY_THRESHOLD: [(&str, &str); 3] =
+    [("OFFBLAS_MODE", "threshold"), ("OFFBLAS_DGEMM_THRESH", THRESHOLD), ("OFFBLAS_SGEMM_THRESH", THRESHOLD)];
+/// About so many elements of each result are checked.
+const CHECKED_ELEMENTS: usize = 1000;
 
+/// One call, as the client tells it.
 #[derive(Serialize, Deserialize)]
 struct Row {
     routine: String,
@@ -25,56 +28,50 @@ struct Row {
     error: Option<String>,
 }
 
-fn client() -> Result<Vec<Row>, String> {
-    let row = |(name, n): (&str, usize)| {
-        let matrices = Matrices::random(&Call::shaped(name.parse::<Routine>()?, n, n, n), 0);
-        let began = Instant::now();
-        // SAFETY: `matrices` owns the operands.
-        let went = unsafe { preload::call_preloaded(&matrices.call(), Convention::Cblas) }?;
-        let seconds = began.elapsed().as_secs_f64();
-        Ok(Row { routine: name.into(), n, went, seconds, error: matrices.check((n * n / 1000) | 1, n as f64).err() })
-    };
-    CALLS.into_iter().map(row).collect()
+fn call(routine: &str, n: usize) -> Result<Row, String> {
+    let mut matrices = Matrices::random(&Call::shaped(routine.parse()?, n, n, n));
+    let began = Instant::now();
+    let went = facade::call_preloaded(&mut matrices, Convention::Cblas)?;
+    let seconds = began.elapsed().as_secs_f64();
+    Ok(Row { routine: routine.into(), n, went, seconds, error: matrices.spot_check(CHECKED_ELEMENTS).err() })
 }
 
-pub fn main(options: ClientOptions) -> Outcome {
-    if options.client {
-        return options.output.print(&client()?, "");
+fn table(rows: &[Row], report: &Report) -> Table {
+    let mut table = Table::with_headings([
+        ("routine", Align::Left),
+        ("n", Align::Right),
+        ("time", Align::Right),
+        ("result", Align::Left),
+        ("ran on", Align::Left),
+    ]);
+    for row in rows {
+        let place = match (row.went, report.devices.first()) {
+            (Went::Device, Some(device)) => format!("{} ({})", device.name, device.backend),
+            (Went::Device, None) | (Went::Host | Went::Recovered, _) => "the CPU".into(),
+        };
+        let result = row.error.as_deref().unwrap_or("right");
+        table.push([row.routine.clone(), row.n.to_string(), facade::seconds(row.seconds), result.into(), place]);
     }
-    let (preload, mut settings) = (Preload::new()?, Settings::from_environment());
-    settings.backend = options.backend.unwrap_or(settings.backend);
-    let path = preload.folder.path().join("report.json");
-    let mut variables =
-        vec![("OFFBLAS_REPORT", path.display().to_string()), ("OFFBLAS_BACKEND", settings.backend.to_string())];
-    // So short a program would never repay the start of a device, and `auto` would know it.
-    let forced = settings.mode == Mode::Never && select::expected(&settings).is_some();
-    if forced {
-        variables.extend(
-            [("OFFBLAS_MODE", "threshold"), ("OFFBLAS_DGEMM_THRESH", THRESHOLD), ("OFFBLAS_SGEMM_THRESH", THRESHOLD)]
-                .map(|(name, value)| (name, value.into())),
-        );
-    }
-    let rows: Vec<Row> = preload.client("demo", &variables)?;
-    let report = Report::load(&path)?;
+    table
+}
 
-    let mut text = format!("An ordinary CBLAS client, with {} preloaded.\n", crate::library::find()?.display());
-    if forced {
+pub fn main(options: Options) -> Outcome {
+    if options.client {
+        let rows: Vec<_> = CALLS.into_iter().map(|(routine, n)| call(routine, n)).collect::<Result<_, _>>()?;
+        return options.output.print(&rows, "");
+    }
+    let settings = options.settings();
+    let client = Client::new("demo", settings.backend)?;
+    // So short a program would never repay the start of a device, and `auto` would know it.
+    let sets_threshold = settings.mode == Mode::Never && facade::device_is_expected(&settings);
+    let rows: Vec<Row> = client.run(if sets_threshold { &BY_THRESHOLD } else { &[] })?;
+    let report = client.report()?;
+
+    let mut text = format!("An ordinary CBLAS client, with {} preloaded.\n", library::find()?.display());
+    if sets_threshold {
         writeln!(text, "Outputs of {THRESHOLD} and larger are offloaded; the first also starts the device.")?;
     }
-    writeln!(text, "\n  routine      n        time  result  ran on")?;
-    for Row { routine, n, went, seconds, error } in &rows {
-        let place = report
-            .devices
-            .first()
-            .filter(|_| *went == Went::Device)
-            .map_or("the CPU".into(), |device| format!("{} ({})", device.name, device.backend));
-        writeln!(
-            text,
-            "  {routine:<7} {n:>6} {:>11}  {:<6}  {place}",
-            report::seconds(*seconds),
-            error.as_deref().unwrap_or("right")
-        )?;
-    }
+    write!(text, "\n{}", table(&rows, &report))?;
     if report.devices.is_empty() {
         writeln!(text, "\nNo GPU was used; \"offblas doctor\" says why.")?;
     }

@@ -1,40 +1,17 @@
 //! `offblas explain`.
 
-use crate::{Outcome, Output, measure};
-use offblas::call::{Call, Elem, Routine};
-use offblas::config::{Mode, settings, values};
-use offblas::device::{Info, select};
-use offblas::engine::{self, Engine};
-use offblas::lapack::{Driver, Problem};
-use offblas::model::profile::{self, Profile};
-use offblas::model::{Card, CopySpeed, DeviceSpeed, Price, gpus};
-use offblas::policy::{self, Machine, Operation, Route, Rules, Verdict};
-use offblas::report::seconds;
-use offblas::{runtime, sys};
-use std::fmt::Write;
+use crate::table::{Align, Table};
+use crate::{Outcome, Output};
+use offblas::facade::{self, Assumptions, Breakdown, Entry, Explanation, GIGA, Packing, Question, Route, seconds};
+use serde_json::{Value, json};
 
-/// Pricing a factorisation lists its updates, and no machine holds a matrix with a longer diagonal.
-const LARGEST_FACTORED_ORDER: usize = 1 << 20;
-
-/// Any routine that offblas routes.
-#[derive(Clone, Copy)]
-enum Named {
-    Blas(Routine),
-    Lapack(Elem, Driver),
-}
-
-fn routine(name: &str) -> Result<Named, String> {
-    match Driver::named(&name.trim().to_ascii_lowercase()) {
-        Some((elem, driver)) => Ok(Named::Lapack(elem, driver)),
-        None => name.parse().map(Named::Blas),
-    }
-}
+/// The rates that a flag takes, in billions a second. Their times neither overflow nor vanish.
+const SANE_RATES: std::ops::Range<f64> = 1e-6..1e9;
 
 #[derive(clap::Args)]
 pub struct Options {
     /// Such as dgemm, zherk or dgetrf
-    #[arg(value_parser = routine)]
-    routine: Named,
+    routine: Entry,
     /// Rows of the output, or of the matrix to factor
     #[arg(value_parser = size)]
     m: usize,
@@ -67,155 +44,113 @@ pub struct Options {
 }
 
 fn size(text: &str) -> Result<usize, &'static str> {
-    values::threshold(text)
-        .ok()
-        .filter(|&size| size < 1 << 31)
-        .map(|size| size as usize)
-        .ok_or("expected a whole number below 2^31")
+    match facade::parse_number(text) {
+        Ok(size) if i32::try_from(size).is_ok() => Ok(size as usize),
+        Ok(_) | Err(_) => Err("expected a whole number below 2^31"),
+    }
 }
 
+/// A rate per second, from one in billions.
 fn rate(text: &str) -> Result<f64, &'static str> {
-    text.trim()
-        .parse::<f64>()
-        .ok()
-        .filter(|rate| (1e-6..1e9).contains(rate))
-        .map(|rate| rate * 1e9)
-        .ok_or("expected a number above 0")
-}
-
-/// The device to price, and the threads that would copy for it.
-struct Device {
-    info: Info,
-    card: Card,
-    hands: usize,
-}
-
-impl Options {
-    /// The device that the flags describe, or else this machine's.
-    fn device(&self, elem: Elem, profile: Option<&Profile>, hands_here: usize) -> Option<Device> {
-        let (info, mut speed, hands) = if self.gpu.is_some() || self.gpu_gflops.is_some() {
-            let info = gpus::described(self.gpu.as_deref().unwrap_or(""));
-            let speed = DeviceSpeed::prior(&info, engine::MOST_HANDS);
-            (info, speed, engine::MOST_HANDS)
-        } else {
-            let opened = select::open(settings(), |_| true).ok()?.into_iter().next()?;
-            let info = opened.info.clone();
-            let trial = Engine::new(opened, settings()).warm_up(None).filter(|_| settings().learn);
-            let speed = profile::device_speed(profile, &info, sys::threads::count(), trial.map(|trial| trial.rate));
-            (info, speed, hands_here)
-        };
-        speed.flops[elem as usize] = self.gpu_gflops.unwrap_or(speed.flops[elem as usize]);
-        speed.link_rate = self.link_gbs.unwrap_or(speed.link_rate);
-        speed.copy = self.copy_gbs.map_or(speed.copy, |rate| CopySpeed::flat(hands, rate));
-        let card = Card::new(speed, engine::limits(&info, settings(), info.memory_bytes, 1));
-        Some(Device { info, card, hands })
+    match text.trim().parse::<f64>() {
+        Ok(rate) if SANE_RATES.contains(&rate) => Ok(rate * GIGA),
+        Ok(_) | Err(_) => Err("expected a number above 0"),
     }
 }
 
-impl Device {
-    /// How long each part of the machine is busy with `call`.
-    fn terms(&self, call: &Call<()>, price: &Price) -> String {
-        let speed = self.card.speed();
-        let ways = self.card.ways(call, self.hands);
-        let copying = match ways == ways.without(offblas::plan::Fetch::Direct) {
-            true => format!("at {:.1} GB/s", speed.copy.rate_for(call, self.hands) / 1e9),
-            false => "or registering in its place".into(),
+fn breakdown_table(breakdown: &Breakdown) -> Table {
+    let Breakdown { price, link_rate, flops, .. } = breakdown;
+    let packing = match breakdown.packing {
+        Packing::Copied { rate } => format!("at {:.1} GB/s", rate / GIGA),
+        Packing::Registered => "or registering in its place".into(),
+    };
+    let mut table = Table::new([Align::Left, Align::Right, Align::Left]).nested();
+    table.push(["packing".into(), seconds(price.copy_seconds), packing]);
+    table.push(["upload".into(), seconds(price.upload_seconds), format!("at {:.1} GB/s", link_rate / GIGA)]);
+    table.push(["kernels".into(), seconds(price.kernel_seconds), format!("at {:.0} GFLOPS", flops / GIGA)]);
+    table.push(["download".into(), seconds(price.download_seconds), String::new()]);
+    table
+}
+
+fn text(explanation: &Explanation) -> String {
+    let Explanation { operation, mode, reason, host, .. } = explanation;
+    let route = match explanation.route {
+        Route::Host => "host",
+        Route::Device => "device",
+    };
+    let mut routes = Table::new([Align::Left, Align::Right, Align::Left]);
+    let host_rates = format!("at {:.0} GFLOPS and {:.0} GB/s", host.flops / GIGA, host.memory_rate / GIGA);
+    routes.push(["host".into(), seconds(host.seconds.unwrap_or(0.0)), host_rates]);
+
+    let mut parts = String::new();
+    if let Some(device) = &explanation.device
+        && let Some(total_seconds) = device.seconds
+        && let Some(breakdown) = &device.breakdown
+    {
+        let known = match device.known_as {
+            Some(name) => format!("known as {name}"),
+            None => "not in the table of GPUs".into(),
         };
-        let rows = [
-            ("packing", price.copy_seconds, copying),
-            ("upload", price.upload_seconds, format!("at {:.1} GB/s", speed.link_rate / 1e9)),
-            (
-                "kernels",
-                price.kernel_seconds,
-                format!("at {:.0} GFLOPS", speed.flops[call.routine.elem as usize] / 1e9),
-            ),
-            ("download", price.download_seconds, String::new()),
-        ];
-        rows.map(|(part, time, rate)| {
-            format!("    {part:<8}{:>10}  {rate}", seconds(time)).trim_end().to_owned() + "\n"
-        })
-        .concat()
+        let whose = match explanation.largest_update {
+            Some(update) => format!("with its panels on the CPU; of its largest update, {update}"),
+            None => "of which".into(),
+        };
+        let overlapping = if breakdown.overlaps { ", overlapping" } else { "" };
+        let place = format!("on {} ({known}), {whose}{overlapping}:", device.label);
+        routes.push(["device".into(), seconds(total_seconds), place]);
+        parts = breakdown_table(breakdown).to_string();
     }
+    format!(
+        "{operation} in mode {mode}: {route}, since {reason}\n\n{routes}{parts}\n\
+         These are predictions, for a device that is already running."
+    )
+}
+
+fn json(explanation: &Explanation) -> Value {
+    let device = explanation.device.as_ref();
+    json!({
+        "route": explanation.route,
+        "reason": explanation.reason,
+        "mode": explanation.mode,
+        "host_seconds": explanation.host.seconds,
+        "device_seconds": device.and_then(|device| device.seconds),
+        "terms": device.and_then(|device| device.breakdown.as_ref()).map(|breakdown| breakdown.price),
+        "gpu": {
+            "known": device.is_some_and(|device| device.known_as.is_some()),
+            "name": device.map(|device| device.known_as.unwrap_or(&device.label)),
+        },
+    })
 }
 
 pub fn main(options: Options) -> Outcome {
-    let Options { m, n, k, .. } = options;
-    let (call, problem);
-    let (operation, name) = match options.routine {
-        Named::Blas(routine) => {
-            call = Call { beta: options.beta.into(), ..Call::shaped(routine, m, n, k) };
-            (Operation::Blas(&call), call.to_string())
-        }
-        Named::Lapack(..) if m.min(n) > LARGEST_FACTORED_ORDER => {
-            return Err(format!("factorisations are priced up to order {LARGEST_FACTORED_ORDER}").into());
-        }
-        Named::Lapack(elem, driver) => {
-            let rows = if driver == Driver::Getrf { m } else { n };
-            problem = Problem::shaped(elem, driver, [rows, n, if driver.solves() { k } else { 0 }]);
-            (Operation::Lapack(&problem), format!("{}{} {rows}x{n}x{}", elem.prefix(), driver.name(), problem.nrhs))
-        }
+    let Options { routine, m, n, k, beta, .. } = options;
+    let assumed = Assumptions {
+        gpu: options.gpu,
+        gpu_flops: options.gpu_gflops,
+        link_rate: options.link_gbs,
+        host_flops: options.host_gflops,
+        copy_rate: options.copy_gbs,
     };
-    let (judged, blas) = (operation.judged_call(), measure::host());
-    let elem = judged.routine.elem;
-    let profile = Profile::load(settings()).inspect_err(|problem| eprintln!("offblas: {problem}")).ok().flatten();
-    let mut host = profile::host_speed(profile.as_ref(), runtime::kind_of(&blas));
-    if let Some(flops) = options.host_gflops {
-        // A CPU of another size has memory to match.
-        host.memory_rate *= (flops / host.flops[elem as usize]).sqrt().max(1.0);
-        host.flops[elem as usize] = flops;
+    let explanation = facade::explain(&Question { routine, m, n, k, beta }, &assumed)?;
+    if let Some(problem) = &explanation.profile_problem {
+        eprintln!("offblas: {problem}");
     }
-    let device = options.device(elem, profile.as_ref(), measure::hands(&blas));
-    let rules = Rules::new(settings());
-    if rules.mode() == Mode::Never {
-        rules.set_mode(Mode::Auto);
-    }
-    let (card, hands) = device.as_ref().map(|device| (&device.card, device.hands)).unzip();
-    let machine = Machine::at_rest(&rules, host, card, hands.unwrap_or(1));
+    options.output.print(&json(&explanation), text(&explanation))
+}
 
-    let (route, reason) = match policy::decide(operation, &machine).verdict {
-        Verdict::Host(reason) | Verdict::HostPiece { reason, .. } => (Route::Host, reason.to_string()),
-        Verdict::Device { .. } | Verdict::DevicePiece { .. } if rules.mode() == Mode::Auto => {
-            (Route::Device, "the device is faster".into())
-        }
-        Verdict::Device { .. } | Verdict::DevicePiece { .. } => (Route::Device, "the mode sends it there".into()),
-    };
-    let [host_seconds, device_seconds] = [Route::Host, Route::Device].map(|route| machine.seconds(operation, route));
-    let (price, info) = (machine.price(&judged), device.as_ref().map(|device| &device.info));
-    let known = info.and_then(|info| gpus::find(&info.name, &info.architecture));
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-    let mut text =
-        format!("{name} in mode {}: {}, since {reason}\n\n", rules.mode(), format!("{route:?}").to_lowercase());
-    writeln!(
-        text,
-        "  host      {:>10}  at {:.0} GFLOPS and {:.0} GB/s",
-        seconds(host_seconds.unwrap_or(0.0)),
-        host.flops[elem as usize] / 1e9,
-        host.memory_rate / 1e9
-    )?;
-    if let (Some(device), Some(price), Some(total)) = (&device, &price, device_seconds) {
-        let source = known.map_or("not in the table of GPUs".into(), |gpu| format!("known as {}", gpu.name));
-        let whose = match operation {
-            Operation::Blas(_) => "of which".into(),
-            Operation::Lapack(_) => format!("with its panels on the CPU; of its largest update, {judged}"),
-        };
-        let overlapping = if device.card.limits().overlaps { ", overlapping" } else { "" };
-        writeln!(
-            text,
-            "  device    {:>10}  on {} ({source}), {whose}{overlapping}:",
-            seconds(total),
-            device.info.label()
-        )?;
-        text += &device.terms(&judged, price);
+    #[test]
+    fn a_size_is_taken_as_people_type_it_and_fits_a_blas_integer() {
+        assert_eq!(["0", "4e3", "4,000", "2147483647"].map(size), [Ok(0), Ok(4000), Ok(4000), Ok(2_147_483_647)]);
+        assert_eq!(["2147483648", "-1", "big"].map(|text| size(text).ok()), [None; 3]);
     }
-    writeln!(text, "\nThese are predictions, for a device that is already running.")?;
-    let json = serde_json::json!({
-        "route": route,
-        "reason": reason,
-        "mode": rules.mode(),
-        "host_seconds": host_seconds,
-        "device_seconds": device_seconds,
-        "terms": price,
-        "gpu": { "known": known.is_some(), "name": known.map(|gpu| gpu.name).or(info.map(Info::label)) },
-    });
-    options.output.print(&json, text)
+
+    #[test]
+    fn a_rate_is_positive_and_given_in_billions() {
+        assert_eq!(rate(" 12.5 "), Ok(12.5e9));
+        assert_eq!(["0", "-1", "nan", "inf", "fast"].map(|text| rate(text).ok()), [None; 5]);
+    }
 }

@@ -1,6 +1,7 @@
 //! `offblas install`.
 
-use crate::{Outcome, Output, library};
+use crate::output::{FileKind, Output, write_file};
+use crate::{Error, Outcome, completions, library};
 use clap_complete::Shell;
 use std::path::{Path, PathBuf};
 
@@ -16,42 +17,77 @@ pub struct Options {
     output: Output,
 }
 
+/// One installed file.
+struct File {
+    /// Its path under the prefix.
+    name: &'static str,
+    contents: Vec<u8>,
+    kind: FileKind,
+}
+
+fn files(prefix: &Path) -> Result<Vec<File>, Error> {
+    let code = |name, contents| File { name, contents, kind: FileKind::Executable };
+    let data = |name, contents| File { name, contents, kind: FileKind::Data };
+    Ok(vec![
+        code("lib/liboffblas.so", library::contents()?),
+        code("lib/offblas/libblas.so.3", DROP_IN.into()),
+        data("include/offblas.h", HEADER.into()),
+        data("lib/pkgconfig/offblas.pc", pkg_config(prefix).into()),
+        data("share/bash-completion/completions/offblas", completions::script(Shell::Bash).into()),
+        data("share/zsh/site-functions/_offblas", completions::script(Shell::Zsh).into()),
+        data("share/fish/vendor_completions.d/offblas.fish", completions::script(Shell::Fish).into()),
+        code("bin/offblas", std::fs::read(std::env::current_exe()?)?),
+    ])
+}
+
 fn pkg_config(prefix: &Path) -> String {
-    let (prefix, version) = (prefix.display().to_string().replace(' ', "\\ "), env!("CARGO_PKG_VERSION"));
+    let prefix = prefix.display().to_string().replace(' ', "\\ ");
+    let version = env!("CARGO_PKG_VERSION");
     format!(
-        "prefix={prefix}\nlibdir=${{prefix}}/lib\nincludedir=${{prefix}}/include\n\n\
-         Name: offblas\nDescription: A BLAS that sends large products to the GPU\nVersion: {version}\nCflags: -I${{includedir}}\n\
-         Libs: -L${{libdir}}/offblas -L${{libdir}} -Wl,-rpath,${{libdir}}/offblas -Wl,-rpath,${{libdir}} -loffblas -lblas\n"
+        "\
+prefix={prefix}
+libdir=${{prefix}}/lib
+includedir=${{prefix}}/include
+
+Name: offblas
+Description: A BLAS that sends large products to the GPU
+Version: {version}
+Cflags: -I${{includedir}}
+Libs: -L${{libdir}}/offblas -L${{libdir}} -Wl,-rpath,${{libdir}}/offblas -Wl,-rpath,${{libdir}} -loffblas -lblas
+"
     )
+}
+
+/// Makes `link` lead to `target`, unless it does already.
+fn write_link(link: &Path, target: &Path) -> Result<(), String> {
+    if link.read_link().is_ok_and(|found| found == target) {
+        return Ok(());
+    }
+    let _ = std::fs::remove_file(link);
+    std::os::unix::fs::symlink(target, link).map_err(|error| format!("cannot write {}: {error}", link.display()))
 }
 
 pub fn main(options: Options) -> Outcome {
     let prefix = std::path::absolute(&options.prefix)?;
-    let files = [
-        ("lib/liboffblas.so", library::contents()?, 0o777),
-        ("lib/offblas/libblas.so.3", DROP_IN.into(), 0o777),
-        ("include/offblas.h", HEADER.into(), 0o666),
-        ("lib/pkgconfig/offblas.pc", pkg_config(&prefix).into(), 0o666),
-        ("share/bash-completion/completions/offblas", crate::completions(Shell::Bash).into(), 0o666),
-        ("share/zsh/site-functions/_offblas", crate::completions(Shell::Zsh).into(), 0o666),
-        ("share/fish/vendor_completions.d/offblas.fish", crate::completions(Shell::Fish).into(), 0o666),
-        ("bin/offblas", std::fs::read(std::env::current_exe()?)?, 0o777),
-    ];
     let mut written = Vec::new();
-    for (name, contents, mode) in files {
+    for File { name, contents, kind } in files(&prefix)? {
         let path = prefix.join(name);
-        crate::write_file(&path, contents, mode)?;
+        write_file(&path, contents, kind)?;
         written.push(path);
     }
     let link = prefix.join("lib/offblas/libblas.so");
-    if link.read_link().ok().as_deref() != Some(Path::new("libblas.so.3")) {
-        let _ = std::fs::remove_file(&link);
-        std::os::unix::fs::symlink("libblas.so.3", &link)
-            .map_err(|error| format!("cannot write {}: {error}", link.display()))?;
-    }
+    write_link(&link, Path::new("libblas.so.3"))?;
     written.push(link);
-    options.output.print(
-        &serde_json::json!({ "files": written }),
-        written.iter().map(|path| format!("{}\n", path.display())).collect::<String>(),
-    )
+    let text: String = written.iter().map(|path| format!("{}\n", path.display())).collect();
+    options.output.print(&serde_json::json!({ "files": written }), text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_space_in_the_prefix_is_escaped_for_pkg_config() {
+        assert!(pkg_config(Path::new("/opt/a b")).starts_with("prefix=/opt/a\\ b\nlibdir=${prefix}/lib\n"));
+    }
 }

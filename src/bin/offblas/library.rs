@@ -1,7 +1,7 @@
 //! Where this command's `liboffblas.so` is.
 
-use offblas::config::Settings;
-use offblas::sys::private_folder;
+use crate::Error;
+use offblas::facade::{Settings, create_private_folder};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -20,9 +20,8 @@ pub fn find() -> Result<PathBuf, String> {
     // `cargo run` and `cargo test` refresh only the copy in `deps`.
     let beside = [folder.join("deps").join(NAME), folder.join(NAME)].into_iter().filter(|path| path.exists());
     // A prefix may hold what an older command installed.
-    let in_prefix = || {
-        folder.join("../lib").join(NAME).canonicalize().ok().filter(|path| EMBEDDED.is_empty() || holds(path, EMBEDDED))
-    };
+    let is_current = |path: &PathBuf| EMBEDDED.is_empty() || holds(path, EMBEDDED);
+    let in_prefix = || folder.join("../lib").join(NAME).canonicalize().ok().filter(is_current);
     match beside.max_by_key(modified).or_else(in_prefix) {
         Some(path) => Ok(path),
         None if EMBEDDED.is_empty() => Err(format!(
@@ -34,7 +33,7 @@ pub fn find() -> Result<PathBuf, String> {
 }
 
 /// The library, as it should be installed with this command.
-pub fn contents() -> Result<Vec<u8>, Box<dyn std::error::Error>> {
+pub fn contents() -> Result<Vec<u8>, Error> {
     Ok(if EMBEDDED.is_empty() { std::fs::read(find()?)? } else { EMBEDDED.into() })
 }
 
@@ -44,15 +43,17 @@ fn holds(path: &Path, contents: &[u8]) -> bool {
 
 /// Writes the library under the user's cache, or failing that in a private temporary folder.
 fn unpack(contents: &[u8], cache: Option<PathBuf>, temporary: &Path) -> Result<PathBuf, String> {
-    let in_cache =
-        cache.ok_or_else(|| io::Error::other("HOME is not set")).and_then(|cache| unpack_in(&cache, contents));
-    in_cache.or_else(|cause| {
-        private_folder::create(temporary).and_then(|folder| unpack_in(&folder, contents)).map_err(|second| {
-            format!(
-                "cannot unpack {NAME} in the cache ({cause}), nor in {} ({second}); set XDG_CACHE_HOME to a folder that you can write to",
-                temporary.display()
-            )
-        })
+    let cache = cache.ok_or_else(|| io::Error::other("HOME is not set"));
+    let cache_error = match cache.and_then(|cache| unpack_in(&cache, contents)) {
+        Ok(path) => return Ok(path),
+        Err(error) => error,
+    };
+    create_private_folder(temporary).and_then(|folder| unpack_in(&folder, contents)).map_err(|error| {
+        format!(
+            "cannot unpack {NAME} in the cache ({cache_error}), nor in {} ({error}); \
+             set XDG_CACHE_HOME to a folder that you can write to",
+            temporary.display()
+        )
     })
 }
 

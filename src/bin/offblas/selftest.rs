@@ -1,16 +1,17 @@
 //! `offblas selftest`: one parity suite, for every back end, through the library's C interface.
 
-use crate::matrices::Matrices;
-use crate::preload::{self, ClientOptions, Preload, Went};
-use crate::{Outcome, measure};
-use offblas::call::{Arg, Call, Diag, Elem, Family, Kind, Operand, Routine, Scalar, Side, Trans, Uplo};
-use offblas::config::{Backend, Settings};
-use offblas::device::select;
-use offblas::host::Convention;
-use offblas::report::Report;
+use crate::Outcome;
+use crate::client::{Client, Options};
+use crate::output::progress_bar;
+use crate::table::{Align, Table};
+use offblas::facade::{self, Backend, Case, Convention, Elem, Info, Routine, Went};
 use serde::{Deserialize, Serialize};
-use std::fmt::Write;
 
+const ALWAYS: [(&str, &str); 2] = [("OFFBLAS_MODE", "always"), ("OFFBLAS_STRICT", "1")];
+/// The suite runs a second time with tiles of this edge, which cut even the small cases into several.
+const SMALL_TILES: (&str, &str) = ("OFFBLAS_TILE", "24");
+
+/// The cases of one routine.
 #[derive(Serialize, Deserialize)]
 struct Row {
     routine: String,
@@ -19,134 +20,87 @@ struct Row {
     failures: Vec<String>,
 }
 
-/// The routine with every combination of its flags, each with and without C's old values.
-fn flag_cases(routine: Routine) -> Vec<Call<()>> {
-    fn vary<T: Copy>(cases: Vec<Call<()>>, values: &[T], set: fn(&mut Call<()>) -> &mut T) -> Vec<Call<()>> {
-        let with = |mut case: Call<()>, value| {
-            *set(&mut case) = value;
-            case.with_implied_sizes()
-        };
-        cases.into_iter().flat_map(|case| values.iter().map(move |&value| with(case, value))).collect()
+impl Row {
+    fn add(&mut self, other: Self) {
+        self.cases += other.cases;
+        self.on_device += other.on_device;
+        self.failures.extend(other.failures);
     }
-    let base = Call::shaped(routine, 67, 45, 53);
-    let rank_transposes = [Trans::N, base.mirror()];
-    let transposes = if base.family() == Family::RankK {
-        &rank_transposes
-    } else {
-        &Trans::ALL[..2 + usize::from(routine.elem.is_complex())]
-    };
-    // SAFETY: the value was just written in this format.
-    let scalar =
-        |arg, value| unsafe { routine.scalar_format(arg).read(routine.scalar_format(arg).encode(value).as_ptr()) };
-    routine.kind.signature().iter().fold(vec![base], |cases, &arg| match arg {
-        Arg::Side => vary(cases, Side::ALL, |case| &mut case.side),
-        Arg::Uplo => vary(cases, Uplo::ALL, |case| &mut case.uplo),
-        Arg::TransA => vary(cases, transposes, |case| &mut case.transa),
-        Arg::TransB => vary(cases, transposes, |case| &mut case.transb),
-        Arg::Diag => vary(cases, Diag::ALL, |case| &mut case.diag),
-        // Only the plain integer product is ever offloaded.
-        Arg::Alpha if routine.elem != Elem::I8 => {
-            vary(cases, &[scalar(arg, Scalar::new(0.75, -0.5))], |case| &mut case.alpha)
-        }
-        Arg::Beta if routine.elem != Elem::I8 => {
-            vary(cases, &[Scalar::ZERO, scalar(arg, Scalar::new(-1.5, 0.25))], |case| &mut case.beta)
-        }
-        _ => cases,
-    })
 }
 
-fn suite(routine: Routine) -> Result<Row, String> {
-    let mut row = Row { routine: routine.to_string(), cases: 0, on_device: 0, failures: Vec::new() };
-    let mut run = |matrices: Matrices, stride, roundings| {
-        let call = matrices.call();
-        // SAFETY: `matrices` owns the operands.
-        let went = unsafe { preload::call_preloaded(&call, [Convention::Fortran, Convention::Cblas][row.cases % 2]) }?;
-        row.cases += 1;
-        row.on_device += usize::from(went == Went::Device);
-        let Call { side, uplo, transa, transb, diag, beta, .. } = call;
-        let failure = matrices
-            .check(stride, roundings)
-            .err()
-            .map(|error| format!("{call} {side:?} {uplo:?} {transa:?}{transb:?} {diag:?} beta={beta}: {error}"));
-        row.failures.extend(failure);
-        Ok::<_, String>(())
-    };
-    flag_cases(routine).iter().try_for_each(|case| run(Matrices::random(case, 3), 1, 2.0 * case.k as f64))?;
-    // Libraries choose other kernels at this size, and the default tiles are several.
-    let large = Call::shaped(routine, 1024, 1024, 1024);
-    if std::env::var_os("OFFBLAS_TILE").is_none() && matches!(routine.kind, Kind::Gemm | Kind::Syrk | Kind::Trsm) {
-        run(Matrices::random(&large, 1), 997, 1024.0)?;
-        if routine.kind == Kind::Gemm && Elem::STANDARD.contains(&routine.elem) {
-            // A times the identity is A, to the last bit, unless something rounds to TF32 or bf16.
-            let fine = 1.0 + if routine.elem.is_double() { 2_f64.powi(-40) } else { 2_f64.powi(-20) };
-            run(
-                Matrices::new(&large, 0, |operand, row, col| {
-                    if operand == Operand::A { fine } else { f64::from(row == col) }.into()
-                }),
-                997,
-                0.0,
-            )?;
+fn test_routine(routine: Routine) -> Result<Row, String> {
+    let mut cases = Case::small(routine);
+    if std::env::var_os("OFFBLAS_TILE").is_none() {
+        cases.extend(Case::large(routine));
+    }
+    let mut row = Row { routine: routine.to_string(), cases: cases.len(), on_device: 0, failures: Vec::new() };
+    let conventions = [Convention::Fortran, Convention::Cblas].into_iter().cycle();
+    for (case, convention) in cases.iter().zip(conventions) {
+        let outcome = case.run(convention)?;
+        if outcome.went == Went::Device {
+            row.on_device += 1;
         }
+        row.failures.extend(outcome.failure);
     }
     Ok(row)
 }
 
-pub fn main(options: ClientOptions) -> Outcome {
-    if options.client {
-        let routines: Vec<_> = Routine::all().collect();
-        let bar = measure::progress_bar(routines.len());
-        let rows = bar.wrap_iter(routines.into_iter()).map(|routine| {
-            bar.set_message(routine.to_string());
-            suite(routine)
-        });
-        return options.output.print(&rows.collect::<Result<Vec<_>, _>>()?, "");
-    }
-    let (preload, mut settings) = (Preload::new()?, Settings::from_environment());
-    settings.backend = options.backend.unwrap_or(settings.backend);
-    let backend = if select::expected(&settings).is_some() { settings.backend } else { Backend::Cpu };
-    let path = preload.folder.path().join("report.json");
-    let run = |tile: Option<&str>| {
-        let fixed = [("OFFBLAS_MODE", "always"), ("OFFBLAS_STRICT", "1")]
-            .into_iter()
-            .chain(tile.map(|tile| ("OFFBLAS_TILE", tile)));
-        let variables = fixed
-            .map(|(name, value)| (name, value.into()))
-            .chain([("OFFBLAS_BACKEND", backend.to_string()), ("OFFBLAS_REPORT", path.display().to_string())]);
-        preload.client::<Vec<Row>>("selftest", &variables.collect::<Vec<_>>())
+/// The client's side: a row for each routine, in order.
+fn test_all_routines() -> Result<Vec<Row>, String> {
+    let bar = progress_bar(Routine::all().count());
+    let test = |routine: Routine| {
+        bar.set_message(routine.to_string());
+        test_routine(routine)
     };
-    let (mut rows, tiled) = (run(None)?, run(Some("24"))?);
-    let devices = Report::load(&path)?.devices;
-    let info = devices
-        .first()
-        .and_then(|device| Some(select::list(device.backend, &settings).ok()?.into_iter().nth(device.index)?.info));
+    bar.wrap_iter(Routine::all()).map(test).collect()
+}
 
-    let mut text = match &info {
-        Some(info) => format!("{} ({})\n", info.label(), info.backend),
-        None => "No GPU is in use (\"offblas doctor\" says why), so this checks only the CPU route.\n".into(),
-    };
-    writeln!(text, "  routine  cases  on device  result")?;
-    for ((row, tiled), routine) in rows.iter_mut().zip(tiled).zip(Routine::all()) {
-        row.cases += tiled.cases;
-        row.on_device += tiled.on_device;
-        row.failures.extend(tiled.failures);
-        // bf16 and int8 kernels depend on more than the driver tells us.
-        let promised = Elem::STANDARD.contains(&routine.elem)
-            && info.as_ref().is_some_and(|info| info.elems.contains(&routine.elem));
-        if promised && row.on_device < row.cases {
+/// Whether every case must run on the device. bf16 and int8 kernels depend on more than the driver tells us.
+fn is_promised(routine: Routine, device: &Info) -> bool {
+    Elem::STANDARD.contains(&routine.elem) && device.elems.contains(&routine.elem)
+}
+
+fn table(rows: &[Row]) -> Table {
+    let mut table = Table::with_headings([
+        ("routine", Align::Left),
+        ("cases", Align::Right),
+        ("on device", Align::Right),
+        ("result", Align::Left),
+    ]);
+    for row in rows {
+        let result = row.failures.first().map_or("ok".into(), |first| format!("FAILED: {first}"));
+        table.push([row.routine.clone(), row.cases.to_string(), row.on_device.to_string(), result]);
+    }
+    table
+}
+
+pub fn main(options: Options) -> Outcome {
+    if options.client {
+        return options.output.print(&test_all_routines()?, "");
+    }
+    let settings = options.settings();
+    let backend = if facade::device_is_expected(&settings) { settings.backend } else { Backend::Cpu };
+    let client = Client::new("selftest", backend)?;
+    let mut rows: Vec<Row> = client.run(&ALWAYS)?;
+    let tiled: Vec<Row> = client.run(&[&ALWAYS[..], &[SMALL_TILES]].concat())?;
+    for (row, tiled) in rows.iter_mut().zip(tiled) {
+        row.add(tiled);
+    }
+    let devices = client.report()?.devices;
+    let device = devices.first().and_then(|entry| facade::reported_device(entry, &settings));
+    for (row, routine) in rows.iter_mut().zip(Routine::all()) {
+        if row.on_device < row.cases && device.as_ref().is_some_and(|device| is_promised(routine, device)) {
             row.failures.push("the device has this type, but did not compute every case".into());
         }
-        writeln!(
-            text,
-            "  {:<7} {:>6} {:>10}  {}",
-            row.routine,
-            row.cases,
-            row.on_device,
-            row.failures.first().map_or("ok".into(), |first| format!("FAILED: {first}"))
-        )?;
     }
-    let failed = rows.iter().filter(|row| !row.failures.is_empty()).count();
-    writeln!(text, "{} routines right, {failed} wrong", rows.len() - failed)?;
-    let printed =
-        options.output.print(&serde_json::json!({ "passed": failed == 0, "devices": devices, "routines": rows }), text);
-    if failed > 0 { Err("the self-test failed".into()) } else { printed }
+
+    let heading = match &device {
+        Some(device) => format!("{} ({})", device.label(), device.backend),
+        None => "No GPU is in use (\"offblas doctor\" says why), so this checks only the CPU route.".into(),
+    };
+    let wrong = rows.iter().filter(|row| !row.failures.is_empty()).count();
+    let text = format!("{heading}\n{}{} routines right, {wrong} wrong", table(&rows), rows.len() - wrong);
+    let json = serde_json::json!({ "passed": wrong == 0, "devices": devices, "routines": rows });
+    let printed = options.output.print(&json, text);
+    if wrong > 0 { Err("the self-test failed".into()) } else { printed }
 }

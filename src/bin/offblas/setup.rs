@@ -1,9 +1,7 @@
 //! `offblas setup`.
 
-use crate::{Outcome, Output};
-use offblas::config::settings;
-use offblas::device::{cache, locate, oneapi};
-use offblas::host::find::BRIDGE_NAME;
+use crate::{Error, Outcome, Output};
+use offblas::facade::{self, BridgeFolder};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -32,84 +30,124 @@ const LIBRARIES: [&str; 6] = [
 ];
 const WHEELS: &str = "onemkl-sycl-blas onemkl-sycl-include mkl-include intel-sycl-rt";
 
-/// The folders of headers and the files of libraries under `root`, or the name of one that is missing.
-fn survey(root: &Path) -> Result<(BTreeSet<PathBuf>, Vec<PathBuf>), &'static str> {
-    let prefixes = ["", "mkl/latest", "compiler/latest", "tbb/latest"].map(|component| root.join(component));
-    let under = |folders: &[&str]| {
-        prefixes.iter().flat_map(|prefix| folders.iter().map(|folder| prefix.join(folder))).collect::<Vec<_>>()
-    };
-    let (includes, libs) = (under(&["include"]), under(&["lib", "lib/intel64", "lib/intel64/gcc4.8"]));
-    let header = |name: &'static str| includes.iter().find(|folder| folder.join(name).exists()).cloned().ok_or(name);
-    let library = |name: &'static str| {
-        // Wheels have only versioned names, and beside them scripts for gdb.
-        let is_library = |path: &PathBuf| {
-            path.extension().is_some_and(|end| end == "so" || end.to_string_lossy().parse::<u32>().is_ok())
-        };
-        libs.iter().find_map(|folder| locate::versions(folder, name).into_iter().find(is_library)).ok_or(name)
-    };
-    Ok((
-        HEADERS.into_iter().map(header).collect::<Result<_, _>>()?,
-        LIBRARIES.into_iter().map(library).collect::<Result<_, _>>()?,
-    ))
+/// Where a toolkit keeps its components. An environment has them all in its root.
+const COMPONENTS: [&str; 4] = ["", "mkl/latest", "compiler/latest", "tbb/latest"];
+const LIBRARY_FOLDERS: [&str; 3] = ["lib", "lib/intel64", "lib/intel64/gcc4.8"];
+const COMPILERS: [&str; 3] = ["g++", "icpx", "c++"];
+const FLAGS: [&str; 7] =
+    ["-std=c++17", "-O1", "-w", "-fPIC", "-shared", "-fvisibility=hidden", "-DSYCL_DISABLE_FSYCL_SYCLHPP_WARNING"];
+
+/// What the bridge is built against.
+struct Toolkit {
+    include_folders: BTreeSet<PathBuf>,
+    libraries: Vec<PathBuf>,
 }
 
-pub fn main(Target::Oneapi { root, output }: Target) -> Outcome {
-    let usual = std::env::var_os("ONEAPI_ROOT").map(PathBuf::from).into_iter().chain(locate::environments(settings()));
-    let roots: Vec<_> = root.map_or_else(|| usual.chain(["/opt/intel/oneapi".into()]).collect(), |root| vec![root]);
-    let surveys: Vec<_> = roots.iter().map(|root| survey(&std::path::absolute(root).unwrap_or_default())).collect();
-    let Some((includes, libraries)) = surveys.iter().find_map(|survey| survey.clone().ok()) else {
-        let gaps: Vec<_> = roots
-            .iter()
-            .zip(&surveys)
-            .filter_map(|(root, survey)| Some(format!("{} has no {}", root.display(), survey.as_ref().err()?)))
-            .collect();
-        return Err(format!(
-            "oneMKL was not found: {}. Pass --root, or \"pip install {WHEELS}\" in a virtual environment.",
-            gaps.join("; ")
-        )
-        .into());
-    };
+impl Toolkit {
+    /// The first of `roots` that has everything.
+    fn find(roots: &[PathBuf]) -> Result<Self, String> {
+        let mut gaps = Vec::new();
+        for root in roots {
+            match Self::under(&std::path::absolute(root).unwrap_or_default()) {
+                Ok(toolkit) => return Ok(toolkit),
+                Err(missing) => gaps.push(format!("{} has no {missing}", root.display())),
+            }
+        }
+        let gaps = gaps.join("; ");
+        Err(format!("oneMKL was not found: {gaps}. Pass --root, or \"pip install {WHEELS}\" in a virtual environment."))
+    }
 
-    let work = tempfile::tempdir()?;
-    let (source, built) = (work.path().join("bridge.cpp"), work.path().join("bridge.so"));
-    std::fs::write(&source, oneapi::BRIDGE_SOURCE)?;
+    /// The toolkit under `root`, or the name of a file that is missing.
+    fn under(root: &Path) -> Result<Self, &'static str> {
+        let components = COMPONENTS.map(|component| root.join(component));
+        let include_folder = |header: &'static str| {
+            let mut folders = components.iter().map(|component| component.join("include"));
+            folders.find(|folder| folder.join(header).exists()).ok_or(header)
+        };
+        let library = |name: &'static str| {
+            let folders = components.iter().flat_map(|component| LIBRARY_FOLDERS.map(|folder| component.join(folder)));
+            let mut files = folders.flat_map(|folder| facade::library_versions(&folder, name));
+            files.find(|file| is_library(file)).ok_or(name)
+        };
+        Ok(Self {
+            include_folders: HEADERS.into_iter().map(include_folder).collect::<Result<_, _>>()?,
+            libraries: LIBRARIES.into_iter().map(library).collect::<Result<_, _>>()?,
+        })
+    }
+}
+
+/// Wheels have only versioned names, and beside them scripts for gdb.
+fn is_library(path: &Path) -> bool {
+    path.extension().is_some_and(|end| end == "so" || end.to_string_lossy().parse::<u32>().is_ok())
+}
+
+fn usual_roots() -> Vec<PathBuf> {
+    let named = std::env::var_os("ONEAPI_ROOT").map(PathBuf::from);
+    named.into_iter().chain(facade::environment_prefixes()).chain(["/opt/intel/oneapi".into()]).collect()
+}
+
+/// The compiler's command, which may be several words.
+fn compiler() -> Result<String, &'static str> {
+    if let Ok(named) = std::env::var("CXX")
+        && !named.trim().is_empty()
+    {
+        return Ok(named);
+    }
     let runs = |compiler: &&str| Command::new(compiler).arg("--version").output().is_ok();
-    let compiler = std::env::var("CXX")
-        .ok()
-        .filter(|name| !name.trim().is_empty())
-        .or_else(|| ["g++", "icpx", "c++"].into_iter().find(runs).map(String::from));
-    let compiler = compiler.ok_or("no C++ compiler was found: install g++, or set CXX")?;
+    COMPILERS.into_iter().find(runs).map(String::from).ok_or("no C++ compiler was found: install g++, or set CXX")
+}
+
+/// Compiles the bridge, and gives the library's bytes.
+fn build(toolkit: &Toolkit) -> Result<Vec<u8>, Error> {
+    let work = tempfile::tempdir()?;
+    let source = work.path().join("bridge.cpp");
+    let built = work.path().join("bridge.so");
+    std::fs::write(&source, facade::BRIDGE_SOURCE)?;
+
+    let compiler = compiler()?;
     let mut words = compiler.split_whitespace();
     let mut command = Command::new(words.next().unwrap_or_default());
-    command.args(words).args([
-        "-std=c++17",
-        "-O1",
-        "-w",
-        "-fPIC",
-        "-shared",
-        "-fvisibility=hidden",
-        "-DSYCL_DISABLE_FSYCL_SYCLHPP_WARNING",
-    ]);
-    for folder in includes {
-        command.arg("-I").arg(&folder).arg("-I").arg(folder.join("sycl"));
+    command.args(words).args(FLAGS);
+    for folder in &toolkit.include_folders {
+        command.arg("-I").arg(folder).arg("-I").arg(folder.join("sycl"));
     }
     command.arg(&source).args(std::env::var("CXXFLAGS").unwrap_or_default().split_whitespace()).arg("-o").arg(&built);
     // An old-style rpath also serves the libraries' own dependencies, and what they load later.
-    command.arg("-Wl,--no-as-needed,--disable-new-dtags").args(&libraries);
-    for folder in libraries.iter().filter_map(|library| library.parent()).collect::<BTreeSet<_>>() {
+    command.arg("-Wl,--no-as-needed,--disable-new-dtags").args(&toolkit.libraries);
+    for folder in toolkit.libraries.iter().filter_map(|library| library.parent()).collect::<BTreeSet<_>>() {
         command.args(["-Xlinker", "-rpath", "-Xlinker"]).arg(folder);
     }
-    let status =
-        command.stdout(std::io::stderr()).status().map_err(|error| format!("cannot run {compiler}: {error}"))?;
+    command.stdout(std::io::stderr());
+
+    let status = command.status().map_err(|error| format!("cannot run {compiler}: {error}"))?;
     if !status.success() {
         return Err(format!("{compiler} could not build the bridge ({status}); any earlier one is unchanged").into());
     }
-    let bridge = std::fs::read(built).map_err(|error| format!("{compiler} left no bridge: {error}"))?;
-    let target = cache::keep(settings().cache.as_deref(), BRIDGE_NAME, &bridge, 0o777)?;
-    let mut text = format!("Built {}. \"offblas doctor\" shows its devices.", target.display());
-    if Some(&target) != oneapi::bridge_path(settings()).as_ref() {
-        text += "\nThe cache cannot be written, so the bridge is in a temporary folder, which other machines may not see. \
-                 To keep it, set XDG_CACHE_HOME to a folder that you can write to, here and in your jobs.";
+    Ok(std::fs::read(built).map_err(|error| format!("{compiler} left no bridge: {error}"))?)
+}
+
+pub fn main(Target::Oneapi { root, output }: Target) -> Outcome {
+    let usual = usual_roots();
+    let roots = root.map_or(usual, |root| vec![root]);
+    let bridge = facade::store_bridge(&build(&Toolkit::find(&roots)?)?)?;
+    let caveat = match bridge.folder {
+        BridgeFolder::Cache => "",
+        BridgeFolder::Temporary => {
+            "The cache cannot be written, so the bridge is in a temporary folder, which other machines may not see. \
+             To keep it, set XDG_CACHE_HOME to a folder that you can write to, here and in your jobs."
+        }
+    };
+    let text = format!("Built {}. \"offblas doctor\" shows its devices.\n{caveat}", bridge.path.display());
+    output.print(&serde_json::json!({ "bridge": bridge.path }), text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_script_for_gdb_is_no_library() {
+        let names = ["libsycl.so", "libsycl.so.8", "libsycl.so.8.0.0-gdb.py"];
+        assert_eq!(names.map(|name| is_library(Path::new(name))), [true, true, false]);
     }
-    output.print(&serde_json::json!({ "bridge": target }), text)
 }

@@ -1,18 +1,26 @@
 //! The advice as one page, with no script and nothing fetched.
 
-use super::forecast::{Forecast, Group, Workload};
-use super::{ASSUMPTIONS, Advice};
-use crate::chart::{self, Axis, COLOURS, Panel, escape};
-use offblas::call::{Call, Elem, Kind, Routine};
-use offblas::report::{Shape, seconds};
+use super::advice::{ASSUMPTIONS, Advice};
+use crate::chart::{self, Axis, Colour, Key, Panel, Point, escape};
+use crate::table::{Align, Table};
+use offblas::facade::{Call, Elem, Forecast, Group, Kind, Report, Routine, Shape, Workload, seconds};
 use std::path::PathBuf;
 
-const LEGEND: [(&str, &str); 3] =
-    [("stays on the CPU", COLOURS[2]), ("goes to the GPU", COLOURS[1]), ("crossover", COLOURS[0])];
+const STAYS: Key = Key { name: "stays on the CPU", colour: Colour::ORANGE };
+const GOES: Key = Key { name: "goes to the GPU", colour: Colour::BLUE };
+const CROSSOVER: Key = Key { name: "crossover", colour: Colour::BLACK };
 const LISTED_SHAPES: usize = 20;
 /// The crossover is looked for on a grid of this many steps each way, and in no call with more flops than this.
 const STEPS: u32 = 48;
 const MOST_FLOPS: f64 = 2e13;
+/// The step in which it is found is then halved so many times.
+const BISECTIONS: u32 = 4;
+/// Every panel shows at least these outputs and inner dimensions, however few the run's calls.
+const USUAL_AREAS: [f64; 2] = [2e2, 9e7];
+const USUAL_INNER_SIZES: [f64; 2] = [2.0, 9e3];
+/// The radius of the heaviest group's dot, and of one that is too light to be seen to scale.
+const LARGEST_RADIUS: f64 = 14.0;
+const SMALLEST_RADIUS: f64 = 2.5;
 
 const HEAD: &str = r#"<!doctype html>
 <html lang="en">
@@ -34,91 +42,127 @@ pre:empty { display: none }
 <h1>Would a GPU help?</h1>
 "#;
 
-/// A table whose first row is its header.
-fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let row = |(index, cells): (usize, [String; N])| {
+const PLOT_CAPTION: &str = "A dot's area is its time on the CPU. Factorisations are shown as their updates. \
+    The curve is for a gemm with a square output, at the run's average CPU rate and with the GPU running; \
+    each dot goes by its own shape and time.";
+
+fn paragraph(text: &str) -> String {
+    format!("<p>{}</p>\n", escape(text))
+}
+
+/// A table whose first row is its headings.
+fn table(table: &Table) -> String {
+    let mut html = String::from("<div><table>\n");
+    for (index, row) in table.rows().iter().enumerate() {
         let tag = if index == 0 { "th" } else { "td" };
-        format!("<tr>{}</tr>\n", cells.map(|cell| format!("<{tag}>{}</{tag}>", escape(&cell))).concat())
-    };
-    format!("<div><table>\n{}</table></div>\n", rows.into_iter().enumerate().map(row).collect::<String>())
+        let cells: String = row.iter().map(|cell| format!("<{tag}>{}</{tag}>", escape(cell))).collect();
+        html += &format!("<tr>{cells}</tr>\n");
+    }
+    html + "</table></div>\n"
+}
+
+/// The grid's places along an axis, from 0 to 1.
+fn grid() -> impl Iterator<Item = f64> {
+    (0..=STEPS).map(|step| f64::from(step) / f64::from(STEPS))
 }
 
 /// For each inner dimension, the smallest square output that the GPU takes.
-fn crossover(panel: &Panel, workload: &Workload, forecast: &Forecast, gemm: Routine) -> Vec<[f64; 2]> {
-    let host = workload.host_speed(gemm.elem);
-    let steps = (0..=STEPS).map(|step| f64::from(step) / f64::from(STEPS));
+fn crossover(panel: &Panel, workload: &Workload, forecast: &Forecast, gemm: Routine) -> Vec<Point> {
     let point = |k: f64| {
-        let call = |area: f64| Call::shaped(gemm, area.sqrt() as usize, area.sqrt() as usize, k as usize);
-        let goes = |fraction: f64| forecast.offloads(&call(panel.x.at(fraction)), host);
-        let mut within = steps.clone().take_while(|&fraction| call(panel.x.at(fraction)).flops() < MOST_FLOPS);
-        let (mut above, mut step) = (within.find(|&fraction| goes(fraction))?, 1.0 / f64::from(STEPS));
-        for _ in 0..4 {
+        let call_at = |fraction: f64| {
+            let order = panel.x.at(fraction).sqrt() as usize;
+            Call::shaped(gemm, order, order, k as usize)
+        };
+        let goes = |fraction: f64| forecast.offloads(workload, &call_at(fraction));
+        let mut priced = grid().take_while(|&fraction| call_at(fraction).flops() < MOST_FLOPS);
+        let mut first = priced.find(|&fraction| goes(fraction))?;
+        let mut step = 1.0 / f64::from(STEPS);
+        for _ in 0..BISECTIONS {
             step /= 2.0;
-            above -= if goes(above - step) { step } else { 0.0 };
+            if goes(first - step) {
+                first -= step;
+            }
         }
-        Some([panel.x.at(above), k])
+        Some(Point { x: panel.x.at(first), y: k })
     };
-    steps.clone().filter_map(|fraction| point(panel.y.at(fraction))).collect()
+    grid().filter_map(|fraction| point(panel.y.at(fraction))).collect()
+}
+
+fn place(group: &Group) -> Point {
+    Point { x: group.call.area() as f64, y: group.call.k as f64 }
 }
 
 fn panel(workload: &Workload, forecast: &Forecast, elem: Elem) -> Panel {
     let gemm = Routine::new(elem, Kind::Gemm);
-    let groups = workload.groups.iter().zip(&forecast.offloaded).filter(|(group, _)| group.call.routine.elem == elem);
-    let place = |group: &Group| [group.call.area() as f64, group.call.k as f64];
-    let axis = |label, index: usize, usual: [f64; 2]| {
-        Axis::around(label, 10.0, groups.clone().map(|(group, _)| place(group)[index]).chain(usual))
-    };
-    let (x, y) = (axis("M*N, the output's size", 0, [2e2, 9e7]), axis("K, the inner dimension", 1, [2.0, 9e3]));
+    let is_shown = |group: &Group| group.call.routine.elem == elem;
+    let places = workload.groups.iter().filter(|group| is_shown(group)).map(place);
+    let x = Axis::around("M*N, the output's size", 10.0, places.clone().map(|place| place.x).chain(USUAL_AREAS));
+    let y = Axis::around("K, the inner dimension", 10.0, places.map(|place| place.y).chain(USUAL_INNER_SIZES));
     let mut panel = Panel::new(&format!("{gemm} and its kin"), x, y);
-    panel.line(&crossover(&panel, workload, forecast, gemm), LEGEND[2].1);
+    panel.line(&crossover(&panel, workload, forecast, gemm), CROSSOVER.colour);
+
     let heaviest = workload.groups.iter().map(|group| group.host_seconds).fold(f64::MIN_POSITIVE, f64::max);
-    for (group, on_gpu) in groups {
-        let fate = on_gpu.map_or("and stays there".into(), |time| format!("{} predicted on the GPU", seconds(time)));
+    for (group, offloaded) in workload.groups.iter().zip(&forecast.offloaded).filter(|(group, _)| is_shown(group)) {
+        let (key, fate) = match *offloaded {
+            Some(time) => (GOES, format!("{} predicted on the GPU", seconds(time))),
+            None => (STAYS, "and stays there".into()),
+        };
         let tip = format!("{} in {}: {} on the CPU, {fate}", group.call, group.caller, seconds(group.host_seconds));
-        let radius = (14.0 * (group.host_seconds / heaviest).sqrt()).max(2.5);
-        panel.dot(place(group), radius, LEGEND[usize::from(on_gpu.is_some())].1, &tip);
+        let radius = (LARGEST_RADIUS * (group.host_seconds / heaviest).sqrt()).max(SMALLEST_RADIUS);
+        panel.dot(place(group), radius, key.colour, &tip);
     }
-    let threshold = forecast.thresholds.get(&gemm);
-    panel.mark(
-        &threshold.map_or("no threshold".into(), |area| format!("threshold {area}")),
-        threshold.map(|&area| area as f64),
-    );
+    match forecast.thresholds.get(&gemm) {
+        Some(&area) => panel.mark(&format!("threshold {area}"), Some(area as f64)),
+        None => panel.mark("no threshold", None),
+    }
     panel
 }
 
-pub fn html(advice: &Advice, paths: &[PathBuf]) -> String {
-    let (Advice { report, workload, .. }, best) = (advice, &advice.forecasts[0]);
-    let paragraph = |text: &str| format!("<p>{}</p>\n", escape(text));
-    let (sentence, lines) = advice.recommendation();
-    let mut html = format!("{HEAD}{}", paragraph(&advice.summary()));
-    if best.speedup > 1.0 {
-        html += &format!(
-            "<p>With {} it is predicted to run <strong>{:.2} times</strong> as fast.</p>\n",
-            best.gpu, best.speedup
-        );
+/// The section with the plot. It is empty if no call could be priced.
+fn plot(workload: &Workload, forecast: &Forecast) -> String {
+    let panels: Vec<_> = workload.elems().map(|elem| panel(workload, forecast, elem)).collect();
+    if panels.is_empty() {
+        return String::new();
     }
-    let panels: Vec<_> = workload.elems().map(|elem| panel(workload, best, elem)).collect();
-    if !panels.is_empty() {
-        html += "<h2>Calls against the crossover</h2>\n";
-        html += &format!("<div>{}</div>\n", chart::svg(&format!("Predicted routes on {}", best.gpu), &LEGEND, &panels));
-        html += &paragraph(
-            "A dot's area is its time on the CPU. Factorisations are shown as their updates. The curve is for a gemm with \
-             a square output, at the run's average CPU rate and with the GPU running; each dot goes by its own shape and time.",
-        );
-    }
-    html += &format!("{}<pre>{lines}</pre>\n", paragraph(&sentence));
-    html += &format!("<h2>Each GPU</h2>\n{}{}", paragraph(ASSUMPTIONS), table(advice.table()));
+    let svg = chart::svg(&format!("Predicted routes on {}", forecast.gpu), &[STAYS, GOES, CROSSOVER], &panels);
+    format!("<h2>Calls against the crossover</h2>\n<div>{svg}</div>\n{}", paragraph(PLOT_CAPTION))
+}
 
-    let shape = |shape: &Shape| {
-        let [m, n, k] = [shape.m, shape.n, shape.k].map(|size| size.to_string());
+fn heaviest_calls(report: &Report) -> Table {
+    let headings = ["routine", "m", "n", "k", "calls", "ran on", "measured time"];
+    let mut table = Table::with_headings(headings.map(|heading| (heading, Align::Right)));
+    for shape in report.shapes.iter().take(LISTED_SHAPES) {
+        let Shape { routine, m, n, k, calls, .. } = shape;
+        let [m, n, k] = [m, n, k].map(usize::to_string);
         let route = if shape.on_device { "device" } else { "host" };
-        [shape.routine.clone(), m, n, k, shape.calls.to_string(), route.into(), seconds(shape.seconds)]
-    };
-    let header = ["routine", "m", "n", "k", "calls", "ran on", "measured time"].map(String::from);
-    html += "<h2>The heaviest calls</h2>\n";
-    html += &table(std::iter::once(header).chain(report.shapes.iter().take(LISTED_SHAPES).map(shape)));
+        table.push([routine.clone(), m, n, k, calls.to_string(), route.into(), seconds(shape.seconds)]);
+    }
+    table
+}
+
+fn provenance(report: &Report, paths: &[PathBuf]) -> String {
     let more = if paths.len() > 1 { format!(" and {} more", paths.len() - 1) } else { String::new() };
     let libraries = report.host_blas.iter().chain(report.devices.iter().map(|device| &device.name));
-    let libraries = libraries.map(String::as_str).collect::<Vec<_>>().join(", ");
-    html + &paragraph(&format!("From {}{more}, measured on: {libraries}", paths[0].display())) + "</html>\n"
+    let libraries: Vec<_> = libraries.map(String::as_str).collect();
+    format!("From {}{more}, measured on: {}", paths[0].display(), libraries.join(", "))
+}
+
+pub fn html(advice: &Advice, paths: &[PathBuf]) -> String {
+    let best @ Forecast { gpu, speedup, .. } = advice.best();
+    let recommendation = advice.recommendation();
+    let mut html = String::from(HEAD);
+    html += &paragraph(&advice.summary());
+    if *speedup > 1.0 {
+        html += &format!("<p>With {gpu} it is predicted to run <strong>{speedup:.2} times</strong> as fast.</p>\n");
+    }
+    html += &plot(&advice.workload, best);
+    html += &paragraph(&recommendation.sentence);
+    html += &format!("<pre>{}</pre>\n", recommendation.exports);
+    html += "<h2>Each GPU</h2>\n";
+    html += &paragraph(ASSUMPTIONS);
+    html += &table(&advice.table());
+    html += "<h2>The heaviest calls</h2>\n";
+    html += &table(&heaviest_calls(&advice.report));
+    html += &paragraph(&provenance(&advice.report, paths));
+    html + "</html>\n"
 }

@@ -1,11 +1,10 @@
 //! NVIDIA's own ways to multiply host matrices. Each runs in a child, since NVBLAS ends a process that displeases it.
 
-use crate::matrices::Matrices;
-use crate::measure::best_seconds;
-use offblas::call::Call;
-use offblas::device::streams::cublasxt::Xt;
-use offblas::host::{self, Convention, Spelling};
-use offblas::sys::dl::{Library, Object};
+use super::row::{Method, Row, Shape};
+use super::sweep::CHECKED_ELEMENTS;
+use crate::Error;
+use offblas::facade::{self, Backend, Call, Elem, Matrices, Testbed};
+use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -18,61 +17,96 @@ pub enum Peer {
     Cublasxt,
 }
 
+impl Peer {
+    fn method(self) -> Method {
+        match self {
+            Self::Nvblas => Method::Nvblas,
+            Self::Cublasxt => Method::Cublasxt,
+        }
+    }
+
+    /// Its name after `--peer`.
+    fn argument(self) -> &'static str {
+        match self {
+            Self::Nvblas => "nvblas",
+            Self::Cublasxt => "cublasxt",
+        }
+    }
+
+    /// Its library, in the release of this cuBLAS.
+    fn library(self, cublas: &Path) -> Option<PathBuf> {
+        match self {
+            Self::Nvblas => Some(cublas.with_file_name(cublas.file_name()?.to_str()?.replace("cublas", "nvblas"))),
+            Self::Cublasxt => Some(cublas.into()),
+        }
+    }
+}
+
 /// What a child is told.
-#[derive(serde::Serialize, serde::Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Request {
     library: PathBuf,
     device: i32,
-    /// Each routine and its order.
-    squares: Vec<(String, usize)>,
+    squares: Vec<Square>,
 }
 
-/// The peer's time for each square, on the device whose cuBLAS this process has loaded. Empty if it is not installed, or fails.
-pub fn seconds(peer: Peer, device: usize, host: &str, squares: Vec<(String, usize)>) -> Option<Vec<f64>> {
-    let cublas = Object::all()
-        .into_iter()
-        .map(|object| object.path)
-        .find(|path| offblas::sys::is_named(path, "libcublas.so"))?;
-    let (name, library) = match peer {
-        Peer::Nvblas => ("nvblas", cublas.with_file_name(cublas.file_name()?.to_str()?.replace("cublas", "nvblas"))),
-        Peer::Cublasxt => ("cublasxt", cublas),
+#[derive(Serialize, Deserialize)]
+struct Square {
+    routine: String,
+    order: usize,
+}
+
+/// Adds the peers' rates to the real squares that offblas ran, if it ran them on CUDA.
+pub fn measure(testbed: &Testbed, rows: &mut [Row]) {
+    if testbed.device().is_none_or(|info| info.backend != Backend::Cuda) {
+        return;
+    }
+    let is_wanted = |row: &&mut Row| {
+        let is_real = [Elem::S, Elem::D].contains(&row.call.routine.elem);
+        is_real && row.shape == Shape::Square && row.gflops(Method::Offblas).is_some()
     };
+    let mut rows: Vec<_> = rows.iter_mut().filter(is_wanted).collect();
+    for peer in [Peer::Nvblas, Peer::Cublasxt] {
+        let squares = rows.iter().map(|row| Square { routine: row.call.routine.to_string(), order: row.call.n });
+        let times = time_in_child(peer, testbed, squares.collect()).unwrap_or_default();
+        for (row, seconds) in rows.iter_mut().zip(times) {
+            row.record(peer.method(), seconds);
+        }
+    }
+}
+
+/// The peer's time for each square. `None` if it is not installed, or fails.
+fn time_in_child(peer: Peer, testbed: &Testbed, squares: Vec<Square>) -> Option<Vec<f64>> {
+    let library = peer.library(&facade::loaded_cublas()?)?;
+    let device = testbed.device_index()? as i32;
+    let host = testbed.cpu().name;
     let folder = tempfile::tempdir().ok()?;
     let configuration = folder.path().join("nvblas.conf");
     let text = format!(
         "NVBLAS_CPU_BLAS_LIB {host}\nNVBLAS_GPU_LIST {device}\nNVBLAS_TILE_DIM {TILE}\nNVBLAS_AUTOPIN_MEM_ENABLED\n"
     );
     std::fs::write(&configuration, text).ok()?;
-    let request = serde_json::to_string(&Request { library, device: device as i32, squares }).ok()?;
+
+    let request = serde_json::to_string(&Request { library, device, squares }).ok()?;
     let mut command = Command::new(std::env::current_exe().ok()?);
-    command
-        .args(["bench", "--peer", name, "--request", &request])
-        .env("NVBLAS_CONFIG_FILE", configuration)
-        .stderr(Stdio::null());
+    command.args(["bench", "--peer", peer.argument(), "--request", &request]);
+    command.env("NVBLAS_CONFIG_FILE", configuration).stderr(Stdio::null());
+    let printed = String::from_utf8(command.output().ok()?.stdout).ok()?;
     // NVBLAS may print before our last line.
-    serde_json::from_str(String::from_utf8(command.output().ok()?.stdout).ok()?.lines().last()?).ok()
+    serde_json::from_str(printed.lines().last()?).ok()
 }
 
 /// The child's side.
-pub fn serve(peer: Peer, request: &str) -> Result<String, Box<dyn std::error::Error>> {
+pub fn serve(peer: Peer, request: &str) -> Result<String, Error> {
     let Request { library, device, squares } = serde_json::from_str(request)?;
-    let library = Library::open(Path::new(&library))?;
-    let time = |(routine, n): (String, usize)| {
-        let matrices = Matrices::random(&Call::shaped(routine.parse()?, n, n, n), 0);
-        let call = matrices.call();
-        let seconds = match peer {
-            Peer::Nvblas => {
-                let gemm = library.symbol(&Spelling::FORTRAN.name(routine)).ok_or("NVBLAS has no such routine")?;
-                // SAFETY: `matrices` owns the operands.
-                crate::measure::surely(|| unsafe { host::invoke(gemm, Convention::Fortran, &call) })
-            }
-            Peer::Cublasxt => {
-                let xt = Xt::open(library, call.routine.elem, device, TILE)?;
-                // SAFETY: as above.
-                best_seconds(|| unsafe { xt.gemm(&call) })?
-            }
-        };
-        matrices.check((n * n / 16) | 1, n as f64).map(|()| seconds)
-    };
-    Ok(serde_json::to_string(&squares.into_iter().map(time).collect::<Result<Vec<_>, String>>()?)?)
+    let mut times = Vec::new();
+    for Square { routine, order } in squares {
+        let mut matrices = Matrices::random(&Call::shaped(routine.parse()?, order, order, order));
+        times.push(match peer {
+            Peer::Nvblas => facade::nvblas_seconds(&library, &mut matrices)?,
+            Peer::Cublasxt => facade::cublasxt_seconds(&library, device, TILE, &mut matrices)?,
+        });
+        matrices.spot_check(CHECKED_ELEMENTS)?;
+    }
+    Ok(serde_json::to_string(&times)?)
 }

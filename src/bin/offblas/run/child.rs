@@ -1,15 +1,20 @@
 //! Standing between the program and whoever started us, without either noticing.
 
+use libc::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU, c_int};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode, ExitStatus};
 
+/// The signals with which a user or a batch system ends or warns a job.
+const FORWARDED: [c_int; 8] = [SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU];
+/// A shell gives this plus the signal as the status of a program that was killed.
+const KILLED_STATUS: c_int = 128;
+
 /// Runs the child, passing on the signals that are sent to us. Those from the terminal reach it anyway.
 pub fn supervise(command: &mut Command) -> std::io::Result<ExitStatus> {
-    use libc::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU};
     // SAFETY: plain system calls on initialised sets; those between fork and exec are async-signal-safe.
     unsafe {
         let (mut watched, mut before, mut info) = std::mem::zeroed();
-        for signal in [SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU] {
+        for signal in FORWARDED.into_iter().chain([SIGCHLD]) {
             libc::sigaddset(&mut watched, signal);
         }
         libc::sigprocmask(libc::SIG_BLOCK, &watched, &mut before);
@@ -26,7 +31,8 @@ pub fn supervise(command: &mut Command) -> std::io::Result<ExitStatus> {
                 return Ok(status);
             }
             let signal = libc::sigwaitinfo(&watched, &mut info);
-            if signal > 0 && signal != SIGCHLD && info.si_code <= libc::SI_USER {
+            let is_from_a_process = info.si_code <= libc::SI_USER;
+            if FORWARDED.contains(&signal) && is_from_a_process {
                 libc::kill(child.id() as libc::pid_t, signal);
             }
         }
@@ -44,5 +50,5 @@ pub fn end_as(status: ExitStatus) -> ExitCode {
             libc::sigprocmask(libc::SIG_SETMASK, &std::mem::zeroed(), std::ptr::null_mut());
         }
     }
-    ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
+    ExitCode::from(status.code().or(status.signal().map(|signal| KILLED_STATUS + signal)).unwrap_or(1) as u8)
 }

@@ -1,0 +1,115 @@
+//! The ways to run a call on [`Matrices`], each a safe function.
+
+use super::matrices::Matrices;
+use super::timing::{best_seconds, try_best_seconds};
+use crate::call::{Elem, Kind};
+use crate::device::streams::cublasxt::Xt;
+use crate::host::{self, Convention, Host, Spelling};
+use crate::runtime::{self, Served};
+use crate::sys;
+use crate::sys::dl::{Address, Library, Object};
+use crate::sys::guest::Guest;
+use serde::{Deserialize, Serialize};
+use std::ffi::{c_char, c_int};
+use std::path::{Path, PathBuf};
+
+/// Where a call ran, by the library's own counters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Went {
+    /// On the CPU.
+    Host,
+    /// On a device.
+    Device,
+    /// On a device that failed, and then on the CPU.
+    Recovered,
+}
+
+/// Runs the call on a CPU BLAS.
+pub fn run_on_host(host: &Host, matrices: &mut Matrices) {
+    // SAFETY: `matrices` owns the operands.
+    unsafe { host.run(matrices.call()) }
+}
+
+/// Routes the call as a program's is, and says whether a device computed it.
+pub fn offload(host: &Host, matrices: &mut Matrices) -> bool {
+    let call = matrices.call();
+    // SAFETY: `matrices` owns the operands.
+    match unsafe { runtime::serve(call, host, &mut Guest::enter(), || host.run(call)) } {
+        Served::Done(tally) => tally.device == 1,
+        Served::Stays(_) => false,
+    }
+}
+
+/// `offblas_counters` of `offblas.h`.
+#[derive(Default)]
+#[repr(C)]
+struct Counters {
+    host: u64,
+    device: u64,
+    recovered: u64,
+}
+
+type GetCounters = extern "C" fn(routine: *const c_char, counters: &mut Counters) -> c_int;
+
+fn preloaded_symbol(name: &str) -> Result<Address, String> {
+    Library::GLOBAL.symbol(name).ok_or(format!("the preloaded library lacks {name}"))
+}
+
+/// Makes the call by name, as any program would, in a process that has the library preloaded.
+pub fn call_preloaded(matrices: &mut Matrices, convention: Convention) -> Result<Went, String> {
+    let call = matrices.call();
+    let (name, convention) = match convention {
+        // The integer product has only this name.
+        _ if call.routine.elem == Elem::I8 => ("offblas_i8gemm".into(), Convention::Cblas),
+        Convention::Fortran => (Spelling::FORTRAN.name(call.routine), convention),
+        Convention::Cblas => (Spelling::CBLAS.name(call.routine), convention),
+    };
+    let address = preloaded_symbol("offblas_get_counters")?;
+    // SAFETY: this is the function's type in `offblas.h`.
+    let get_counters = unsafe { std::mem::transmute::<Address, GetCounters>(address) };
+    let counters = || {
+        let mut of_all_routines = Counters::default();
+        get_counters(std::ptr::null(), &mut of_all_routines);
+        of_all_routines
+    };
+
+    let before = counters();
+    // SAFETY: `matrices` owns the operands, and the name is the routine's in this convention.
+    unsafe { host::invoke(preloaded_symbol(&name)?, convention, call) };
+    let after = counters();
+    if after.host > before.host {
+        Ok(Went::Host)
+    } else if after.device > before.device {
+        Ok(Went::Device)
+    } else if after.recovered > before.recovered {
+        Ok(Went::Recovered)
+    } else {
+        Err(format!("the library did not count a call of {name}"))
+    }
+}
+
+/// The file of the cuBLAS that this process has loaded.
+pub fn loaded_cublas() -> Option<PathBuf> {
+    Object::all().into_iter().map(|object| object.path).find(|path| sys::is_named(path, "libcublas.so"))
+}
+
+/// The call's best time in NVBLAS, which ends the process if it dislikes its configuration.
+pub fn nvblas_seconds(nvblas: &Path, matrices: &mut Matrices) -> Result<f64, String> {
+    let call = matrices.call();
+    let name = Spelling::FORTRAN.name(call.routine);
+    let function = Library::open(nvblas)?.symbol(&name).ok_or("NVBLAS has no such routine")?;
+    // SAFETY: `matrices` owns the operands, and the name is the routine's in this convention.
+    Ok(best_seconds(|| unsafe { host::invoke(function, Convention::Fortran, call) }))
+}
+
+/// A gemm's best time in cuBLASXt, on one device and in tiles of this edge.
+pub fn cublasxt_seconds(cublas: &Path, device: c_int, tile: c_int, matrices: &mut Matrices) -> Result<f64, String> {
+    let call = matrices.call();
+    if call.routine.kind != Kind::Gemm {
+        return Err(format!("{} is not a gemm", call.routine));
+    }
+    let xt = Xt::open(Library::open(cublas)?, call.routine.elem, device, tile)?;
+    // SAFETY: `matrices` owns the operands of a gemm in the handle's type.
+    try_best_seconds(|| unsafe { xt.gemm(call) })
+}

@@ -1,0 +1,249 @@
+//! The route of one call, and the predictions behind it.
+
+use super::cpu;
+use super::entry::Entry;
+use crate::call::{Call, Elem};
+use crate::config::{Mode, settings};
+use crate::device::{Info, select};
+use crate::engine::{self, Engine};
+use crate::host::Host;
+use crate::lapack::{Driver, Problem};
+use crate::model::profile::{self, Profile};
+use crate::model::{Card, CopySpeed, DeviceSpeed, HostSpeed, Price, gpus};
+use crate::plan::Fetch;
+use crate::policy::{self, Machine, Operation, Route, Rules, Verdict};
+use crate::runtime;
+use crate::sys;
+
+/// Pricing a factorisation lists its updates, and no machine holds a matrix with a longer diagonal.
+pub const LARGEST_FACTORED_ORDER: usize = 1 << 20;
+
+/// A call to explain. For LAPACK, `k` counts the right-hand sides.
+#[expect(missing_docs, reason = "BLAS defines them")]
+pub struct Question {
+    pub routine: Entry,
+    pub m: usize,
+    pub n: usize,
+    pub k: usize,
+    pub beta: f64,
+}
+
+/// What to take for granted, in place of this machine's own figures. Rates are per second.
+#[derive(Default)]
+pub struct Assumptions {
+    /// A GPU that is not here, by the name that its driver gives.
+    pub gpu: Option<String>,
+    /// The GPU's rate in the routine's type. This too means a GPU that is not here.
+    pub gpu_flops: Option<f64>,
+    /// Bytes over the link, one way.
+    pub link_rate: Option<f64>,
+    /// The CPU's rate in the routine's type.
+    pub host_flops: Option<f64>,
+    /// Bytes that the CPU copies into staging.
+    pub copy_rate: Option<f64>,
+}
+
+/// Where a call goes once the device is running, and why.
+pub struct Explanation {
+    /// The routine and its sizes, such as `dgemm 8x8x8`.
+    pub operation: String,
+    /// For LAPACK, the level-3 call that it is judged by, and that a [`Breakdown`] is of.
+    pub largest_update: Option<Call<()>>,
+    /// The mode in force, with `auto` in place of `never`.
+    pub mode: Mode,
+    /// Where it goes.
+    pub route: Route,
+    /// Why.
+    pub reason: String,
+    /// The CPU's side.
+    pub host: HostEstimate,
+    /// The device's side, if there is a device.
+    pub device: Option<DeviceEstimate>,
+    /// Why the stored profile was ignored, if it was.
+    pub profile_problem: Option<String>,
+}
+
+/// A call on the CPU.
+pub struct HostEstimate {
+    /// Its time.
+    pub seconds: Option<f64>,
+    /// The CPU's rate in its type.
+    pub flops: f64,
+    /// Bytes of memory traffic in a second.
+    pub memory_rate: f64,
+}
+
+/// A call on a device.
+pub struct DeviceEstimate {
+    /// The device's own name.
+    pub label: String,
+    /// Its name in the table of GPUs, if it is there.
+    pub known_as: Option<&'static str>,
+    /// The time of the whole offloaded route, if the call can run there.
+    pub seconds: Option<f64>,
+    /// The parts of that time.
+    pub breakdown: Option<Breakdown>,
+}
+
+/// How long each part of the machine is busy with a call, and at what rate.
+pub struct Breakdown {
+    /// The times.
+    pub price: Price,
+    /// How the matrices reach the link.
+    pub packing: Packing,
+    /// Bytes over the link in a second.
+    pub link_rate: f64,
+    /// The device's rate in the call's type.
+    pub flops: f64,
+    /// Whether copies and kernels run at once.
+    pub overlaps: bool,
+}
+
+/// How a call's matrices reach the link.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Packing {
+    /// The host copies them.
+    Copied {
+        /// Bytes in a second.
+        rate: f64,
+    },
+    /// Some are registered in place of a copy.
+    Registered,
+}
+
+/// The device to price, and the threads that would copy for it.
+struct PricedDevice {
+    info: Info,
+    card: Card,
+    copy_threads: usize,
+}
+
+impl PricedDevice {
+    /// The device that is assumed, or else this machine's.
+    fn new(assumed: &Assumptions, elem: Elem, profile: Option<&Profile>, host: &Host) -> Option<Self> {
+        let (info, mut speed, copy_threads);
+        if assumed.gpu.is_some() || assumed.gpu_flops.is_some() {
+            info = gpus::described(assumed.gpu.as_deref().unwrap_or(""));
+            copy_threads = engine::MOST_HANDS;
+            speed = DeviceSpeed::prior(&info, copy_threads);
+        } else {
+            copy_threads = cpu::copy_threads(host);
+            let opened = select::open(settings(), |_| true).ok()?.into_iter().next()?;
+            info = opened.info.clone();
+            let trial = Engine::new(opened, settings()).warm_up(None).filter(|_| settings().learn);
+            speed = profile::device_speed(profile, &info, sys::threads::count(), trial.map(|trial| trial.rate));
+        }
+        if let Some(flops) = assumed.gpu_flops {
+            speed.flops[elem as usize] = flops;
+        }
+        if let Some(rate) = assumed.link_rate {
+            speed.link_rate = rate;
+        }
+        if let Some(rate) = assumed.copy_rate {
+            speed.copy = CopySpeed::flat(copy_threads, rate);
+        }
+        let card = Card::new(speed, engine::limits(&info, settings(), info.memory_bytes, 1));
+        Some(Self { info, card, copy_threads })
+    }
+
+    fn estimate(&self, operation: Operation, machine: &Machine) -> DeviceEstimate {
+        let judged = operation.judged_call();
+        DeviceEstimate {
+            label: self.info.label().into(),
+            known_as: gpus::find(&self.info.name, &self.info.architecture).map(|gpu| gpu.name),
+            seconds: machine.seconds(operation, Route::Device),
+            breakdown: machine.price(&judged).map(|price| self.breakdown(&judged, price)),
+        }
+    }
+
+    fn breakdown(&self, call: &Call<()>, price: Price) -> Breakdown {
+        let speed = self.card.speed();
+        let ways = self.card.ways(call, self.copy_threads);
+        let packing = if ways == ways.without(Fetch::Direct) {
+            Packing::Copied { rate: speed.copy.rate_for(call, self.copy_threads) }
+        } else {
+            Packing::Registered
+        };
+        Breakdown {
+            price,
+            packing,
+            link_rate: speed.link_rate,
+            flops: speed.flops[call.routine.elem as usize],
+            overlaps: self.card.limits().overlaps,
+        }
+    }
+}
+
+fn host_speed(assumed: &Assumptions, elem: Elem, profile: Option<&Profile>, host: &Host) -> HostSpeed {
+    let mut speed = profile::host_speed(profile, runtime::kind_of(host));
+    if let Some(flops) = assumed.host_flops {
+        // A CPU of another size has memory to match.
+        speed.memory_rate *= (flops / speed.flops[elem as usize]).sqrt().max(1.0);
+        speed.flops[elem as usize] = flops;
+    }
+    speed
+}
+
+/// Decides one call as the library would, on a device that is running and idle.
+pub fn explain(question: &Question, assumed: &Assumptions) -> Result<Explanation, String> {
+    let Question { m, n, k, beta, .. } = *question;
+    match question.routine {
+        Entry::Blas(routine) => {
+            let call = Call { beta: beta.into(), ..Call::shaped(routine, m, n, k) };
+            Ok(explain_operation(Operation::Blas(&call), call.to_string(), assumed))
+        }
+        Entry::Lapack(..) if m.min(n) > LARGEST_FACTORED_ORDER => {
+            Err(format!("factorisations are priced up to order {LARGEST_FACTORED_ORDER}"))
+        }
+        Entry::Lapack(elem, driver) => {
+            let rows = if driver == Driver::Getrf { m } else { n };
+            let nrhs = if driver.solves() { k } else { 0 };
+            let problem = Problem::shaped(elem, driver, [rows, n, nrhs]);
+            let name = format!("{}{} {rows}x{n}x{nrhs}", elem.prefix(), driver.name());
+            Ok(explain_operation(Operation::Lapack(&problem), name, assumed))
+        }
+    }
+}
+
+fn explain_operation(operation: Operation, name: String, assumed: &Assumptions) -> Explanation {
+    let elem = operation.judged_call().routine.elem;
+    let host = cpu::host();
+    let loaded = Profile::load(settings());
+    let profile = loaded.as_ref().ok().and_then(Option::as_ref);
+    let host_speed = host_speed(assumed, elem, profile, &host);
+    let device = PricedDevice::new(assumed, elem, profile, &host);
+    let rules = Rules::new(settings());
+    if rules.mode() == Mode::Never {
+        rules.set_mode(Mode::Auto);
+    }
+    let machine = match &device {
+        Some(device) => Machine::at_rest(&rules, host_speed, Some(&device.card), device.copy_threads),
+        None => Machine::at_rest(&rules, host_speed, None, 1),
+    };
+
+    let why_offloaded = match rules.mode() {
+        Mode::Auto => "the device is faster",
+        Mode::Never | Mode::Always | Mode::Threshold => "the mode sends it there",
+    };
+    let (route, reason) = match policy::decide(operation, &machine).verdict {
+        Verdict::Host(reason) | Verdict::HostPiece { reason, .. } => (Route::Host, reason.to_string()),
+        Verdict::Device { .. } | Verdict::DevicePiece { .. } => (Route::Device, why_offloaded.into()),
+    };
+    Explanation {
+        operation: name,
+        largest_update: match operation {
+            Operation::Blas(_) => None,
+            Operation::Lapack(problem) => Some(problem.largest_update()),
+        },
+        mode: rules.mode(),
+        route,
+        reason,
+        host: HostEstimate {
+            seconds: machine.seconds(operation, Route::Host),
+            flops: host_speed.flops[elem as usize],
+            memory_rate: host_speed.memory_rate,
+        },
+        device: device.as_ref().map(|device| device.estimate(operation, &machine)),
+        profile_problem: loaded.err(),
+    }
+}

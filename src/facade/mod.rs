@@ -1,0 +1,69 @@
+//! All that the `offblas` command sees of the library.
+//!
+//! The command parses arguments, starts processes and formats answers. Whatever needs a device, a
+//! matrix or the cost model is done here, behind a safe function that returns plain data.
+
+mod bridge;
+mod calls;
+mod cases;
+mod cpu;
+mod diagnosis;
+mod entry;
+mod explanation;
+mod forecast;
+mod matrices;
+mod plain;
+mod reports;
+mod testbed;
+mod timing;
+mod tuning;
+mod workload;
+
+// `run`.
+pub use reports::sum_reports;
+
+// `demo` and `selftest`.
+pub use calls::{Went, call_preloaded};
+pub use cases::{Case, Outcome};
+pub use diagnosis::{device_is_expected, reported_device};
+pub use matrices::Matrices;
+
+// `doctor` and `setup`.
+pub use bridge::{Bridge, BridgeFolder, environment_prefixes, store_bridge};
+pub use cpu::CpuBlas;
+pub use diagnosis::{BackendState, Diagnosis, KernelCheck};
+
+// `explain` and `advise`.
+pub use entry::Entry;
+pub use explanation::{Assumptions, Breakdown, DeviceEstimate, Explanation, HostEstimate, Packing, Question, explain};
+pub use forecast::{Forecast, known_gpu, known_gpus};
+pub use workload::{Group, Workload};
+
+// `bench` and `tune`.
+pub use calls::{cublasxt_seconds, loaded_cublas, nvblas_seconds};
+pub use plain::Plain;
+pub use testbed::Testbed;
+pub use tuning::{crossover, measure_profile};
+
+// Plain data.
+pub use crate::call::{Call, Elem, Kind, Routine};
+pub use crate::config::{Backend, Devices, Memory, Mode, REPORT_TO_STDERR, Settings, settings};
+pub use crate::device::{Class, Info, Unusable};
+pub use crate::host::Convention;
+pub use crate::model::Price;
+pub use crate::model::profile::{Gflops, Profile};
+pub use crate::policy::Route;
+pub use crate::report::{DeviceEntry, Report, Shape};
+
+// What the command must read, write and spell exactly as the library does.
+pub use crate::config::values::{threshold as parse_number, unwrapped};
+pub use crate::device::locate::versions as library_versions;
+pub use crate::device::oneapi::BRIDGE_SOURCE;
+pub use crate::device::streams::probe::serve as serve_rocblas_trial;
+pub use crate::report::seconds;
+pub use crate::sys::private_folder::create as create_private_folder;
+pub use crate::sys::stderr::write as write_stderr;
+pub use crate::sys::{is_named, replace_file};
+
+/// Rates are per second here, and in billions where people read them: GFLOPS and GB/s.
+pub const GIGA: f64 = 1e9;

@@ -1,0 +1,76 @@
+//! This machine, opened to be timed.
+
+use super::calls;
+use super::cpu::{self, CpuBlas};
+use super::matrices::Matrices;
+use super::plain::{self, Plain};
+use super::timing::{best_seconds, try_best_seconds};
+use crate::config::{Mode, settings};
+use crate::device::Info;
+use crate::device::select::{self, Opened};
+use crate::host::Host;
+use crate::runtime;
+use std::time::Instant;
+
+/// The CPU BLAS and, if there is one, the device.
+pub struct Testbed {
+    pub(super) host: Host,
+    /// How long the device took to open.
+    pub(super) open_seconds: f64,
+    opened: Option<Opened>,
+}
+
+impl Testbed {
+    /// Opens the device that the settings choose, and puts this process in mode `always`.
+    /// A machine with no GPU is no error, but one whose GPU is unusable is.
+    pub fn open() -> Result<Self, String> {
+        let host = cpu::host();
+        let began = Instant::now();
+        let opened = match select::open(settings(), |_| true) {
+            Ok(opened) => opened.into_iter().next(),
+            Err(failures) => match failures.first() {
+                Some((backend, why)) => {
+                    return Err(format!("{backend} is unusable: {}. To mend it, {}.", why.cause, why.cure));
+                }
+                None => None,
+            },
+        };
+        runtime::rules().set_mode(Mode::Always);
+        Ok(Self { host, opened, open_seconds: began.elapsed().as_secs_f64() })
+    }
+
+    /// The CPU BLAS.
+    pub fn cpu(&self) -> CpuBlas {
+        CpuBlas::of(&self.host)
+    }
+
+    /// The device.
+    pub fn device(&self) -> Option<&Info> {
+        self.opened.as_ref().map(|opened| &opened.info)
+    }
+
+    /// Its place in its back end's list.
+    pub fn device_index(&self) -> Option<usize> {
+        self.opened.as_ref().map(|opened| opened.index)
+    }
+
+    /// The call's best time in the CPU BLAS.
+    pub fn host_seconds(&self, matrices: &mut Matrices) -> f64 {
+        best_seconds(|| calls::run_on_host(&self.host, matrices))
+    }
+
+    /// Its best time on the whole offloaded route, as a program's call takes it, if the device computes it.
+    pub fn offloaded_seconds(&self, matrices: &mut Matrices) -> Option<f64> {
+        self.device()?;
+        try_best_seconds(|| if calls::offload(&self.host, matrices) { Ok(()) } else { Err(()) }).ok()
+    }
+
+    /// A gemm's best times in the plainest way to offload, if the device can run it so.
+    pub fn plain(&mut self, matrices: &mut Matrices) -> Option<Plain> {
+        let opened = self.opened.as_mut()?;
+        if !opened.info.elems.contains(&matrices.call().routine.elem) {
+            return None;
+        }
+        plain::time(&mut *opened.device, matrices)
+    }
+}

@@ -1,0 +1,107 @@
+//! Measuring a profile, and the crossovers that it implies.
+
+use super::matrices::Matrices;
+use super::testbed::Testbed;
+use super::{GIGA, cpu};
+use crate::call::{Call, Elem, Kind, Routine};
+use crate::config::{Mode, settings};
+use crate::engine;
+use crate::model::profile::{self, DeviceProfile, Gflops, HostProfile, Profile};
+use crate::model::{Card, HostKind};
+use crate::policy::{self, Machine, Operation, Rules};
+use crate::sys;
+use std::time::Instant;
+
+/// Orders grow until a call takes this long, which is long enough to be at its full rate.
+const ENOUGH_SECONDS: f64 = 0.04;
+/// Below 800, libraries use other kernels; above 4096, even the fastest GPU gains nothing.
+const ORDERS: [usize; 5] = [512, 1024, 1536, 2560, 4096];
+/// A product of this order has no work to speak of, so its time is that of handing a call over.
+const TINY_ORDER: usize = 8;
+/// The orders at which copies are timed: three such matrices fit in a cache, and three of the other do not.
+const CACHED_ORDER: usize = 512;
+const UNCACHED_ORDER: usize = 4096;
+/// The crossover is looked for between these orders, from the top down, each a percentage of the last.
+const CROSSOVER_ORDERS: std::ops::RangeInclusive<usize> = 32..=16384;
+const CROSSOVER_STEP_PERCENT: usize = 95;
+
+fn square(elem: Elem, order: usize) -> Call<()> {
+    Call::shaped(Routine::new(elem, Kind::Gemm), order, order, order)
+}
+
+/// The rate on the last of some growing squares, which stop once `time` gives one that is long enough, or none.
+fn full_gflops(elem: Elem, mut time: impl FnMut(&mut Matrices) -> Option<f64>) -> Option<f64> {
+    let mut gflops = None;
+    for order in ORDERS {
+        let shape = square(elem, order);
+        let Some(seconds) = time(&mut Matrices::random(&shape)) else { break };
+        gflops = Some(shape.flops() / seconds / GIGA);
+        if seconds > ENOUGH_SECONDS {
+            break;
+        }
+    }
+    gflops
+}
+
+/// Measures the machine. `begins` is told of each standard type's gemm as its turn comes.
+pub fn measure_profile(testbed: &mut Testbed, mut begins: impl FnMut(Routine)) -> Profile {
+    let mut tiny = Matrices::random(&square(Elem::S, TINY_ORDER));
+    let began = Instant::now();
+    let call_seconds = testbed.offloaded_seconds(&mut tiny);
+    // The first of those calls pinned the staging and loaded a kernel.
+    let start_seconds = testbed.open_seconds + began.elapsed().as_secs_f64();
+
+    let mut host_gflops = Gflops::new();
+    let mut device_gflops = Gflops::new();
+    let mut link_rate = None;
+    for elem in Elem::STANDARD {
+        begins(Routine::new(elem, Kind::Gemm));
+        if let Some(gflops) = full_gflops(elem, |matrices| Some(testbed.host_seconds(matrices))) {
+            host_gflops.insert(elem.prefix().into(), gflops);
+        }
+        let kernel_seconds = |matrices: &mut Matrices| {
+            let plain = testbed.plain(matrices)?;
+            link_rate = Some(plain.link_rate);
+            Some(plain.kernel_seconds)
+        };
+        if let Some(gflops) = full_gflops(elem, kernel_seconds) {
+            device_gflops.insert(elem.prefix().into(), gflops);
+        }
+    }
+
+    let host = &testbed.host;
+    let copy_threads = cpu::copy_threads(host);
+    let device = match (testbed.device(), link_rate, call_seconds) {
+        (Some(info), Some(link_rate), Some(call_seconds)) => Some(DeviceProfile {
+            backend: info.backend,
+            name: info.name.clone(),
+            gflops: device_gflops,
+            link_gbs: link_rate / GIGA,
+            copy_gbs: engine::copy_rate(UNCACHED_ORDER, copy_threads) / GIGA,
+            copy_threads: copy_threads.try_into().ok(),
+            cached_copy_gbs: Some(engine::copy_rate(CACHED_ORDER, copy_threads) / GIGA),
+            call_seconds,
+            start_seconds,
+        }),
+        _ => None,
+    };
+    let host = HostProfile { blas: host.name(), tuned: host.is_tuned(), threads: host.threads(), gflops: host_gflops };
+    Profile { format: profile::FORMAT, hardware: profile::hardware(settings()), host, device }
+}
+
+/// The order from which every square product is faster on the device, by this profile.
+pub fn crossover(testbed: &Testbed, profile: &Profile, elem: Elem) -> Option<usize> {
+    let info = testbed.device()?;
+    let rules = Rules::new(settings());
+    rules.set_mode(Mode::Auto);
+    let kind = HostKind { tuned: profile.host.tuned, threads: profile.host.threads };
+    let host = profile::host_speed(Some(profile), kind);
+    let speed = profile::device_speed(Some(profile), info, sys::threads::count(), None);
+    let card = Card::new(speed, engine::limits(info, settings(), info.memory_bytes, 1));
+    let machine = Machine::at_rest(&rules, host, Some(&card), cpu::copy_threads(&testbed.host));
+
+    let goes = |&order: &usize| policy::decide(Operation::Blas(&square(elem, order)), &machine).verdict.goes();
+    let smaller = |order: &usize| Some(order * CROSSOVER_STEP_PERCENT / 100);
+    let orders = std::iter::successors(Some(*CROSSOVER_ORDERS.end()), smaller);
+    orders.take_while(|order| CROSSOVER_ORDERS.contains(order)).take_while(goes).last()
+}
