@@ -36,3 +36,6 @@ pub mod route;
 pub mod runtime;
 
 mod abi;
+
+#[cfg(feature = "command")]
+pub mod facade;
