@@ -99,7 +99,7 @@ extern "C" fn offblas_private_expose_host() {
     let _ = std::panic::catch_unwind(system::expose);
 }
 
-/// Where the loader begins when it runs this library as a program: see `device::streams::probe`.
+/// Where the loader begins when it runs this library as a program: see `device::rocm::trial`.
 #[unsafe(no_mangle)]
 #[unsafe(naked)]
 extern "C" fn offblas_private_main() -> ! {
@@ -111,7 +111,7 @@ extern "C" fn offblas_private_main() -> ! {
                 .map(|index| OsStr::from_bytes(CStr::from_ptr(*stack.add(1 + index) as _).to_bytes()).into())
                 .collect()
         };
-        crate::device::streams::probe::serve(&arguments);
+        crate::device::rocm::serve_trial(&arguments);
         sys::stderr::fatal("this is a library: preload it, or use the offblas command.")
     }
     #[cfg(target_arch = "x86_64")]

@@ -1,6 +1,6 @@
 //! The GPUs that Linux shows. This reads a few small files, and loads nothing.
 
-use super::{Class, Info, Vendor};
+use super::info::{Class, Info, Vendor};
 use crate::config::{Backend, Settings};
 use crate::sys::{self, is_named};
 use std::path::Path;
@@ -12,9 +12,11 @@ const AMD_INTEGRATED: [&str; 14] = [
 ];
 /// Intel's integrated GPU always has this PCI address.
 const INTEL_INTEGRATED_SLOT: &str = "0000:00:02.0";
+/// Far more than any of the files that are read here.
+const LARGEST_FILE_BYTES: u64 = 64 << 10;
 
 fn text(path: impl AsRef<Path>) -> String {
-    String::from_utf8_lossy(&sys::read_limited(path.as_ref(), 1 << 16).unwrap_or_default()).into_owned()
+    String::from_utf8_lossy(&sys::read_limited(path.as_ref(), LARGEST_FILE_BYTES).unwrap_or_default()).into_owned()
 }
 
 /// The rest of the line that begins with `key`.
@@ -54,6 +56,7 @@ fn amd(root: &Path) -> Vec<Info> {
         let properties = text(node.join("properties"));
         let number = |key| field(&properties, key).and_then(|value| value.parse::<usize>().ok()).unwrap_or(0);
         let version = Some(number("gfx_target_version ")).filter(|&version| version != 0)?;
+        // 90010 is gfx90a: the major version in decimal, then the minor and the stepping in hexadecimal.
         let architecture = format!("gfx{}{:x}{:x}", version / 10000, version / 100 % 100, version % 100);
         let class = if is_amd_integrated(&architecture) { Class::Integrated } else { Class::Discrete };
         let compute_units = number("simd_count ") / number("simd_per_cu ").max(1);
@@ -92,7 +95,7 @@ fn render_nodes(root: &Path) -> Vec<Info> {
             ),
             // A virtual machine's or a service processor's display.
             Some(Vendor::Other) => return None,
-            Some(vendor) => Info::sketch(Backend::Opencl, vendor, Class::Discrete),
+            Some(vendor @ (Vendor::Nvidia | Vendor::Amd)) => Info::sketch(Backend::Opencl, vendor, Class::Discrete),
             // Not on PCI: the GPU of a system on a chip.
             None => Info::sketch(Backend::Opencl, Vendor::Other, Class::Integrated),
         })

@@ -3,7 +3,7 @@
 //! The CUDA driver and HIP return an error when it does not. LLVM, TBB and MKL end the process, so
 //! OpenCL and SYCL are not loaded without room to spare.
 
-use super::Unusable;
+use super::fault::Unusable;
 use crate::config::Backend;
 use crate::sys::{cores, memory_limit::Limit};
 
@@ -19,7 +19,7 @@ fn needed_bytes(backend: Backend, limit: Limit) -> usize {
     }
 }
 
-fn leaves(limit: Limit, room_bytes: usize) -> String {
+fn describe_room(limit: Limit, room_bytes: usize) -> String {
     format!("\"{}\" leaves {} MiB", limit.command(), room_bytes / MIB)
 }
 
@@ -28,7 +28,7 @@ pub fn check(backend: Backend) -> Result<(), Unusable> {
     for limit in Limit::ALL {
         let needed = needed_bytes(backend, limit);
         if let Some(room) = limit.room_bytes().filter(|&room| room < needed) {
-            let cause = format!("{}, and its runtime needs {} MiB", leaves(limit, room), needed / MIB);
+            let cause = format!("{}, and its runtime needs {} MiB", describe_room(limit, room), needed / MIB);
             return Err(Unusable::new(cause, format!("raise or remove \"{}\"", limit.command())));
         }
     }
@@ -40,7 +40,7 @@ pub fn check(backend: Backend) -> Result<(), Unusable> {
 pub fn blame_limits(mut failure: Unusable) -> Unusable {
     for limit in Limit::ALL {
         if let Some(room) = limit.room_bytes() {
-            failure.cause += &format!(" ({}, which may be too little)", leaves(limit, room));
+            failure.cause += &format!(" ({}, which may be too little)", describe_room(limit, room));
             failure.cure += &format!("; or raise \"{}\"", limit.command());
         }
     }

@@ -1,6 +1,10 @@
 //! Which back end to try first, and which of its devices to open.
 
-use super::{BACKENDS, Candidate, Class, Device, Info, Unusable, Vendor, detect, room};
+use super::backends::BACKENDS;
+use super::fault::Unusable;
+use super::info::{Class, Info, Vendor};
+use super::interface::{Candidate, Device, Opener};
+use super::{detect, room};
 use crate::config::{Backend, Devices, Settings};
 use crate::sys::{handlers, process};
 use std::collections::VecDeque;
@@ -22,7 +26,9 @@ pub fn attempts(settings: &Settings) -> Vec<Attempt> {
     match settings.backend {
         Backend::Cpu => return Vec::new(),
         Backend::Auto => {}
-        backend => return vec![Attempt { backend, class: Class::Cpu, vendors: None }],
+        backend @ (Backend::Cuda | Backend::Rocm | Backend::Oneapi | Backend::Opencl) => {
+            return vec![Attempt { backend, class: Class::Cpu, vendors: None }];
+        }
     }
     let gpus = detect::visible(settings);
     let mut attempts = Vec::new();
@@ -37,11 +43,9 @@ pub fn attempts(settings: &Settings) -> Vec<Attempt> {
         };
         let mut vendors: Vec<_> = gpus.map(|gpu| gpu.vendor).filter(obeys).collect();
         vendors.dedup();
-        attempts.extend((!vendors.is_empty()).then_some(Attempt {
-            backend: Backend::Opencl,
-            class,
-            vendors: Some(vendors),
-        }));
+        if !vendors.is_empty() {
+            attempts.push(Attempt { backend: Backend::Opencl, class, vendors: Some(vendors) });
+        }
     }
     attempts.dedup();
     attempts
@@ -51,7 +55,10 @@ pub fn attempts(settings: &Settings) -> Vec<Attempt> {
 pub fn expected(settings: &Settings) -> Option<Info> {
     let backend = attempts(settings).first()?.backend;
     let gpu = detect::visible(settings).into_iter().find(|gpu| gpu.backend == backend || backend == Backend::Opencl);
-    let class = if matches!(backend, Backend::Cuda | Backend::Rocm) { Class::Discrete } else { Class::Cpu };
+    let class = match backend {
+        Backend::Cuda | Backend::Rocm => Class::Discrete,
+        Backend::Oneapi | Backend::Opencl | Backend::Auto | Backend::Cpu => Class::Cpu,
+    };
     Some(Info { backend, ..gpu.unwrap_or_else(|| Info::sketch(backend, Vendor::Other, class)) })
 }
 
@@ -92,7 +99,8 @@ pub fn open(settings: &Settings, carry_on: impl Fn(Backend) -> bool) -> Result<V
                         continue;
                     }
                 }
-                open_chosen(candidates, &attempt, settings, &carry_on)
+                choose(candidates, &attempt, settings)
+                    .and_then(|choice| open_chosen(choice, settings, || carry_on(attempt.backend)))
             }
             Err(unusable) => Err(unusable),
         };
@@ -113,19 +121,30 @@ fn postpone(attempt: &Attempt, left: &mut VecDeque<Attempt>) {
     }
 }
 
-fn open_chosen(
-    candidates: Vec<Candidate>,
-    attempt: &Attempt,
-    settings: &Settings,
-    carry_on: impl Fn(Backend) -> bool,
-) -> Result<Vec<Opened>, Unusable> {
+/// A candidate, and its place in the back end's list.
+struct Listed {
+    index: usize,
+    info: Info,
+    open: Opener,
+}
+
+/// The devices to open, in order.
+struct Choice {
+    devices: Vec<Listed>,
+    /// How many MPI ranks use each.
+    sharers: usize,
+}
+
+/// The candidates that the attempt, `OFFBLAS_DEVICE` and the MPI rank allow.
+fn choose(candidates: Vec<Candidate>, attempt: &Attempt, settings: &Settings) -> Result<Choice, Unusable> {
     let count = candidates.len();
     let wanted = |info: &Info| {
         info.class <= attempt.class && attempt.vendors.as_ref().is_none_or(|vendors| vendors.contains(&info.vendor))
     };
-    let mut chosen: Vec<_> =
-        candidates.into_iter().enumerate().filter(|(_, candidate)| wanted(&candidate.info)).collect();
-    let best_class = chosen.iter().map(|(_, candidate)| candidate.info.class).min();
+    let listed =
+        candidates.into_iter().enumerate().map(|(index, Candidate { info, open })| Listed { index, info, open });
+    let mut chosen: Vec<_> = listed.filter(|listed| wanted(&listed.info)).collect();
+    let best_class = chosen.iter().map(|listed| listed.info.class).min();
     let mut sharers = settings.rank.sharers(1);
     match &settings.devices {
         Devices::All => {}
@@ -134,39 +153,48 @@ fn open_chosen(
                 let cause = format!("OFFBLAS_DEVICE names device {index}, of {count} that count from 0");
                 return Err(Unusable::new(cause, "set OFFBLAS_DEVICE to a listed index, or unset it"));
             }
-            chosen.retain(|(index, _)| indices.contains(index));
+            chosen.retain(|listed| indices.contains(&listed.index));
         }
         Devices::Default if settings.rank.local.is_some() => {
-            chosen.retain(|(_, candidate)| Some(candidate.info.class) == best_class);
+            chosen.retain(|listed| Some(listed.info.class) == best_class);
             let own = settings.rank.device(chosen.len()).unwrap_or(0);
             sharers = settings.rank.sharers(chosen.len());
             chosen = chosen.into_iter().skip(own).take(1).collect();
         }
         // The best first; the others are there in case it does not open.
         Devices::Default => {
-            chosen.sort_by_key(|(_, Candidate { info, .. })| {
+            chosen.sort_by_key(|Listed { info, .. }| {
                 (info.class, std::cmp::Reverse(info.compute_units * info.clock_mhz))
             });
         }
     }
+    Ok(Choice { devices: chosen, sharers })
+}
 
+/// Opens all the chosen devices that will open, or by default the first that does.
+fn open_chosen(choice: Choice, settings: &Settings, carry_on: impl Fn() -> bool) -> Result<Vec<Opened>, Unusable> {
+    let one_will_do = settings.devices == Devices::Default;
     let mut failure = Unusable::new("it lists no suitable GPU", "install the GPU's driver for this back end");
+    let mut opened = Vec::new();
     let mut refused = Vec::new();
-    let opened =
-        chosen.into_iter().take_while(|_| carry_on(attempt.backend)).filter_map(|(index, Candidate { info, open })| {
-            let device = open().map_err(|unusable| {
+    for Listed { index, info, open } in choice.devices {
+        if (one_will_do && !opened.is_empty()) || !carry_on() {
+            break;
+        }
+        match open() {
+            Ok(device) => opened.push(Opened { index, info, device, sharers: choice.sharers }),
+            Err(unusable) => {
                 log::info!("{} does not open: {}", info.label(), unusable.cause);
                 refused.push(format!("{} (device {index}) does not open: {}", info.label(), unusable.cause));
                 failure = room::blame_limits(unusable);
-            });
-            Some(Opened { index, device: device.ok()?, info, sharers })
-        });
-    let opened: Vec<_> = opened.take(if settings.devices == Devices::Default { 1 } else { usize::MAX }).collect();
+            }
+        }
+    }
     if opened.is_empty() {
         return Err(failure);
     }
     // Where any one device would do, the next best is no failure.
-    if settings.devices != Devices::Default && !refused.is_empty() && carry_on(attempt.backend) {
+    if !one_will_do && !refused.is_empty() && carry_on() {
         settings.complain(format_args!("{}; using the others. Run \"offblas doctor\".", refused.join("; ")));
     }
     Ok(opened)

@@ -75,7 +75,7 @@ pub struct Crew {
     /// The packers that have been sent for, and have not left.
     packers: AtomicUsize,
     /// Counts the tasks, and the end.
-    news: AtomicUsize,
+    generation: AtomicUsize,
     over: AtomicBool,
     callers_bell: Bell,
 }
@@ -90,7 +90,7 @@ impl Crew {
             packers_at_work: AtomicUsize::new(0),
             caller_at_work: AtomicBool::new(false),
             packers: AtomicUsize::new(0),
-            news: AtomicUsize::new(0),
+            generation: AtomicUsize::new(0),
             over: AtomicBool::new(false),
             callers_bell: Bell::default(),
         })
@@ -110,13 +110,17 @@ impl Crew {
         }
         self.task.store((&raw const task).cast_mut().cast(), SeqCst);
         // The task is on this stack: nobody may still have it when this returns, or unwinds.
-        let _withdrawal = Withdrawal(self);
-        self.news.fetch_add(1, SeqCst);
+        let _guard = TaskGuard(self);
+        self.generation.fetch_add(1, SeqCst);
         if self.caller == Caller::Helps {
             self.callers_bell.ring();
         }
-        let wanted = others - usize::from(self.caller == Caller::Helps);
-        if let missing @ 1.. = wanted.saturating_sub(self.packers.load(SeqCst)) {
+        let wanted = match self.caller {
+            Caller::Helps => others - 1,
+            Caller::Absent => others,
+        };
+        let missing = wanted.saturating_sub(self.packers.load(SeqCst));
+        if missing > 0 {
             self.packers.fetch_add(missing, SeqCst);
             POOL.get().send(self, missing);
         }
@@ -132,7 +136,7 @@ impl Crew {
 
     /// # Safety
     /// This thread is counted in `packers_at_work` or `caller_at_work`.
-    unsafe fn lend_a_hand(&self) {
+    unsafe fn work_on_task(&self) {
         // SAFETY: `run` keeps the task alive until no thread is counted.
         if let Some(task) = unsafe { self.task.load(SeqCst).as_ref() } {
             task.drain();
@@ -142,7 +146,7 @@ impl Crew {
     /// Sends everybody away: the call is over.
     pub fn dismiss(&self) {
         self.over.store(true, SeqCst);
-        self.news.fetch_add(1, SeqCst);
+        self.generation.fetch_add(1, SeqCst);
         self.callers_bell.ring();
     }
 
@@ -153,7 +157,7 @@ impl Crew {
             Caller::Helps => {
                 self.caller_at_work.store(true, SeqCst);
                 // SAFETY: counted just above.
-                unsafe { self.lend_a_hand() };
+                unsafe { self.work_on_task() };
                 self.caller_at_work.store(false, SeqCst);
                 self.pace.patience()
             }
@@ -173,12 +177,12 @@ impl Crew {
     /// A packer's whole stay.
     fn serve(&self) {
         loop {
-            let heard = self.news.load(SeqCst);
+            let heard = self.generation.load(SeqCst);
             self.packers_at_work.fetch_add(1, SeqCst);
             // SAFETY: counted just above.
-            unsafe { self.lend_a_hand() };
+            unsafe { self.work_on_task() };
             self.packers_at_work.fetch_sub(1, SeqCst);
-            if self.over.load(SeqCst) || !spin_until(self.pace.patience(), || self.news.load(SeqCst) != heard) {
+            if self.over.load(SeqCst) || !spin_until(self.pace.patience(), || self.generation.load(SeqCst) != heard) {
                 self.packers.fetch_sub(1, SeqCst);
                 return;
             }
@@ -187,9 +191,9 @@ impl Crew {
 }
 
 /// When dropped, takes the task down and waits for the chunks that others have begun.
-struct Withdrawal<'a>(&'a Crew);
+struct TaskGuard<'a>(&'a Crew);
 
-impl Drop for Withdrawal<'_> {
+impl Drop for TaskGuard<'_> {
     fn drop(&mut self) {
         /// A chunk takes microseconds, unless its thread has lost its core or runs a signal handler.
         const NAP: Duration = Duration::from_micros(100);
@@ -206,14 +210,14 @@ static POOL: PerProcess<Pool> = PerProcess::new(Pool::default);
 /// The packers of the process.
 #[derive(Default)]
 struct Pool {
-    state: Mutex<Waiting>,
-    summoned: Condvar,
+    state: Mutex<PoolState>,
+    requested: Condvar,
 }
 
 #[derive(Default)]
-struct Waiting {
+struct PoolState {
     /// One entry for each packer that a crew has sent for.
-    summons: VecDeque<Arc<Crew>>,
+    requests: VecDeque<Arc<Crew>>,
     threads: usize,
     idle: usize,
     /// A thread could not be started, and no more are tried.
@@ -223,26 +227,29 @@ struct Waiting {
 impl Pool {
     fn send(&'static self, crew: &Arc<Crew>, packers: usize) {
         let mut state = lock(&self.state);
-        state.summons.retain(|crew| !crew.over.load(SeqCst));
-        state.summons.extend(std::iter::repeat_n(crew, packers).cloned());
-        while state.idle < state.summons.len() && state.threads + 1 < threads::count() && !state.exhausted {
+        state.requests.retain(|crew| !crew.over.load(SeqCst));
+        state.requests.extend(std::iter::repeat_n(crew, packers).cloned());
+        while state.idle < state.requests.len() && state.threads + 1 < threads::count() && !state.exhausted {
             match threads::spawn("offblas-packer", || self.serve()) {
-                Ok(()) => (state.threads, state.idle) = (state.threads + 1, state.idle + 1),
+                Ok(()) => {
+                    state.threads += 1;
+                    state.idle += 1;
+                }
                 Err(error) => {
                     state.exhausted = true;
                     log::warn!("cannot start a thread to pack with ({error}); offloaded calls will be slower.");
                 }
             }
         }
-        let wakes_all = state.summons.len() >= state.idle;
+        let wakes_all = state.requests.len() >= state.idle;
         drop(state);
-        if wakes_all { self.summoned.notify_all() } else { (0..packers).for_each(|_| self.summoned.notify_one()) }
+        if wakes_all { self.requested.notify_all() } else { (0..packers).for_each(|_| self.requested.notify_one()) }
     }
 
     fn serve(&self) {
         let mut state = lock(&self.state);
         loop {
-            match state.summons.pop_front() {
+            match state.requests.pop_front() {
                 Some(crew) => {
                     state.idle -= 1;
                     drop(state);
@@ -250,7 +257,7 @@ impl Pool {
                     state = lock(&self.state);
                     state.idle += 1;
                 }
-                None => state = self.summoned.wait(state).unwrap_or_else(PoisonError::into_inner),
+                None => state = self.requested.wait(state).unwrap_or_else(PoisonError::into_inner),
             }
         }
     }

@@ -1,6 +1,6 @@
 //! How fast a crew copies, for `tune` and the benchmarks.
 
-use super::{Caller, Crew, Pace};
+use super::crew::{Caller, Crew, Pace};
 use crate::call::{Block, Fill, Format, cuts};
 use crate::pack::{self, Merge, Scratch, Stores};
 use std::time::{Duration, Instant};
@@ -21,7 +21,7 @@ pub fn copy_rate(order: usize, hands: usize) -> f64 {
     let crew = Crew::new(Pace { hands, spins: true }, Caller::Absent);
     let pass = |block: &Block, copy: &(dyn Fn(_, _) + Sync)| {
         for cols in cuts(order, width) {
-            let packed = block.packed_with(cols.start, ring.place.ptr as usize);
+            let packed = block.packed_with(cols.start, ring.place.ptr);
             crew.by_columns(block, &cols, |cols| copy(cols, packed));
         }
     };

@@ -1,6 +1,7 @@
 //! The caller's matrices, on loan to the engine.
 
-use super::Stop;
+use super::crew::Crew;
+use super::stop::Stop;
 use crate::call::Call;
 use crate::pack::Specials;
 use crate::plan::Plan;
@@ -8,7 +9,15 @@ use crate::sys::lock;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
-/// How far one call has come. Our threads touch the caller's matrices only under this lock, and
+/// The caller's matrices, and the threads that may copy them.
+pub struct Loan<'a> {
+    /// Says whether the engine may still use them, and notes what reaches C.
+    pub ledger: &'a Ledger,
+    /// Copies them.
+    pub crew: &'a Arc<Crew>,
+}
+
+/// How far one call has come. Our threads use the caller's matrices only under this lock, and
 /// never call a vendor under it, so the caller can take them back from a device that hangs.
 #[derive(Default)]
 pub struct Ledger {
@@ -49,7 +58,7 @@ impl Ledger {
     }
 
     /// Runs `read` on the caller's matrices.
-    pub(super) fn touch<T>(&self, read: impl FnOnce() -> T) -> Result<T, Stop> {
+    pub(super) fn read<T>(&self, read: impl FnOnce() -> T) -> Result<T, Stop> {
         self.with_loan(|_| read())
     }
 
@@ -59,7 +68,7 @@ impl Ledger {
             state.specials |= write();
             if let Stage::Running { plan, committed } = &mut state.stage {
                 *committed += 1;
-                if *committed == plan.tiles.len() {
+                if *committed == plan.commit_count() {
                     state.stage = Stage::Finished;
                 }
             }

@@ -1,6 +1,6 @@
 //! Device buffers that are kept between calls: allocating them costs more than a mid-sized product.
 
-use crate::device::{Buffer, Device, Fault, Space};
+use crate::device::{Buffer, Device, Fault};
 use std::cmp::Reverse;
 
 /// Larger buffers than this are few enough to be allocated at their exact size.
@@ -17,7 +17,9 @@ pub struct Pool(Vec<Held>);
 
 /// One of eight sizes in each doubling, so that a run of slightly different calls shares buffers.
 fn rounded(bytes: usize) -> usize {
-    bytes.next_multiple_of((bytes.next_power_of_two() / 16).max(1))
+    const SIZES_PER_DOUBLING: usize = 8;
+    let doubling_bytes = bytes.next_power_of_two() / 2;
+    bytes.next_multiple_of((doubling_bytes / SIZES_PER_DOUBLING).max(1))
 }
 
 fn total_bytes(buffers: &[Held]) -> usize {
@@ -38,7 +40,9 @@ impl Pool {
         self.0.sort_unstable_by_key(|held| Reverse(held.bytes));
 
         // Both lists are in falling order, so each slot is offered the largest buffer that is left.
-        let (mut buffers, mut missing, mut reused) = (vec![0; sizes.len()], Vec::new(), 0);
+        let mut buffers = vec![Buffer::NULL; sizes.len()];
+        let mut missing = Vec::new();
+        let mut reused = 0;
         for &slot in &slots {
             match self.0.get(reused).filter(|held| held.bytes >= sizes[slot]) {
                 Some(held) => {
@@ -50,6 +54,7 @@ impl Pool {
         }
         let missing_bytes: usize = missing.iter().map(|&slot| sizes[slot]).sum();
         let rounded_bytes: usize = missing.iter().map(|&slot| rounded(sizes[slot])).sum();
+        // Rounding up wastes memory, so it is done only while half of the budget stays free.
         let is_roomy = total_bytes(&self.0[..reused]) + rounded_bytes <= budget / 2;
         // Buffers that were outgrown go, and all go if they are in the way.
         let mut kept = if missing.is_empty() && self.bytes() <= budget { self.0.len() } else { reused };
@@ -61,7 +66,7 @@ impl Pool {
         for slot in missing {
             let bytes =
                 if is_roomy && sizes[slot] <= LARGEST_ROUNDED_BYTES { rounded(sizes[slot]) } else { sizes[slot] };
-            buffers[slot] = device.allocate(Space::Device, bytes)?;
+            buffers[slot] = device.allocate(bytes)?;
             self.0.push(Held { buffer: buffers[slot], bytes });
         }
         Ok(buffers)
@@ -75,7 +80,7 @@ impl Pool {
     fn truncate(&mut self, device: &mut dyn Device, kept: usize) {
         for held in self.0.drain(kept..) {
             // SAFETY: the pool allocated it, and no work is queued.
-            unsafe { device.release(Space::Device, held.buffer) };
+            unsafe { device.release(held.buffer) };
         }
     }
 }

@@ -7,12 +7,14 @@
 use super::bell::spin_until;
 use super::direct::{self, Regions};
 use super::in_place::Borrowed;
+use super::ledger::Loan;
 use super::staging::{Ring, Staging};
-use super::{Loan, Stop, pages, verify};
+use super::stop::Stop;
+use super::{pages, verify};
 use crate::call::{Block, Call, Elem, Kind, Operand, Place, Routine, Trans};
-use crate::device::{Access, Buffer, Device, Direction, Event, Progress, Transfer, Work};
+use crate::device::{Access, Buffer, Device, Direction, Event, HostAddress, Progress, Transfer, Work};
 use crate::pack::{self, Merge, Specials, Stores};
-use crate::plan::{Action, Delivery, Fetch, Origin, Plan, Source, Step, View};
+use crate::plan::{Action, Delivery, Fetch, Origin, Plan, Slot, Source, Step, View};
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Mutex;
@@ -50,14 +52,20 @@ struct Finished {
     after: Vec<Event>,
 }
 
+/// Columns of a tile that come through staging.
+struct StagedColumns {
+    cols: Range<usize>,
+    /// Where the first of them is.
+    start: HostAddress,
+}
+
 /// A tile whose download has been queued.
-struct Landing {
+struct Download {
     block: Block,
     event: Event,
-    /// The columns that come through staging, and where each range begins there.
-    staged: Vec<(Range<usize>, usize)>,
+    staged: Vec<StagedColumns>,
     /// Where the device's findings on the other columns are.
-    findings: Option<usize>,
+    findings: Option<HostAddress>,
 }
 
 struct Run<'a> {
@@ -73,7 +81,7 @@ struct Run<'a> {
     uploads_left: usize,
     download_ring: Ring,
     finished: VecDeque<Finished>,
-    landings: VecDeque<Landing>,
+    downloads: VecDeque<Download>,
     committed: usize,
 }
 
@@ -100,7 +108,7 @@ pub unsafe fn execute(setup: Setup) -> Result<(), Stop> {
         uploads_left: uploaded.count(),
         download_ring: setup.staging.downloads(),
         finished: VecDeque::new(),
-        landings: VecDeque::new(),
+        downloads: VecDeque::new(),
         committed: 0,
         setup,
     };
@@ -108,9 +116,9 @@ pub unsafe fn execute(setup: Setup) -> Result<(), Stop> {
     for step in &plan.steps {
         run.setup.heartbeat.fetch_add(1, Relaxed);
         let event = match &step.action {
-            Action::Upload(block, slot) => Some(run.upload(step, block, run.setup.slots[*slot])?),
+            Action::Upload(block, slot) => Some(run.upload(step, block, run.buffer(*slot))?),
             Action::Kernel(kernel) => Some(run.launch(step, kernel)?),
-            Action::Download(block, slot) => run.finish_tile(step, block, run.setup.slots[*slot])?,
+            Action::Download(block, slot) => run.finish_tile(step, block, run.buffer(*slot))?,
             // No later step reads a direct tile, and C is best registered once the device has plenty to do.
             Action::Commit(_) if plan.ways.output == Delivery::Direct => None,
             Action::Commit(_) => {
@@ -122,10 +130,14 @@ pub unsafe fn execute(setup: Setup) -> Result<(), Stop> {
         run.events.push(event);
     }
     run.download_until(plan.steps.len())?;
-    run.commit_until(plan.tiles.len())
+    run.commit_until(plan.commit_count())
 }
 
 impl Run<'_> {
+    fn buffer(&self, slot: Slot) -> Buffer {
+        self.setup.slots[slot.0]
+    }
+
     fn submit(&mut self, work: Work, after: &[Event]) -> Result<Event, Stop> {
         // SAFETY: all work is within the slots, the staging and the regions, which outlast the drain.
         Ok(unsafe { self.setup.device.submit(work, after) }?)
@@ -134,7 +146,7 @@ impl Run<'_> {
     /// The events that the device must wait for before `step`.
     fn prerequisites(&mut self, step: &Step) -> Result<Vec<Event>, Stop> {
         let mut events = Vec::new();
-        for &earlier in step.after.iter().flatten() {
+        for earlier in step.prerequisites() {
             if self.events[earlier].is_none() {
                 self.download_until(earlier)?;
             }
@@ -150,7 +162,7 @@ impl Run<'_> {
         let mut direct_cols = block.cols..block.cols;
         if self.setup.plan.ways.fetch(operand) == Fetch::Direct {
             self.setup.loan.ledger.check()?;
-            self.setup.regions.ask(self.setup.device, operand, &self.setup.call.block(operand));
+            self.setup.regions.try_register(self.setup.device, operand, &self.setup.call.block(operand));
             direct_cols = self.setup.regions.columns(&block, Access::Read);
         }
         if !direct_cols.is_empty() {
@@ -180,13 +192,13 @@ impl Run<'_> {
                 break address;
             }
             let oldest = self.uploads.pop_front().expect("an empty ring holds any one upload");
-            self.wait_usefully(oldest)?;
+            self.commit_while_waiting(oldest)?;
             self.upload_ring.release_oldest();
         };
-        let (packed, stores) = (block.packed_with(cols.start, staging), self.setup.upload_stores);
+        let (packed, stores) = (block.packed_with(cols.start, staging.as_ptr()), self.setup.upload_stores);
         // SAFETY: the ledger keeps the matrix valid, this piece of staging is free, and each hand has its own columns.
         let pack = |cols| unsafe { pack::pack_columns(block, cols, packed, stores) };
-        self.setup.loan.ledger.touch(|| self.setup.loan.crew.by_columns(block, &cols, pack))?;
+        self.setup.loan.ledger.read(|| self.setup.loan.crew.by_columns(block, &cols, pack))?;
         let copy = Transfer { direction: Direction::Up, staging, device, offset, bytes };
         let event = self.submit(Work::Staged(copy), after)?;
         self.uploads.push_back(event);
@@ -195,9 +207,9 @@ impl Run<'_> {
 
     fn launch(&mut self, step: &Step, kernel: &Call<Source>) -> Result<Event, Stop> {
         /// For an operand that the routine lacks.
-        const NOWHERE: View<Buffer> = View { buffer: 0, offset: 0, ld: 1 };
+        const NOWHERE: View<Buffer> = View { buffer: Buffer::NULL, offset: 0, ld: 1 };
         let placed = |source| match source {
-            Source::Copy(view) => View { buffer: self.setup.slots[view.buffer], ..view },
+            Source::Copy(view) => View { buffer: self.buffer(view.buffer), offset: view.offset, ld: view.ld },
             Source::InPlace(origin) => self.setup.borrowed.and_then(|inputs| inputs.view(origin)).unwrap_or(NOWHERE),
         };
         let kernel = kernel.placed([kernel.a, kernel.b, kernel.c].map(placed));
@@ -214,9 +226,9 @@ impl Run<'_> {
             self.finished.push_back(tile);
             return Ok(None);
         }
-        if self.committed == 0 && self.landings.is_empty() && !self.setup.call.reads_c() {
+        if self.committed == 0 && self.downloads.is_empty() && !self.setup.call.reads_c() {
             let Loan { ledger, crew } = self.setup.loan;
-            ledger.touch(|| pages::fault_in(&self.setup.call.block(Operand::C), crew))?;
+            ledger.read(|| pages::fault_in(&self.setup.call.block(Operand::C), crew))?;
         }
         self.download(&tile, block.cols..block.cols).map(Some)
     }
@@ -236,9 +248,9 @@ impl Run<'_> {
         while self.finished.front().is_some_and(|tile| tile.step <= last) {
             let tile = self.finished.pop_front().expect("it was there just above");
             self.setup.loan.ledger.check()?;
-            self.setup.regions.ask(self.setup.device, Operand::C, &self.setup.call.block(Operand::C));
+            self.setup.regions.try_register(self.setup.device, Operand::C, &self.setup.call.block(Operand::C));
             // A copy that waited in the queue behind a hung kernel could reach C long after the call.
-            tile.after.iter().try_for_each(|&event| self.wait_usefully(event))?;
+            tile.after.iter().try_for_each(|&event| self.commit_while_waiting(event))?;
             let direct_cols = self.setup.regions.columns(&tile.block, Access::Write);
             self.events[tile.step] = Some(self.download(&tile, direct_cols)?);
         }
@@ -248,53 +260,57 @@ impl Run<'_> {
     /// Queues a tile's download: `direct_cols` straight into C, and the rest to staging.
     fn download(&mut self, tile: &Finished, direct_cols: Range<usize>) -> Result<Event, Stop> {
         let (block, column_bytes) = (tile.block, tile.block.packed_column_bytes());
-        // The column of findings comes with those before it.
         let has_findings = !direct_cols.is_empty();
-        let staged = [0..direct_cols.start, direct_cols.end..block.cols + usize::from(has_findings)];
-        let mut staging = loop {
-            if let Some(address) = self.download_ring.take((staged[0].len() + staged[1].len()) * column_bytes) {
+        let before = 0..direct_cols.start;
+        // The column of findings follows the tile's last, and comes with those before it.
+        let after = direct_cols.end..if has_findings { block.cols + 1 } else { block.cols };
+        let staged_bytes = (before.len() + after.len()) * column_bytes;
+        let piece = loop {
+            if let Some(address) = self.download_ring.take(staged_bytes) {
                 break address;
             }
             self.commit_until(self.committed + 1)?;
         };
-        let mut landing = Landing { block, event: 0, staged: Vec::new(), findings: None };
         if has_findings {
             self.setup.loan.ledger.check()?;
             self.submit(direct::copy(&block, &direct_cols, tile.buffer, Direction::Down), &tile.after)?;
         }
-        for cols in staged.into_iter().filter(|cols| !cols.is_empty()) {
+        let mut staged = Vec::new();
+        let mut last_copy = None;
+        let mut staging = piece;
+        for cols in [before, after].into_iter().filter(|cols| !cols.is_empty()) {
             let (offset, bytes) = (cols.start * column_bytes, cols.len() * column_bytes);
             let copy = Transfer { direction: Direction::Down, staging, device: tile.buffer, offset, bytes };
-            landing.event = self.submit(Work::Staged(copy), &tile.after)?;
-            landing.staged.push((cols.start..cols.end.min(block.cols), staging));
-            staging += bytes;
+            last_copy = Some(self.submit(Work::Staged(copy), &tile.after)?);
+            staged.push(StagedColumns { cols: cols.start..cols.end.min(block.cols), start: staging });
+            staging = staging.plus(bytes);
         }
-        landing.findings = has_findings.then(|| staging - column_bytes);
-        let event = landing.event;
-        self.landings.push_back(landing);
+        let event = last_copy.expect("the tile or its findings are staged");
+        let findings = has_findings.then(|| piece.plus(staged_bytes - column_bytes));
+        self.downloads.push_back(Download { block, event, staged, findings });
         Ok(event)
     }
 
     /// Commits tiles, in order, until so many are in C.
     fn commit_until(&mut self, count: usize) -> Result<(), Stop> {
         while self.committed < count {
-            let landing = self.landings.pop_front().expect("a tile is downloaded before it is committed");
+            let download = self.downloads.pop_front().expect("a tile is downloaded before it is committed");
             self.release_inputs()?;
-            self.wait(landing.event)?;
-            self.commit(&landing)?;
+            self.wait(download.event)?;
+            self.commit(&download)?;
             self.download_ring.release_oldest();
             self.committed += 1;
         }
         Ok(())
     }
 
-    fn commit(&self, Landing { block, staged, findings, .. }: &Landing) -> Result<(), Stop> {
+    fn commit(&self, Download { block, staged, findings, .. }: &Download) -> Result<(), Stop> {
         let Setup { call, plan, loan, .. } = self.setup;
         if self.setup.verifies {
-            let (terms, result) =
-                (call.terms(&plan.tiles[self.committed], plan.tiling.k), block.packed_with(0, staged[0].1));
+            let terms = plan.terms(call, self.committed);
+            let result = block.packed_with(0, staged[0].start.as_ptr());
             // SAFETY: the ledger keeps the matrices valid. A verified tile is staged whole, and has arrived.
-            if !loan.ledger.touch(|| unsafe { verify::is_plausible(&terms, result) })? {
+            if !loan.ledger.read(|| unsafe { verify::is_plausible(&terms, result) })? {
                 return Err(Stop::Rejected);
             }
         }
@@ -304,11 +320,12 @@ impl Run<'_> {
             Delivery::Staged | Delivery::Direct => Merge::replacing(&call.block(Operand::C)),
         };
         // SAFETY: that column has arrived in staging.
-        let is_suspect = |address| unsafe { pack::has_special(&block.placed(block.packed_with(0, address)), 0) };
+        let is_suspect =
+            |column: HostAddress| unsafe { pack::has_special(&block.placed(block.packed_with(0, column.as_ptr())), 0) };
         let found = Mutex::new(Specials { in_result: findings.is_some_and(is_suspect), in_old_c: false });
         loan.ledger.commit(|| {
-            for (cols, address) in staged {
-                let packed = block.packed_with(cols.start, *address);
+            for StagedColumns { cols, start } in staged {
+                let packed = block.packed_with(cols.start, start.as_ptr());
                 self.setup.loan.crew.by_columns(block, cols, |cols| {
                     // SAFETY: the ledger keeps C valid, these columns have arrived, and each hand has its own.
                     let specials = unsafe { pack::commit_columns(block, cols, packed, merge) };
@@ -332,11 +349,11 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// Waits for an event, and until it is over commits the tiles that have landed.
-    fn wait_usefully(&mut self, event: Event) -> Result<(), Stop> {
-        while let Some(landed) = self.landings.front().map(|landing| landing.event)
+    /// Waits for an event, and until it is over commits the tiles that have arrived.
+    fn commit_while_waiting(&mut self, event: Event) -> Result<(), Stop> {
+        while let Some(arrived) = self.downloads.front().map(|download| download.event)
             && self.setup.device.poll(event) == Progress::Pending
-            && self.setup.device.poll(landed) == Progress::Over
+            && self.setup.device.poll(arrived) == Progress::Over
         {
             self.commit_until(self.committed + 1)?;
         }

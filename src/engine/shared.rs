@@ -18,6 +18,19 @@ pub enum Checked {
     DirectCopies,
 }
 
+/// How a check ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Passed,
+    Failed,
+}
+
+impl Verdict {
+    pub fn from_success(passed: bool) -> Self {
+        if passed { Self::Passed } else { Self::Failed }
+    }
+}
+
 /// Which of a device's engines one is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lane {
@@ -42,20 +55,22 @@ struct Budget {
 #[derive(Default)]
 pub struct Shared {
     budget: Mutex<Budget>,
-    verdicts: Mutex<HashMap<Checked, bool>>,
+    verdicts: Mutex<HashMap<Checked, Verdict>>,
 }
 
 impl Shared {
-    /// Whether it passed its check, if that has been run.
-    pub(super) fn verdict(&self, checked: Checked) -> Option<bool> {
+    /// How its check ended, if that has been run.
+    pub(super) fn verdict(&self, checked: Checked) -> Option<Verdict> {
         lock(&self.verdicts).get(&checked).copied()
     }
 
-    /// Notes a verdict, and says whether it is the first.
-    pub(super) fn note(&self, checked: Checked, passed: bool) -> bool {
+    /// Notes a verdict, and says whether it is the first. A failure in any lane stands.
+    pub(super) fn note(&self, checked: Checked, verdict: Verdict) -> bool {
         let mut verdicts = lock(&self.verdicts);
         let is_first = !verdicts.contains_key(&checked);
-        *verdicts.entry(checked).or_insert(passed) &= passed;
+        if is_first || verdict == Verdict::Failed {
+            verdicts.insert(checked, verdict);
+        }
         is_first
     }
 
@@ -75,8 +90,9 @@ impl Shared {
 
     /// Notes what `lane` holds in the end.
     pub(super) fn settle(&self, lane: Lane, held_bytes: usize) {
-        if lane == Lane::First {
-            lock(&self.budget).first_bytes = held_bytes;
+        match lane {
+            Lane::First => lock(&self.budget).first_bytes = held_bytes,
+            Lane::Further { .. } => {}
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::clock;
 use crate::call::{Block, Fill, Format, Matrix};
-use crate::device::{Buffer, Device, Fault, Space};
+use crate::device::{Device, Fault, HostAddress};
 use crate::pack::{self, Stores};
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -16,29 +16,28 @@ const TRIAL_BYTES: usize = 16 << 20;
 
 /// A stretch of staging, whose pieces are given back in the order that they were taken.
 pub struct Ring {
-    start: usize,
+    start: HostAddress,
     capacity: usize,
     taken: VecDeque<Range<usize>>,
 }
 
 impl Ring {
-    fn new(start: usize, capacity: usize) -> Self {
+    fn new(start: HostAddress, capacity: usize) -> Self {
         Self { start, capacity, taken: VecDeque::new() }
     }
 
     /// The address of a free piece of this size, if there is one.
-    pub fn take(&mut self, bytes: usize) -> Option<usize> {
+    pub fn take(&mut self, bytes: usize) -> Option<HostAddress> {
         let bytes = bytes.next_multiple_of(ALIGNMENT);
+        let fitting = |free: Range<usize>| (free.start + bytes <= free.end).then_some(free.start);
         let offset = match self.taken.front().zip(self.taken.back()) {
-            None => (bytes <= self.capacity).then_some(0)?,
-            Some((oldest, newest)) if newest.start < oldest.start => {
-                (newest.end + bytes <= oldest.start).then_some(newest.end)?
-            }
-            Some((_, newest)) if newest.end + bytes <= self.capacity => newest.end,
-            Some((oldest, _)) => (bytes <= oldest.start).then_some(0)?,
+            None => fitting(0..self.capacity)?,
+            // The pieces have wrapped round, and the free room lies between them.
+            Some((oldest, newest)) if newest.start < oldest.start => fitting(newest.end..oldest.start)?,
+            Some((oldest, newest)) => fitting(newest.end..self.capacity).or_else(|| fitting(0..oldest.start))?,
         };
         self.taken.push_back(offset..offset + bytes);
-        Some(self.start + offset)
+        Some(self.start.plus(offset))
     }
 
     /// Gives back the oldest piece.
@@ -58,17 +57,20 @@ pub struct CopyTrial {
 
 /// Room for one block on its way up, and for two tiles on their way down.
 pub struct Staging {
-    buffer: Buffer,
+    start: HostAddress,
     block_bytes: usize,
 }
 
 impl Staging {
+    /// How many blocks it holds.
+    pub const BLOCKS: usize = 3;
+
     /// Pins room for blocks of this size, or for smaller ones if that is refused.
     pub fn pin(device: &mut dyn Device, block_bytes: usize) -> Result<Self, Fault> {
         let mut block_bytes = block_bytes.next_multiple_of(ALIGNMENT);
         loop {
-            match device.allocate(Space::Staging, 3 * block_bytes) {
-                Ok(buffer) => return Ok(Self { buffer, block_bytes }),
+            match device.allocate_staging(Self::BLOCKS * block_bytes) {
+                Ok(start) => return Ok(Self { start, block_bytes }),
                 Err(Fault::OutOfMemory(_)) if block_bytes >= 2 * LEAST_BLOCK_BYTES => {
                     block_bytes = (block_bytes / 2).next_multiple_of(ALIGNMENT);
                 }
@@ -84,12 +86,12 @@ impl Staging {
 
     /// The ring for uploads, kept to `bytes` so that it stays in cache.
     pub fn uploads(&self, bytes: usize) -> Ring {
-        Ring::new(self.buffer, bytes.next_multiple_of(ALIGNMENT).min(self.block_bytes))
+        Ring::new(self.start, bytes.next_multiple_of(ALIGNMENT).min(self.block_bytes))
     }
 
     /// The ring for downloads.
     pub fn downloads(&self) -> Ring {
-        Ring::new(self.buffer + self.block_bytes, 2 * self.block_bytes)
+        Ring::new(self.start.plus(self.block_bytes), 2 * self.block_bytes)
     }
 
     /// Times a copy from memory into staging with each kind of store, unless the staging is too
@@ -97,13 +99,13 @@ impl Staging {
     pub fn try_copying(&mut self) -> Option<CopyTrial> {
         const COLUMN_BYTES: usize = 8 << 10;
         let (rows, cols) = (COLUMN_BYTES / Format::F64.bytes(), TRIAL_BYTES / COLUMN_BYTES);
-        let at = |address: usize| Matrix { ptr: address as *mut u8, ld: rows };
+        let at = |address: HostAddress| Matrix { ptr: address.as_ptr(), ld: rows };
         let copy = |from, to, stores| {
             let block = Block { place: at(from), rows, cols, format: Format::F64, fill: Fill::Full };
             // SAFETY: the staging holds three blocks of this size, and nothing is queued on them.
             unsafe { pack::pack_columns(&block, 0..cols, at(to), stores) }
         };
-        let (ring, source) = (self.buffer, self.buffer + self.block_bytes);
+        let (ring, source) = (self.start, self.start.plus(self.block_bytes));
         let trial = |stores| {
             // This drives the source out of the cache, as a program's large matrix is.
             copy(ring, source, Stores::NonTemporal);
@@ -121,7 +123,7 @@ impl Staging {
     /// It was pinned by this device, and no queued work uses it.
     pub unsafe fn release(self, device: &mut dyn Device) {
         // SAFETY: as this function requires.
-        unsafe { device.release(Space::Staging, self.buffer) };
+        unsafe { device.release_staging(self.start) };
     }
 }
 
@@ -131,11 +133,11 @@ mod tests {
 
     #[test]
     fn pieces_never_overlap_and_an_empty_ring_has_all_its_room() {
-        let (mut ring, mut held) = (Ring::new(4096, 8 * ALIGNMENT), VecDeque::<Range<usize>>::new());
+        let (mut ring, mut held) = (Ring::new(HostAddress::new(4096), 8 * ALIGNMENT), VecDeque::<Range<usize>>::new());
         for bytes in (0..2000).map(|turn| 1 + turn * 7919 % (8 * ALIGNMENT) / (1 + turn % 5)) {
             let start = loop {
                 match ring.take(bytes) {
-                    Some(start) => break start,
+                    Some(start) => break start.as_ptr() as usize,
                     None => assert!(held.pop_front().is_some(), "{bytes} bytes were refused"),
                 }
                 ring.release_oldest();

@@ -1,6 +1,7 @@
 //! One device, as the model knows it.
 
-use super::{DeviceSpeed, Price};
+use super::price::Price;
+use super::speed::{DeviceSpeed, Registering};
 use crate::call::{Call, Elem, Family, Fill, Operand, Routine};
 use crate::plan::{self, Delivery, Fetch, Limits, Plan, Ways};
 use crate::sys::lock;
@@ -15,7 +16,7 @@ const DIRECT_MARGIN: f64 = 0.85;
 const EXACT_INT8_TERMS: usize = 1 << 17;
 
 #[derive(PartialEq, Eq, Hash)]
-struct Priced {
+struct PriceKey {
     routine: Routine,
     sizes: [usize; 3],
     reads_c: bool,
@@ -26,7 +27,7 @@ struct Priced {
 pub struct Card {
     speed: DeviceSpeed,
     limits: Limits,
-    prices: Mutex<HashMap<Priced, Option<Price>>>,
+    prices: Mutex<HashMap<PriceKey, Option<Price>>>,
 }
 
 impl Card {
@@ -48,10 +49,11 @@ impl Card {
     /// Whether it has the call's type, and is sure to get its answer. Vendors scale and saturate
     /// integers each in their own way, so only a plain int8 product that cannot overflow will do.
     pub fn can_run(&self, call: &Call<()>) -> bool {
-        let is_plain = || call.alpha == 1.0.into() && !call.reads_c() && call.k < EXACT_INT8_TERMS;
-        self.speed.flops[call.routine.elem as usize] > 0.0
-            && !call.is_degenerate()
-            && (call.routine.elem != Elem::I8 || is_plain())
+        let is_sure = match call.routine.elem {
+            Elem::S | Elem::D | Elem::C | Elem::Z | Elem::Bf16 => true,
+            Elem::I8 => call.alpha == 1.0.into() && !call.reads_c() && call.k < EXACT_INT8_TERMS,
+        };
+        self.speed.flops[call.routine.elem as usize] > 0.0 && !call.is_degenerate() && is_sure
     }
 
     /// The ways that take least of the host's time, with so many threads to copy.
@@ -60,13 +62,16 @@ impl Card {
         let is_cheaper_direct = |operand| {
             let block = call.block(operand);
             let bytes = block.packed_bytes();
-            let pays = |tolls: super::Registering| {
-                tolls.register.of(bytes) + tolls.unregister.of(bytes) < DIRECT_MARGIN * bytes as f64 / copy_rate
+            let pays = |Registering { register, unregister }| {
+                register.seconds_for(bytes) + unregister.seconds_for(bytes) < DIRECT_MARGIN * bytes as f64 / copy_rate
             };
             call.operands().contains(&operand) && block.fill == Fill::Full && self.speed.registering.is_some_and(pays)
         };
-        // The other families have an input that is only half stored.
-        let in_place = self.limits.in_place && matches!(call.family(), Family::General | Family::RankK);
+        let in_place = match call.family() {
+            Family::General | Family::RankK => self.limits.in_place,
+            // These have an input that is only half stored.
+            Family::Symmetric | Family::Triangular => false,
+        };
         let fetch = |operand| {
             if in_place {
                 Fetch::InPlace
@@ -88,11 +93,11 @@ impl Card {
         if !self.can_run(call) {
             return None;
         }
-        let key = Priced { routine: call.routine, sizes: [call.m, call.n, call.k], reads_c: call.reads_c(), hands };
+        let key = PriceKey { routine: call.routine, sizes: [call.m, call.n, call.k], reads_c: call.reads_c(), hands };
         if let Some(&price) = lock(&self.prices).get(&key) {
             return price;
         }
-        let price = self.work_out(call, hands);
+        let price = self.compute_price(call, hands);
         let mut prices = lock(&self.prices);
         if prices.len() >= MOST_PRICES {
             prices.clear();
@@ -100,26 +105,13 @@ impl Card {
         *prices.entry(key).or_insert(price)
     }
 
-    fn work_out(&self, call: &Call<()>, hands: usize) -> Option<Price> {
+    fn compute_price(&self, call: &Call<()>, hands: usize) -> Option<Price> {
         // A call that is planned in parts goes by its largest.
         if let Some(halves) = plan::halved(call, &self.limits) {
             let part = halves.into_iter().max_by(|a, b| a.flops().total_cmp(&b.flops()))?;
-            return Some(self.work_out(&part, hands)?.times(call.flops() / part.flops()));
+            return Some(self.compute_price(&part, hands)?.times(call.flops() / part.flops()));
         }
         let plan = Plan::new(call, &self.limits, self.ways(call, hands))?;
         Some(self.speed.play(call, &plan, self.speed.copy.rate_for(call, hands), self.limits.overlaps))
-    }
-}
-
-impl Price {
-    /// The price of so many such calls.
-    pub fn times(self, count: f64) -> Self {
-        Self {
-            total_seconds: count * self.total_seconds,
-            copy_seconds: count * self.copy_seconds,
-            upload_seconds: count * self.upload_seconds,
-            kernel_seconds: count * self.kernel_seconds,
-            download_seconds: count * self.download_seconds,
-        }
     }
 }

@@ -1,160 +1,16 @@
-//! What a call costs on each route. Everything here is pure; `docs/model.md` explains it.
+//! What a call costs on each route; `docs/model.md` explains it. Everything here is pure, but for
+//! reading the [`profile`] and asking the processor for its SIMD width.
 
 mod card;
 pub mod gpus;
 mod play;
+mod price;
 mod priors;
 pub mod profile;
+mod speed;
+#[cfg(test)]
+mod tests;
 
 pub use card::Card;
-
-use crate::call::{Call, Elem, Family};
-use serde::Serialize;
-
-/// A number for each [`Elem`].
-pub type ByElem = [f64; Elem::ALL.len()];
-
-/// A kernel computes whole tiles, so a narrower output takes as long as one of this edge.
-const NARROWEST: f64 = 32.0;
-
-/// A device needs one element of output for every so many flops a second to be full, within these bounds.
-const FLOPS_PER_BUSY_ELEMENT: f64 = 8e6;
-const BUSY_AREA: std::ops::RangeInclusive<f64> = 1e4..=4e5;
-/// Inner sums longer than this are split among a device's units, which fills it as a larger output does.
-const SPLIT_SUM: f64 = 4096.0;
-/// trmm and trsm reach this part of gemm's rate: on an H200, 0.25 at n = 2048 and 0.65 at 8192.
-const TRIANGULAR_EFFICIENCY: f64 = 0.4;
-/// Threads that copy gain in proportion until they near this many times the rate of one. On an
-/// H200's host, 1, 2, 4, 8 and 16 of them fed the link at 9, 18, 32, 45 and 43 GB/s.
-const MOST_COPY_GAIN: f64 = 4.6;
-
-/// Which CPU BLAS a call has, as far as its speed goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct HostKind {
-    /// Whether it uses SIMD, unlike the reference.
-    pub tuned: bool,
-    /// The threads that it uses now.
-    pub threads: usize,
-}
-
-/// How fast the host packs and commits, as known for some number of threads.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct CopySpeed {
-    /// That number.
-    pub hands: usize,
-    /// Bytes in a second, of matrices that are in memory.
-    pub rate: f64,
-    /// The same for matrices that fit in the cache.
-    pub cached_rate: f64,
-}
-
-impl CopySpeed {
-    /// A call with less traffic than this finds its matrices in the cache.
-    pub const CACHE_BYTES: usize = 16 << 20;
-
-    /// A rate that is taken to hold for matrices of any size.
-    pub const fn flat(hands: usize, rate: f64) -> Self {
-        Self { hands, rate, cached_rate: rate }
-    }
-
-    /// The rate of `hands` threads on the matrices of `call`.
-    pub fn rate_for(&self, call: &Call<()>, hands: usize) -> f64 {
-        let gain = |hands: usize| ((hands as f64).powi(-3) + MOST_COPY_GAIN.powi(-3)).cbrt().recip();
-        let (read, written) = call.traffic_bytes();
-        let rate = if read + written <= Self::CACHE_BYTES as f64 { self.cached_rate } else { self.rate };
-        rate * gain(hands) / gain(self.hands)
-    }
-}
-
-/// What it costs to register a matrix for direct copies, or to undo that.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Toll {
-    /// For each call of the driver.
-    pub seconds: f64,
-    /// Bytes in a second. More threads are no faster.
-    pub rate: f64,
-}
-
-impl Toll {
-    /// For a matrix of this size.
-    pub fn of(&self, bytes: usize) -> f64 {
-        self.seconds + bytes as f64 / self.rate
-    }
-}
-
-/// The cost of direct copies.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[expect(missing_docs, reason = "the names are the documentation")]
-pub struct Registering {
-    pub register: Toll,
-    pub unregister: Toll,
-}
-
-/// A CPU BLAS. Rates are per second.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct HostSpeed {
-    /// On large square products.
-    pub flops: ByElem,
-    /// Bytes of memory traffic.
-    pub memory_rate: f64,
-}
-
-impl HostSpeed {
-    /// The same BLAS for a caller who gets only one part in `factor` of its cores.
-    pub fn slowed(self, factor: f64) -> Self {
-        Self { flops: self.flops.map(|rate| rate / factor), memory_rate: self.memory_rate / factor }
-    }
-
-    /// The time of a call: its arithmetic plus its memory traffic, which rules thin shapes.
-    pub fn seconds(&self, call: &Call<()>) -> f64 {
-        let (read, written) = call.traffic_bytes();
-        call.flops() / self.flops[call.routine.elem as usize] + (read + written) / self.memory_rate
-    }
-}
-
-/// A device and the way to it. Rates are per second.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct DeviceSpeed {
-    /// On large square products; 0 for a type that it lacks.
-    pub flops: ByElem,
-    /// Bytes of its own memory traffic.
-    pub memory_rate: f64,
-    /// Bytes over the link, one way.
-    pub link_rate: f64,
-    /// Of the host, into staging and out of it.
-    pub copy: CopySpeed,
-    /// `None` if it copies only from staging.
-    pub registering: Option<Registering>,
-    /// Handing a call to the device's thread, and back.
-    pub call_seconds: f64,
-    /// Queueing one copy or kernel.
-    pub step_seconds: f64,
-    /// Loading the libraries, opening the device and pinning its staging.
-    pub start_seconds: f64,
-}
-
-/// The time of an offloaded call, and how long each part of the machine is busy in it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-#[expect(missing_docs, reason = "the names are the documentation")]
-pub struct Price {
-    pub total_seconds: f64,
-    pub copy_seconds: f64,
-    pub upload_seconds: f64,
-    pub kernel_seconds: f64,
-    pub download_seconds: f64,
-}
-
-impl DeviceSpeed {
-    /// The time of one kernel.
-    pub fn kernel_seconds(&self, kernel: &Call<()>) -> f64 {
-        let rate = self.flops[kernel.routine.elem as usize];
-        // A faster device needs a larger output to fill it, or inner sums long enough to split.
-        let busy_area = kernel.area() as f64 * (kernel.k as f64 / SPLIT_SUM).max(1.0);
-        let occupancy =
-            (busy_area / (rate / FLOPS_PER_BUSY_ELEMENT).clamp(*BUSY_AREA.start(), *BUSY_AREA.end())).min(1.0);
-        let efficiency = if kernel.family() == Family::Triangular { TRIANGULAR_EFFICIENCY } else { 1.0 };
-        let (read, written) = kernel.traffic_bytes();
-        let padding: f64 = [kernel.m, kernel.n].iter().map(|&edge| (NARROWEST / edge as f64).max(1.0)).product();
-        (padding * kernel.flops() / (rate * occupancy * efficiency)).max((read + written) / self.memory_rate)
-    }
-}
+pub use price::Price;
+pub use speed::{ByElem, CopySpeed, DeviceSpeed, HostKind, HostSpeed, Overhead, Registering};

@@ -1,8 +1,9 @@
 //! The price of a plan: the engine's run of it, on four clocks.
 
-use super::{DeviceSpeed, Price, Registering, Toll};
+use super::price::Price;
+use super::speed::DeviceSpeed;
 use crate::call::{Block, Call, Fill, Operand};
-use crate::plan::{Action, Delivery, Fetch, Origin, Plan, Queue};
+use crate::plan::{Action, Delivery, Fetch, Origin, PerQueue, Plan, Queue, Step};
 
 /// The part of a download's time that it takes from the uploads: links are not fully duplex.
 const DUPLEX_LOSS: f64 = 0.3;
@@ -20,6 +21,48 @@ struct Cost {
     queued_seconds: f64,
     /// The part of the queue's time that passes while the host is still at this step.
     overlapped_seconds: f64,
+}
+
+/// The host's time for one matrix's direct copies. Both are 0 for a matrix that is not registered.
+#[derive(Default)]
+struct Registration {
+    register_seconds: f64,
+    unregister_seconds: f64,
+}
+
+/// The host's clock and the queues', in seconds since the call began.
+#[derive(Default)]
+struct Clocks {
+    host: f64,
+    queues: PerQueue<f64>,
+    /// When each step so far ends.
+    ends: Vec<f64>,
+    /// How long the host, and each queue, has been at work.
+    host_busy: f64,
+    busy: PerQueue<f64>,
+}
+
+impl Clocks {
+    /// Takes the next step, which the host begins no sooner than the end of step `host_after`.
+    fn advance(&mut self, step: &Step, host_after: Option<usize>, cost: &Cost) {
+        if let Some(earlier) = host_after {
+            self.host = self.host.max(self.ends[earlier]);
+        }
+        self.host += cost.host_seconds;
+        self.host_busy += cost.host_seconds;
+        let Some(queue) = step.action.queue() else {
+            self.ends.push(self.host);
+            return;
+        };
+        let free = self.queues[queue].max(self.host - cost.overlapped_seconds);
+        let start = step.prerequisites().fold(free, |start, earlier| start.max(self.ends[earlier]));
+        if queue == Queue::Download {
+            self.queues.upload += DUPLEX_LOSS * cost.queued_seconds;
+        }
+        self.busy[queue] += cost.queued_seconds;
+        self.queues[queue] = start + cost.queued_seconds;
+        self.ends.push(self.queues[queue]);
+    }
 }
 
 impl DeviceSpeed {
@@ -55,54 +98,52 @@ impl DeviceSpeed {
         }
     }
 
+    fn registration(&self, call: &Call<()>, plan: &Plan, operand: Operand) -> Registration {
+        let is_direct = match operand {
+            Operand::A | Operand::B => plan.ways.fetch(operand) == Fetch::Direct,
+            Operand::C => plan.ways.output == Delivery::Direct,
+        };
+        let Some(registering) = self.registering.filter(|_| is_direct) else { return Registration::default() };
+        let bytes = call.block(operand).packed_bytes();
+        Registration {
+            register_seconds: registering.register.seconds_for(bytes),
+            unregister_seconds: registering.unregister.seconds_for(bytes),
+        }
+    }
+
     /// Plays the plan of `call` through on the host's clock and on one for each queue. Where
     /// nothing `overlaps`, the times add up.
     pub fn play(&self, call: &Call<()>, plan: &Plan, copy_rate: f64, overlaps: bool) -> Price {
-        let toll = |operand, pick: fn(Registering) -> Toll| {
-            let is_direct = match operand {
-                Operand::A | Operand::B => plan.ways.fetch(operand) == Fetch::Direct,
-                Operand::C => plan.ways.output == Delivery::Direct,
-            };
-            let registering = self.registering.filter(|_| is_direct);
-            registering.map_or(0.0, |tolls| pick(tolls).of(call.block(operand).packed_bytes()))
-        };
-        let operands = [Operand::A, Operand::B, Operand::C];
-        let mut unpaid = operands.map(|operand| toll(operand, |tolls| tolls.register));
-        let [release_a, release_b, release_c] = operands.map(|operand| toll(operand, |tolls| tolls.unregister));
-
-        let (mut host, mut queues, mut busy, mut copying) = (self.call_seconds, [0.0_f64; 3], [0.0; 3], 0.0);
-        let mut ends: Vec<f64> = Vec::with_capacity(plan.steps.len());
+        let [mut a, mut b, c] =
+            [Operand::A, Operand::B, Operand::C].map(|operand| self.registration(call, plan, operand));
+        let is_c_direct = plan.ways.output == Delivery::Direct;
+        let mut clocks =
+            Clocks { host: self.call_seconds, ends: Vec::with_capacity(plan.steps.len()), ..Clocks::default() };
         for step in &plan.steps {
             let mut cost = self.cost(&step.action, plan, copy_rate);
-            if let Action::Upload(block, _) = &step.action
-                && block.place.operand != Operand::C
-            {
-                cost.host_seconds += std::mem::take(&mut unpaid[block.place.operand as usize]);
+            // An input is registered at its first upload.
+            if let Action::Upload(block, _) = &step.action {
+                cost.host_seconds += match block.place.operand {
+                    Operand::A => std::mem::take(&mut a.register_seconds),
+                    Operand::B => std::mem::take(&mut b.register_seconds),
+                    Operand::C => 0.0,
+                };
             }
-            copying += cost.host_seconds;
-            let awaited = step.host_after.filter(|_| plan.ways.output != Delivery::Direct);
-            host = awaited.map_or(host, |earlier| host.max(ends[earlier])) + cost.host_seconds;
-            ends.push(step.action.queue().map_or(host, |queue| {
-                let free = queues[queue as usize].max(host - cost.overlapped_seconds);
-                let start = step.after.iter().flatten().fold(free, |start, &earlier| start.max(ends[earlier]));
-                if queue == Queue::Download {
-                    queues[Queue::Upload as usize] += DUPLEX_LOSS * cost.queued_seconds;
-                }
-                busy[queue as usize] += cost.queued_seconds;
-                queues[queue as usize] = start + cost.queued_seconds;
-                queues[queue as usize]
-            }));
+            // The host has no part in a direct tile's commit, so it does not wait for one.
+            let host_after = if is_c_direct { None } else { step.host_after };
+            clocks.advance(step, host_after, &cost);
         }
-        let [upload_seconds, kernel_seconds, download_seconds] = busy;
-        // A direct C is registered once all else is queued, and A and B are released while it comes back.
-        let (register_c, release_inputs) = (unpaid[Operand::C as usize], release_a + release_b);
-        let coming_back = if plan.ways.output == Delivery::Direct { download_seconds } else { 0.0 };
-        let host_end = host + register_c + release_inputs.max(coming_back);
-        let copy_seconds = copying + register_c + release_inputs + release_c;
+
+        let PerQueue { upload: upload_seconds, compute: kernel_seconds, download: download_seconds } = clocks.busy;
+        let release_inputs = a.unregister_seconds + b.unregister_seconds;
+        let copy_seconds = clocks.host_busy + c.register_seconds + release_inputs + c.unregister_seconds;
         let total_seconds = if overlaps {
-            host_end.max(queues[Queue::Download as usize]) + release_c
+            // A direct C is registered once all else is queued, and A and B are released while it comes back.
+            let coming_back = if is_c_direct { download_seconds } else { 0.0 };
+            let host_end = clocks.host + c.register_seconds + release_inputs.max(coming_back);
+            host_end.max(clocks.queues.download) + c.unregister_seconds
         } else {
-            self.call_seconds + copy_seconds + busy.iter().sum::<f64>()
+            self.call_seconds + copy_seconds + (upload_seconds + kernel_seconds + download_seconds)
         };
         Price { total_seconds, copy_seconds, upload_seconds, kernel_seconds, download_seconds }
     }

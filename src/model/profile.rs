@@ -1,6 +1,6 @@
 //! What `offblas tune` measured, as it is stored.
 
-use super::{ByElem, CopySpeed, DeviceSpeed, HostKind, HostSpeed};
+use super::speed::{ByElem, CopySpeed, DeviceSpeed, HostKind, HostSpeed};
 use crate::call::Elem;
 use crate::config::{Backend, Settings};
 use crate::device::{Info, detect};
@@ -13,7 +13,12 @@ pub const FORMAT: u64 = 1;
 /// The smallest call takes two uploads, a kernel and a download, and about as long as two more to hand over.
 const STEPS_IN_A_CALL: f64 = 4.0;
 const HANDOVER_STEPS: f64 = 2.0;
+/// A longer file is not a profile.
 const LARGEST_BYTES: u64 = 64 << 10;
+/// Every stored rate and time lies in here, so that no price overflows or divides by zero.
+const SANE: std::ops::Range<f64> = 1e-9..1e9;
+/// The first processor's name is within so many lines of `/proc/cpuinfo`, which is slow to read whole.
+const CPUINFO_LINES: usize = 32;
 
 /// The measurements of one machine.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,7 +69,7 @@ pub struct DeviceProfile {
 pub fn hardware(settings: &Settings) -> String {
     use std::io::BufRead;
     let cpuinfo = std::fs::File::open("/proc/cpuinfo").map(std::io::BufReader::new);
-    let mut lines = cpuinfo.into_iter().flat_map(|file| file.lines().map_while(Result::ok).take(32));
+    let mut lines = cpuinfo.into_iter().flat_map(|file| file.lines().map_while(Result::ok).take(CPUINFO_LINES));
     let cpu = lines.find_map(|line| {
         line.split_once(':')
             .filter(|(key, _)| ["model name", "CPU part"].contains(&key.trim()))
@@ -96,8 +101,8 @@ impl Profile {
                 .chain([&device.link_gbs, &device.copy_gbs, &device.call_seconds, &device.start_seconds])
                 .chain(&device.cached_copy_gbs)
         });
-        let sane = rates.chain(profile.host.gflops.values()).all(|rate| (1e-9..1e9).contains(rate))
-            && profile.host.threads > 0;
+        let sane =
+            rates.chain(profile.host.gflops.values()).all(|rate| SANE.contains(rate)) && profile.host.threads > 0;
         if sane { Ok(profile) } else { Err("it is corrupt: a rate or a time is not a positive number".into()) }
     }
 
@@ -137,8 +142,9 @@ pub fn device_speed(
 ) -> DeviceSpeed {
     let mut speed = DeviceSpeed::prior(info, threads);
     let same =
-        |device: &&DeviceProfile| device.backend == info.backend && (info.name.is_empty() || info.name == device.name);
-    let Some((host, device)) = profile.and_then(|profile| Some((&profile.host, profile.device.as_ref().filter(same)?)))
+        |device: &DeviceProfile| device.backend == info.backend && (info.name.is_empty() || info.name == device.name);
+    let Some(Profile { host, device: Some(device), .. }) =
+        profile.filter(|profile| profile.device.as_ref().is_some_and(same))
     else {
         return DeviceSpeed { copy: core_copy_rate.map_or(speed.copy, |rate| CopySpeed::flat(1, rate)), ..speed };
     };

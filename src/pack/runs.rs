@@ -3,6 +3,8 @@
 use crate::call::{Format, Scalar, cuts};
 use std::ops::{Add, Mul, Sub};
 
+/// What is scanned at a time.
+const WORD_BYTES: usize = size_of::<u64>();
 /// A cache line.
 type Line = [u64; 8];
 const LINE_BYTES: usize = size_of::<Line>();
@@ -69,6 +71,7 @@ struct Detector {
 
 impl Detector {
     const fn of(format: Format) -> Self {
+        // The exponent of each number in a word, and its lowest bit.
         let (exponents, ones) = match format {
             Format::F64 | Format::C64 => (0x7ff0_0000_0000_0000, 0x0010_0000_0000_0000),
             Format::F32 | Format::C32 => (0x7f80_0000_7f80_0000, 0x0080_0000_0080_0000),
@@ -130,13 +133,14 @@ unsafe fn stream(to: *mut u8, line: Line) {
 /// `from` is readable for `bytes`, a whole number of real numbers.
 #[inline(always)]
 unsafe fn scan(from: *const u8, bytes: usize, detector: Detector) -> bool {
-    let (words, mut last) = (bytes / 8, [0; 8]);
+    let words = bytes / WORD_BYTES;
+    let mut last = [0; WORD_BYTES];
     // SAFETY: the words, and the bytes after them, are the run.
     unsafe {
         let word = |index| from.cast::<u64>().add(index).read_unaligned();
         let carries = (0..words).fold(0, |carries, index| carries | detector.carries(word(index)));
-        if !bytes.is_multiple_of(8) {
-            from.add(8 * words).copy_to_nonoverlapping(last.as_mut_ptr(), bytes % 8);
+        if !bytes.is_multiple_of(WORD_BYTES) {
+            from.add(WORD_BYTES * words).copy_to_nonoverlapping(last.as_mut_ptr(), bytes % WORD_BYTES);
         }
         (carries | detector.carries(u64::from_ne_bytes(last))) & detector.signs != 0
     }
@@ -196,6 +200,7 @@ pub unsafe fn copy(run: Run, stores: Stores) {
     unsafe {
         match stores {
             Stores::Cached => run.from.copy_to_nonoverlapping(run.to, run.bytes),
+            // Bytes hold no Inf or NaN, so this scans for nothing.
             Stores::NonTemporal => _ = copy_scanning(run, Format::I8, stores),
         }
     }

@@ -1,10 +1,13 @@
-//! Which block lives in which buffer, and what must wait for what.
+//! The steps of a tiled call: which block lives in which buffer, and what must wait for what.
 //!
 //! The whole future is known, so a full device gives up the block that is needed last.
 
-use super::order::SOLO_STEPS;
-use super::{Action, Fetch, Origin, PENDING_TILES, Plan, Queue, Slot, Source, Step, Tiling, View, Ways};
-use crate::call::{Block, Call, Fill, Operand};
+use super::Origin;
+use super::order::{PENDING_TILES, SOLO_STEPS};
+use super::step::{Action, PerQueue, Program, Queue, Slot, Source, Step};
+use super::tiling::Tiling;
+use super::ways::Ways;
+use crate::call::{Block, Call, Operand, Tile};
 use std::collections::{HashMap, VecDeque};
 
 /// A buffer that one of this many last kernels used is better left alone: an upload to it would wait.
@@ -20,170 +23,258 @@ struct Term {
     finishes_tile: bool,
 }
 
-#[derive(Default)]
-struct SlotState {
-    holds: Option<Origin>,
-    is_output_slot: bool,
-    /// The block is a tile that has begun to accumulate, and exists nowhere else.
-    unfinished: bool,
-    last_term: usize,
-    next_term: Option<usize>,
-    /// The last step on each queue that touched the buffer.
-    last_step: [Option<usize>; 3],
-}
-
-struct Scheduler {
-    plan: Plan,
-    slots: Vec<SlotState>,
-    resident: HashMap<Origin, Slot>,
-    /// For input and for output slots: how many there are, and those whose block is not needed again.
-    pools: [(usize, VecDeque<Slot>); 2],
-    uncommitted: VecDeque<(usize, Block<Origin>)>,
-    /// For each queue, the last step of each other queue that it has waited for.
-    waited: [[Option<usize>; 3]; 3],
-}
-
-pub(super) fn schedule(call: &Call<Origin>, tiling: Tiling, ways: Ways) -> Plan {
-    let (mut tiles, mut terms) = (Vec::new(), Vec::new());
-    for group in tiling.groups(&call.shape()) {
-        let lists: Vec<_> = group.iter().map(|tile| call.terms(tile, tiling.k)).collect();
-        let term = |call: &Call<Origin>, finishes_tile| Term { call: *call, next_use: Vec::new(), finishes_tile };
-        let parts: Vec<_> = lists.iter().map(|list| list.split_at(list.len().saturating_sub(SOLO_STEPS))).collect();
-        for turn in 0..parts.iter().map(|(together, _)| together.len()).max().unwrap_or(0) {
-            terms.extend(parts.iter().filter_map(|(together, _)| together.get(turn)).map(|call| term(call, false)));
+/// The terms of all tiles, in the order that they run.
+fn terms(call: &Call<Origin>, tiling: &Tiling, groups: &[Vec<Tile>]) -> Vec<Term> {
+    let mut terms = Vec::new();
+    for group in groups {
+        let sums: Vec<_> = group.iter().map(|tile| call.terms(tile, tiling.k)).collect();
+        // The tiles of a group take turns, but for the last steps of each.
+        let turns_of = |sum: &[Call<Origin>]| sum.len().saturating_sub(SOLO_STEPS);
+        for turn in 0..sums.iter().map(|sum| turns_of(sum)).max().unwrap_or(0) {
+            for sum in sums.iter().filter(|sum| turn < turns_of(sum)) {
+                terms.push(Term { call: sum[turn], next_use: Vec::new(), finishes_tile: false });
+            }
         }
-        for (_, solo) in parts {
-            terms.extend(solo.iter().zip(1..).map(|(call, count)| term(call, count == solo.len())));
+        for sum in &sums {
+            for index in turns_of(sum)..sum.len() {
+                terms.push(Term { call: sum[index], next_use: Vec::new(), finishes_tile: index + 1 == sum.len() });
+            }
         }
-        tiles.extend(group);
     }
     let mut next_use = HashMap::new();
     for (index, term) in terms.iter_mut().enumerate().rev() {
         let places = term.call.operands().iter().map(|&operand| term.call.block(operand).place);
         term.next_use = places.map(|place| next_use.insert(place, index)).collect();
     }
+    terms
+}
 
+/// What a slot is for. Blocks of input and tiles of output differ in size, so they do not share.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Input,
+    Output,
+}
+
+struct SlotState {
+    role: Role,
+    holds: Option<Origin>,
+    /// The block is a tile that has begun to accumulate, and exists nowhere else.
+    unfinished: bool,
+    last_term: usize,
+    next_term: Option<usize>,
+    /// The last step on each queue that used the buffer.
+    last_step: PerQueue<Option<usize>>,
+}
+
+/// The slots of one role.
+struct Pool {
+    capacity: usize,
+    count: usize,
+    /// Those whose block is not needed again, the longest dead first.
+    dead: VecDeque<Slot>,
+}
+
+impl Pool {
+    fn new(capacity: usize) -> Self {
+        Self { capacity, count: 0, dead: VecDeque::new() }
+    }
+}
+
+/// A tile that has been downloaded, and is not yet in C.
+struct Uncommitted {
+    tile: Block<Origin>,
+    download: usize,
+}
+
+struct Scheduler {
+    ways: Ways,
+    program: Program,
+    slots: Vec<SlotState>,
+    on_device: HashMap<Origin, Slot>,
+    inputs: Pool,
+    outputs: Pool,
+    uncommitted: VecDeque<Uncommitted>,
+    /// For each queue, the last step of each other queue that it has waited for.
+    waited: PerQueue<PerQueue<Option<usize>>>,
+}
+
+/// The program that computes `groups`, which are those of the tiling.
+pub fn program(call: &Call<Origin>, tiling: &Tiling, groups: &[Vec<Tile>], ways: Ways) -> Program {
     let mut scheduler = Scheduler {
-        plan: Plan { ways, tiling, tiles, steps: Vec::new(), slot_bytes: Vec::new() },
+        ways,
+        program: Program::default(),
         slots: Vec::new(),
-        resident: HashMap::new(),
-        pools: Default::default(),
+        on_device: HashMap::new(),
+        inputs: Pool::new(tiling.order.slots.inputs),
+        outputs: Pool::new(tiling.order.slots.outputs),
         uncommitted: VecDeque::new(),
-        waited: Default::default(),
+        waited: PerQueue::default(),
     };
-    terms.iter().enumerate().for_each(|(index, term)| scheduler.add(index + 1, term));
+    for (now, term) in (1..).zip(&terms(call, tiling, groups)) {
+        scheduler.add(now, term);
+    }
     scheduler.commit_until(0);
-    scheduler.plan
+    scheduler.program
 }
 
 impl Scheduler {
+    fn pool(&mut self, role: Role) -> &mut Pool {
+        match role {
+            Role::Input => &mut self.inputs,
+            Role::Output => &mut self.outputs,
+        }
+    }
+
     /// Adds the steps of the term at time `now`, which counts from 1.
     fn add(&mut self, now: usize, term: &Term) {
         let operands = term.call.operands();
-        let blocks: Vec<_> = operands.iter().map(|&operand| term.call.block(operand)).collect();
         // Claim what is here already, so that making room for one operand cannot evict another.
-        for slot in blocks.iter().filter_map(|block| self.resident.get(&block.place)) {
-            self.slots[*slot].last_term = now;
-        }
-        let mut sources = [term.call.a, term.call.b, term.call.c].map(Source::InPlace);
-        let (mut used, mut next_uses) = (Vec::new(), Vec::new());
-        for ((&operand, block), &next_use) in operands.iter().zip(&blocks).zip(&term.next_use) {
-            if self.plan.ways.fetch(block.place.operand) != Fetch::InPlace || block.fill != Fill::Full {
-                let slot = self.fetch(now, block, operand != Operand::C || term.call.reads_c());
-                sources[operand as usize] = Source::Copy(View { buffer: slot, offset: 0, ld: block.packed_ld() });
-                used.push(slot);
-                next_uses.push(next_use);
+        for &operand in operands {
+            if let Some(slot) = self.on_device.get(&term.call.block(operand).place) {
+                self.slots[slot.0].last_term = now;
             }
         }
+        let mut kernel = term.call.placed([term.call.a, term.call.b, term.call.c].map(Source::InPlace));
+        let (mut used, mut next_uses) = (Vec::new(), Vec::new());
+        for (&operand, &next_use) in operands.iter().zip(&term.next_use) {
+            let block = term.call.block(operand);
+            if !self.ways.needs_slot(&block) {
+                continue;
+            }
+            let slot = match self.on_device.get(&block.place) {
+                Some(&slot) => slot,
+                None if operand == Operand::C && !term.call.reads_c() => self.reserve(now, &block),
+                None => self.upload(now, &block),
+            };
+            let source = Source::packed(&block, slot);
+            match operand {
+                Operand::A => kernel.a = source,
+                Operand::B => kernel.b = source,
+                Operand::C => kernel.c = source,
+            }
+            used.push(slot);
+            next_uses.push(next_use);
+        }
 
-        let output = self.resident[&term.call.c];
-        let arrived = used.iter().filter_map(|&slot| self.slots[slot].last_step[Queue::Upload as usize]).max();
-        let after = [arrived, None, self.slots[output].last_step[Queue::Download as usize]];
-        for kernel in term.call.placed(sources).lowered() {
+        let output = self.on_device[&term.call.c];
+        let after = PerQueue {
+            upload: used.iter().filter_map(|slot| self.slots[slot.0].last_step.upload).max(),
+            compute: None,
+            download: self.slots[output.0].last_step.download,
+        };
+        for kernel in kernel.lowered() {
             self.push(Action::Kernel(kernel), &used, after);
         }
-        self.slots[output].unfinished = !term.finishes_tile;
+        self.slots[output.0].unfinished = !term.finishes_tile;
         if term.finishes_tile {
-            self.commit_until(PENDING_TILES - 1);
-            let block = term.call.block(Operand::C);
-            self.uncommitted.push_back((self.plan.steps.len(), block));
-            self.push(Action::Download(block, output), &[output], self.slots[output].last_step);
+            self.download(term.call.block(Operand::C), output);
         }
 
         for (slot, next_term) in used.into_iter().zip(next_uses) {
-            let state = &mut self.slots[slot];
-            state.next_term = next_term;
+            self.slots[slot.0].next_term = next_term;
             if next_term.is_none() {
-                self.pools[usize::from(state.is_output_slot)].1.push_back(slot);
+                self.pool(self.slots[slot.0].role).dead.push_back(slot);
             }
         }
     }
 
-    /// The slot that holds `block`, uploaded if it is not there and its contents matter.
-    fn fetch(&mut self, now: usize, block: &Block<Origin>, with_contents: bool) -> Slot {
-        if let Some(&slot) = self.resident.get(&block.place) {
-            return slot;
+    /// Gives `block` a slot, with arbitrary contents.
+    fn reserve(&mut self, now: usize, block: &Block<Origin>) -> Slot {
+        let is_output = block.place.operand == Operand::C && self.outputs.capacity > 0;
+        let slot = self.make_room(now, if is_output { Role::Output } else { Role::Input });
+        let state = &mut self.slots[slot.0];
+        if let Some(evicted) = state.holds.replace(block.place) {
+            self.on_device.remove(&evicted);
         }
-        let slot = self.make_room(now, block.place.operand == Operand::C && self.plan.tiling.order.output_slots > 0);
-        if let Some(evicted) = self.slots[slot].holds.replace(block.place) {
-            self.resident.remove(&evicted);
-        }
-        self.resident.insert(block.place, slot);
-        self.slots[slot].last_term = now;
-        let bytes = match block.place.operand {
-            Operand::A | Operand::B => block.packed_bytes(),
-            Operand::C => self.plan.ways.output.tile_bytes(block),
-        };
-        self.plan.slot_bytes[slot] = self.plan.slot_bytes[slot].max(bytes);
-        if with_contents {
-            // A solved tile that was evicted comes back by way of C.
-            if let Some(position) = self.uncommitted.iter().position(|(_, tile)| tile.place == block.place) {
-                self.commit_until(self.uncommitted.len() - position - 1);
-            }
-            self.push(Action::Upload(*block, slot), &[slot], self.slots[slot].last_step);
-        }
+        self.on_device.insert(block.place, slot);
+        state.last_term = now;
+        let bytes = &mut self.program.slot_bytes[slot.0];
+        *bytes = self.ways.slot_bytes(block).max(*bytes);
         slot
     }
 
-    fn make_room(&mut self, now: usize, is_output_slot: bool) -> Slot {
-        let capacity =
-            if is_output_slot { self.plan.tiling.order.output_slots } else { self.plan.tiling.order.input_slots };
-        let (count, dead) = &mut self.pools[usize::from(is_output_slot)];
-        if *count < capacity && dead.len() < SPARE_SLOTS {
-            *count += 1;
-            self.slots.push(SlotState { is_output_slot, ..SlotState::default() });
-            self.plan.slot_bytes.push(0);
-            return self.slots.len() - 1;
+    /// Gives `block` a slot, and fills it.
+    fn upload(&mut self, now: usize, block: &Block<Origin>) -> Slot {
+        let slot = self.reserve(now, block);
+        // A solved tile that was evicted comes back by way of C.
+        if let Some(position) = self.uncommitted.iter().position(|pending| pending.tile.place == block.place) {
+            self.commit_until(self.uncommitted.len() - position - 1);
         }
-        let is_cold = |state: &SlotState| state.last_term + RECENT_KERNELS <= now;
-        let slot = dead.front().copied().filter(|&slot| is_cold(&self.slots[slot])).unwrap_or_else(|| {
-            let candidates = self.slots.iter().enumerate();
-            let candidates = candidates.filter(|(_, state)| {
-                state.is_output_slot == is_output_slot && !state.unfinished && state.last_term < now
+        self.push(Action::Upload(*block, slot), &[slot], self.slots[slot.0].last_step);
+        slot
+    }
+
+    fn download(&mut self, tile: Block<Origin>, slot: Slot) {
+        self.commit_until(PENDING_TILES - 1);
+        let download = self.push(Action::Download(tile, slot), &[slot], self.slots[slot.0].last_step);
+        self.uncommitted.push_back(Uncommitted { tile, download });
+    }
+
+    /// A new slot while there is room for one and few are dead; else one whose block is given up.
+    fn make_room(&mut self, now: usize, role: Role) -> Slot {
+        let pool = self.pool(role);
+        if pool.count < pool.capacity && pool.dead.len() < SPARE_SLOTS {
+            pool.count += 1;
+            let last_step = PerQueue::default();
+            self.slots.push(SlotState {
+                role,
+                holds: None,
+                unfinished: false,
+                last_term: 0,
+                next_term: None,
+                last_step,
             });
-            let best = candidates.max_by_key(|(_, state)| (is_cold(state), state.next_term.unwrap_or(usize::MAX)));
-            best.expect("the tiling leaves room for the operands of one kernel").0
-        });
-        dead.retain(|&other| other != slot);
+            return self.program.add_slot(0);
+        }
+        let longest_dead = pool.dead.front().copied();
+        let slot = longest_dead.filter(|&slot| self.is_cold(slot, now)).unwrap_or_else(|| self.needed_last(now, role));
+        self.pool(role).dead.retain(|&other| other != slot);
         slot
+    }
+
+    fn is_cold(&self, slot: Slot, now: usize) -> bool {
+        self.slots[slot.0].last_term + RECENT_KERNELS <= now
+    }
+
+    /// Of the slots that may be given up, the one whose block is needed last. Any cold one beats the rest.
+    fn needed_last(&self, now: usize, role: Role) -> Slot {
+        let may_go = |slot: &Slot| {
+            let state = &self.slots[slot.0];
+            state.role == role && !state.unfinished && state.last_term < now
+        };
+        let next_term = |slot: Slot| self.slots[slot.0].next_term.unwrap_or(usize::MAX);
+        (0..self.slots.len())
+            .map(Slot)
+            .filter(may_go)
+            .max_by_key(|&slot| (self.is_cold(slot, now), next_term(slot)))
+            .expect("the tiling leaves room for the operands of one kernel")
     }
 
     /// Commits the oldest tiles until at most `pending` are left.
     fn commit_until(&mut self, pending: usize) {
-        for (download, block) in self.uncommitted.drain(..self.uncommitted.len().saturating_sub(pending)) {
-            self.plan.steps.push(Step { action: Action::Commit(block), after: [None; 3], host_after: Some(download) });
+        let due = self.uncommitted.len().saturating_sub(pending);
+        for Uncommitted { tile, download } in self.uncommitted.drain(..due) {
+            self.program.push(Step::commit(tile, download));
         }
     }
 
-    fn push(&mut self, action: Action, slots: &[Slot], mut after: [Option<usize>; 3]) {
-        let queue = action.queue().expect("commits are added by `commit_until`") as usize;
+    /// Adds a step that uses `slots`, and gives its position.
+    fn push(&mut self, action: Action, slots: &[Slot], needs: PerQueue<Option<usize>>) -> usize {
+        let queue = action.queue().expect("commits are added by `commit_until`");
         // A queue runs in order: it need not wait for itself, nor twice for the same step.
-        after[queue] = None;
-        for (step, waited) in after.iter_mut().zip(&mut self.waited[queue]) {
-            *step = step.filter(|&step| Some(step) > *waited);
-            *waited = step.or(*waited);
+        let waited = &mut self.waited[queue];
+        let mut after = PerQueue::default();
+        for other in Queue::ALL {
+            if other != queue && needs[other] > waited[other] {
+                after[other] = needs[other];
+                waited[other] = needs[other];
+            }
         }
-        slots.iter().for_each(|&slot| self.slots[slot].last_step[queue] = Some(self.plan.steps.len()));
-        self.plan.steps.push(Step { action, after, host_after: None });
+        let step = self.program.push(Step::queued(action, after));
+        for slot in slots {
+            self.slots[slot.0].last_step[queue] = Some(step);
+        }
+        step
     }
 }

@@ -1,13 +1,19 @@
 //! How a call is cut.
 
+use super::limits::Limits;
 use super::order::{Order, Room};
-use super::{Delivery, Limits};
+use super::ways::Delivery;
 use crate::call::{Call, Family, Operand, Side, Tile, cuts};
 
 /// The largest block. Tiles of this size run at a GPU's full rate.
 pub const BLOCK_BYTES: usize = 32 << 20;
 /// Below this edge, smaller tiles lose more to launches than they gain in overlap.
 const OVERLAP_EDGE: f64 = 768.0;
+/// Where copies overlap kernels, a tile's edge is at most one part in so many of the call's mean edge.
+const OVERLAP_PARTS: f64 = 4.0;
+/// Where edges may be this long, they are multiples of the grain, which costs at most an eighth of one.
+const LEAST_GRAINED_EDGE: usize = 512;
+const EDGE_GRAIN: usize = 64;
 /// Shorter inner sums than this slow a kernel down.
 const LEAST_HALVED_EDGE: usize = 512;
 /// Two inputs in use while two more arrive.
@@ -29,7 +35,7 @@ pub struct Tiling {
 
 /// An edge of at most `most` that cuts `len` into nearly equal parts.
 fn balanced(len: usize, most: usize) -> usize {
-    let grain = if most >= 512 { 64 } else { 1 };
+    let grain = if most >= LEAST_GRAINED_EDGE { EDGE_GRAIN } else { 1 };
     let most = most / grain * grain;
     len.div_ceil(len.div_ceil(most)).next_multiple_of(grain).min(len)
 }
@@ -42,8 +48,10 @@ impl Tiling {
         let block_edge = (block_bytes / element_bytes).isqrt().min(limits.tile.unwrap_or(usize::MAX));
         // The first upload and the last download overlap nothing: keep each to a small part of the whole.
         let volume = call.m as f64 * call.n as f64 * call.k as f64;
-        let overlap_edge = if limits.overlaps { (volume.cbrt() / 4.0).max(OVERLAP_EDGE) as usize } else { usize::MAX };
+        let overlap_edge =
+            if limits.overlaps { (volume.cbrt() / OVERLAP_PARTS).max(OVERLAP_EDGE) as usize } else { usize::MAX };
         let limits = Limits { largest_buffer_bytes: block_bytes, ..*limits };
+        // Edges shrink by an eighth until the blocks fit.
         std::iter::successors(Some(block_edge), |edge| Some(edge * 7 / 8))
             .take_while(|&edge| edge > 0)
             .find_map(|edge| Self::with_edges(call, &limits, edge.min(overlap_edge), edge))
@@ -56,46 +64,69 @@ impl Tiling {
         let stretched = |len, edge: usize, across: usize| {
             balanced(len, (edge * edge / across).clamp(edge, limits.tile.unwrap_or(usize::MAX)))
         };
-        let (sided, left) = (matches!(call.family(), Family::Symmetric | Family::Triangular), call.side == Side::Left);
-        if !sided {
+        // The two sides of a symmetric or triangular matrix must be cut alike.
+        let is_k_free = match call.family() {
+            Family::General | Family::RankK => true,
+            Family::Symmetric | Family::Triangular => false,
+        };
+        if is_k_free {
             k = stretched(call.k, block_edge, m.max(n));
         }
-        if call.family() == Family::General || sided && !left {
-            m = stretched(call.m, edge, n.max(k));
-        }
-        if call.family() == Family::General || sided && left {
-            n = stretched(call.n, edge, m.max(k));
+        match (call.family(), call.side) {
+            (Family::General, _) => {
+                m = stretched(call.m, edge, n.max(k));
+                n = stretched(call.n, edge, m.max(k));
+            }
+            (Family::Symmetric | Family::Triangular, Side::Left) => n = stretched(call.n, edge, m.max(k)),
+            (Family::Symmetric | Family::Triangular, Side::Right) => m = stretched(call.m, edge, n.max(k)),
+            (Family::RankK, _) => {}
         }
 
         // Shorter inner sums leave room for more tiles, which may spare whole uploads.
         let whole = Self::with_sizes(call, limits, [m, n, k])?;
-        let halved = (!sided && k >= 2 * LEAST_HALVED_EDGE)
-            .then(|| Self::with_sizes(call, limits, [m, n, balanced(call.k, k / 2)]));
-        Some(halved.flatten().filter(|halved| halved.order.uploads < whole.order.uploads).unwrap_or(whole))
+        if is_k_free
+            && k >= 2 * LEAST_HALVED_EDGE
+            && let Some(halved) = Self::with_sizes(call, limits, [m, n, balanced(call.k, k / 2)])
+            && halved.order.uploads < whole.order.uploads
+        {
+            return Some(halved);
+        }
+        Some(whole)
     }
 
     fn with_sizes(call: &Call<()>, limits: &Limits, [m, n, k]: [usize; 3]) -> Option<Self> {
         let block = |operand| Call { m, n, k, ..*call }.block(operand);
         // A tile of trmm or trsm is the input of other tiles, so there all blocks share their slots.
-        let shared = call.family() == Family::Triangular;
+        let shared = match call.family() {
+            Family::Triangular => true,
+            Family::General | Family::Symmetric | Family::RankK => false,
+        };
         let inputs = call.operands().iter().filter(|&&operand| shared || operand != Operand::C);
         let input_bytes = inputs.map(|&operand| block(operand).packed_bytes()).max()?;
         // Room is left for any delivery, so that the cuts, and with them the result's last bits, do not depend on it.
         let output_bytes = Delivery::Direct.tile_bytes(&block(Operand::C));
         let largest_bytes = input_bytes.max(block(Operand::C).packed_bytes());
-        let grid = [call.m.div_ceil(m), call.n.div_ceil(n), call.k.div_ceil(k)];
+        let (tile_rows, tile_cols, inner_blocks) = (call.m.div_ceil(m), call.n.div_ceil(n), call.k.div_ceil(k));
         let least_bytes = LEAST_INPUT_SLOTS * input_bytes + LEAST_OUTPUT_SLOTS * input_bytes.max(output_bytes);
-        let single = grid == [1; 3] && 2 * input_bytes + output_bytes <= limits.memory_bytes;
-        if largest_bytes > limits.largest_buffer_bytes || least_bytes > limits.memory_bytes && !single {
+        let is_one_kernel = tile_rows == 1 && tile_cols == 1 && inner_blocks == 1;
+        let fits_resident = is_one_kernel && 2 * input_bytes + output_bytes <= limits.memory_bytes;
+        let fits_tiled = least_bytes <= limits.memory_bytes;
+        if largest_bytes > limits.largest_buffer_bytes || !(fits_tiled || fits_resident) {
             return None;
         }
 
+        let panel = match call.family() {
+            // Each row and each column of tiles needs its blocks of both A and B.
+            Family::RankK if call.routine.kind.has_b() => 2 * inner_blocks,
+            Family::General | Family::Symmetric | Family::RankK | Family::Triangular => inner_blocks,
+        };
         let room = Room {
-            grid: [grid[0].min(grid[1]), grid[0].max(grid[1])],
-            panel: grid[2] * if call.family() == Family::RankK && call.routine.kind.has_b() { 2 } else { 1 },
+            short: tile_rows.min(tile_cols),
+            long: tile_rows.max(tile_cols),
+            panel,
             memory_bytes: limits.memory_bytes,
             input_bytes,
-            output_bytes: if shared { 0 } else { output_bytes },
+            output_bytes: if shared { None } else { Some(output_bytes) },
         };
         Some(Self { m, n, k, order: room.order()? })
     }
@@ -124,7 +155,7 @@ impl Tiling {
         }
         tiles.retain(|(_, tile)| call.writes(tile));
         tiles.sort_by_key(|(rank, _)| *rank);
-        let groups = tiles.chunk_by(|((a, _), _), ((b, _), _)| a == b);
+        let groups = tiles.chunk_by(|(a, _), (b, _)| a.group == b.group);
         groups.map(|group| group.iter().map(|(_, tile)| tile.clone()).collect()).collect()
     }
 }

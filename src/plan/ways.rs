@@ -1,6 +1,7 @@
 //! How a call's matrices get to the device and back.
 
-use crate::call::{Block, Call, Family, Operand};
+use super::Origin;
+use crate::call::{Block, Call, Family, Fill, Operand};
 
 /// How an input reaches the kernels. Blocks that are only half stored are staged regardless.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -36,13 +37,20 @@ impl Delivery {
 
     /// Whether `call` may have [`Direct`](Self::Direct), which writes whole columns.
     pub fn may_be_direct<P: Copy>(call: &Call<P>) -> bool {
-        matches!(call.family(), Family::General | Family::Symmetric) && !call.reads_c()
+        match call.family() {
+            Family::General | Family::Symmetric => !call.reads_c(),
+            Family::RankK | Family::Triangular => false,
+        }
     }
 
     /// The device memory that a tile takes. No host thread reads a direct tile, so the device
     /// looks it over for Inf and NaN, and leaves its findings in one more column.
     pub fn tile_bytes<P>(self, tile: &Block<P>) -> usize {
-        tile.packed_column_bytes() * (tile.cols + usize::from(self == Self::Direct))
+        let cols = match self {
+            Self::Staged | Self::Added => tile.cols,
+            Self::Direct => tile.cols + 1,
+        };
+        tile.packed_column_bytes() * cols
     }
 }
 
@@ -68,12 +76,23 @@ impl Ways {
         }
     }
 
+    /// Whether the kernels read `block` from a buffer, rather than where the caller keeps it.
+    pub(super) fn needs_slot(&self, block: &Block<Origin>) -> bool {
+        self.fetch(block.place.operand) != Fetch::InPlace || block.fill != Fill::Full
+    }
+
+    /// The size of that buffer.
+    pub(super) fn slot_bytes(&self, block: &Block<Origin>) -> usize {
+        match block.place.operand {
+            Operand::A | Operand::B => block.packed_bytes(),
+            Operand::C => self.output.tile_bytes(block),
+        }
+    }
+
     /// The same, with staging in the place of `refused`.
     pub fn without(self, refused: Fetch) -> Self {
-        let output = match (refused, self.output) {
-            (Fetch::Direct, Delivery::Direct) => Delivery::Staged,
-            (_, output) => output,
-        };
+        let refuses_output = refused == Fetch::Direct && self.output == Delivery::Direct;
+        let output = if refuses_output { Delivery::Staged } else { self.output };
         Self { inputs: self.inputs.map(|fetch| if fetch == refused { Fetch::Staged } else { fetch }), output }
     }
 }

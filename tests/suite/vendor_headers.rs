@@ -2,8 +2,10 @@
 
 use crate::support::build;
 use num_complex::{Complex32, Complex64};
+use offblas::device::cuda::{self, direct};
 use offblas::device::opencl::{self, Gemm, OpenCl};
-use offblas::device::streams::{self, Blas, Kernels, Runtime, cuda, direct, rocm};
+use offblas::device::rocm;
+use offblas::device::streams::{self, Blas, Kernels, Runtime};
 use offblas::device::table::{Constant, Declaration, typed_symbol};
 
 /// `Shape<F>::is(...)` holds if F's arguments have these sizes, negative for floating point.
@@ -89,7 +91,7 @@ fn cuda_is_as_nvidia_declares_it() {
         0,
         &[cuda::Contexts::DECLARATIONS, cuda::Extras::DECLARATIONS, direct::Registry::DECLARATIONS],
     );
-    ours.extend(functions(&[streams::cublasxt::Functions::DECLARATIONS], 0, "sd"));
+    ours.extend(functions(&[cuda::cublasxt::Functions::DECLARATIONS], 0, "sd"));
     assert!(agrees("cuda", includes, &flags, &ours, &[streams::CONSTANTS[0], cuda::CONSTANTS, direct::CONSTANTS]));
     assert!(!agrees("old-name", includes, &flags, &[("cuMemFree".into(), vec![8])], &[]));
     assert!(!agrees("wrong-width", includes, &flags, &[("cuMemFree_v2".into(), vec![4])], &[]));

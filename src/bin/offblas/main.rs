@@ -98,7 +98,7 @@ fn write_file(path: &std::path::Path, contents: impl AsRef<[u8]>, mode: u32) -> 
 }
 
 fn main() -> ExitCode {
-    offblas::device::streams::probe::serve(&std::env::args_os().skip(1).collect::<Vec<_>>());
+    offblas::device::rocm::serve_trial(&std::env::args_os().skip(1).collect::<Vec<_>>());
     let outcome = match Cli::parse().command {
         Command::Run(options) => run::main(options),
         Command::Demo(options) => demo::main(options),

@@ -5,7 +5,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use offblas::call::{Call, Operand};
 use offblas::config::{Backend, HostChoice, Mode, settings};
 use offblas::device::select::{self, Opened};
-use offblas::device::{Buffer, Device, Direction, Fault, Info, Space, Transfer, Work};
+use offblas::device::{Buffer, Device, Direction, Fault, HostAddress, Info, Transfer, Work};
 use offblas::host::{Host, Provider, Spelling, find};
 use offblas::plan::View;
 use offblas::runtime::{self, Served};
@@ -128,34 +128,35 @@ impl Machine {
         let device = &mut *self.device.as_mut().filter(|opened| opened.info.elems.contains(&call.routine.elem))?.device;
         device.resume().ok()?;
         let sizes = [Operand::A, Operand::B, Operand::C].map(|operand| call.block(operand).packed_bytes());
-        let wanted = [Space::Staging, Space::Device].into_iter().flat_map(|space| sizes.map(|bytes| (space, bytes)));
-        let held: Vec<_> =
-            wanted.map_while(|(space, bytes)| Some((space, device.allocate(space, bytes).ok()?))).collect();
-        let buffers: Option<[Buffer; 6]> = held.iter().map(|(_, buffer)| *buffer).collect::<Vec<_>>().try_into().ok();
+        let staging: Vec<_> = sizes.iter().map_while(|&bytes| device.allocate_staging(bytes).ok()).collect();
+        let buffers: Vec<_> = sizes.iter().map_while(|&bytes| device.allocate(bytes).ok()).collect();
+        let all = staging[..].try_into().ok().zip(buffers[..].try_into().ok());
         // SAFETY: the buffers have the packed sizes, and nothing is queued when they are released.
         unsafe {
-            let plain = buffers.and_then(|buffers| time_plain(device, call, buffers).ok());
+            let plain = all.and_then(|(staging, buffers)| time_plain(device, call, staging, buffers).ok());
             device.drain().ok()?;
-            held.into_iter().for_each(|(space, buffer)| device.release(space, buffer));
+            staging.into_iter().for_each(|staging| device.release_staging(staging));
+            buffers.into_iter().for_each(|buffer| device.release(buffer));
             plain
         }
     }
 }
 
-unsafe fn time_plain(device: &mut dyn Device, call: &Call, buffers: [Buffer; 6]) -> Result<Plain, Fault> {
+unsafe fn time_plain(
+    device: &mut dyn Device,
+    call: &Call,
+    staging: [HostAddress; 3],
+    buffers: [Buffer; 3],
+) -> Result<Plain, Fault> {
     let blocks = [Operand::A, Operand::B, Operand::C].map(|operand| call.block(operand));
-    let inputs =
-        || (0..2 + usize::from(call.reads_c())).map(|index| (&blocks[index], buffers[index], buffers[index + 3]));
-    let kernel = call.placed([0, 1, 2].map(|index| View {
-        buffer: buffers[index + 3],
-        offset: 0,
-        ld: blocks[index].packed_ld(),
-    }));
+    let inputs = || (0..2 + usize::from(call.reads_c())).map(|index| (&blocks[index], staging[index], buffers[index]));
+    let kernel =
+        call.placed([0, 1, 2].map(|index| View { buffer: buffers[index], offset: 0, ld: blocks[index].packed_ld() }));
     // SAFETY: the caller vouches for the matrices and the buffers, and each step is finished before the next.
     unsafe {
         let mut finish = |work| device.submit(work, &[]).and_then(|_| device.drain());
         let pack_seconds =
-            surely(|| inputs().for_each(|(block, staging, _)| offblas::pack::pack(block, staging as *mut u8, true)));
+            surely(|| inputs().for_each(|(block, staging, _)| offblas::pack::pack(block, staging.as_ptr(), true)));
         let upload_seconds = best_seconds(|| {
             inputs().try_for_each(|(block, staging, device)| {
                 finish(Work::Staged(Transfer {
@@ -171,12 +172,12 @@ unsafe fn time_plain(device: &mut dyn Device, call: &Call, buffers: [Buffer; 6])
         let return_seconds = best_seconds(|| {
             finish(Work::Staged(Transfer {
                 direction: Direction::Down,
-                staging: buffers[2],
-                device: buffers[5],
+                staging: staging[2],
+                device: buffers[2],
                 offset: 0,
                 bytes: blocks[2].packed_bytes(),
             }))?;
-            offblas::pack::commit(&blocks[2], buffers[2] as *mut u8, true);
+            offblas::pack::commit(&blocks[2], staging[2].as_ptr(), true);
             Ok::<_, Fault>(())
         })?;
         let bytes = inputs().map(|(block, ..)| block.packed_bytes()).sum::<usize>() as f64;

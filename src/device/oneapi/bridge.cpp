@@ -1,7 +1,7 @@
 // oneMKL's device interface is C++ and reports errors by throwing, so offblas reaches it through
 // this bridge. `offblas setup oneapi` compiles it. No exception leaves it.
 //
-// The structures and functions here are declared again in mod.rs. The bridge's file name carries
+// The structures and functions here are declared again in api.rs. The bridge's file name carries
 // a version, which must change whenever they do.
 
 #include <oneapi/mkl/blas.hpp>

@@ -5,9 +5,15 @@ use crate::device::{Unusable, cache};
 use crate::host::find::BRIDGE_NAME;
 use crate::sys::dl::{Library, Object};
 use crate::sys::{imports, is_named};
+use std::path::PathBuf;
 
 /// What cures a bridge that is missing or out of date.
 pub const BUILD: &str = "run \"offblas setup oneapi\"";
+
+/// Where the compiled bridge is kept, if the cache can be written.
+pub fn bridge_path(settings: &Settings) -> Option<PathBuf> {
+    Some(settings.cache.as_ref()?.join(BRIDGE_NAME))
+}
 
 fn is_mkl(object: &Object) -> bool {
     is_named(&object.path, "libmkl_")
@@ -16,7 +22,7 @@ fn is_mkl(object: &Object) -> bool {
 /// Loads the bridge, and oneMKL with it.
 pub fn bridge(settings: &Settings) -> Result<Library, Unusable> {
     let path = cache::find(settings.cache.as_deref(), BRIDGE_NAME).ok_or_else(|| {
-        let usual = super::bridge_path(settings).unwrap_or_else(|| BRIDGE_NAME.into());
+        let usual = bridge_path(settings).unwrap_or_else(|| BRIDGE_NAME.into());
         Unusable::new(format!("the oneMKL bridge {} is not built", usual.display()), BUILD)
     })?;
     let earlier = Object::all();

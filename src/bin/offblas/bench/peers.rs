@@ -3,7 +3,7 @@
 use crate::matrices::Matrices;
 use crate::measure::best_seconds;
 use offblas::call::Call;
-use offblas::device::streams::cublasxt::Xt;
+use offblas::device::cuda::cublasxt::Xt;
 use offblas::host::{self, Convention, Spelling};
 use offblas::sys::dl::{Library, Object};
 use std::path::{Path, PathBuf};

@@ -2,17 +2,23 @@
 //!
 //! HIP has the same calls, but what they cost there has not been measured.
 
-use crate::device::table::{Handle, constants, functions};
-use crate::device::{Access, Columns, Direction};
+use crate::device::streams::Stream;
+use crate::device::table::{constants, functions, handles};
+use crate::device::{Access, Columns, DeviceAddress, Direction, HostAddress};
 use libc::{c_int, c_uint};
 use std::ops::Range;
+
+handles! {
+    /// `CUarray`, which we never use.
+    Array;
+}
 
 functions!(
     /// Registering memory, and copying with strides.
     Registry {
-        register: ["cuMemHostRegister_v2"](usize, usize, c_uint);
-        unregister: ["cuMemHostUnregister"](usize);
-        copy: ["cuMemcpy2DAsync_v2"](*const Copy2d, Handle);
+        register: ["cuMemHostRegister_v2"](HostAddress, usize, c_uint);
+        unregister: ["cuMemHostUnregister"](HostAddress);
+        copy: ["cuMemcpy2DAsync_v2"](*const Copy2d, Stream);
     }
 );
 
@@ -34,9 +40,9 @@ struct End {
     x: usize,
     y: usize,
     memory_type: c_int,
-    host: usize,
-    device: usize,
-    array: Handle,
+    host: HostAddress,
+    device: DeviceAddress,
+    array: Array,
     pitch: usize,
 }
 
@@ -61,23 +67,23 @@ impl Direct {
     pub fn register(&self, pages: Range<usize>, access: Access) -> c_int {
         let flags = if access == Access::Read && self.has_read_only { READ_ONLY } else { 0 };
         // SAFETY: the driver checks the range itself, and changes none of its bytes.
-        unsafe { (self.registry.register)(pages.start, pages.len(), flags) }
+        unsafe { (self.registry.register)(HostAddress::new(pages.start), pages.len(), flags) }
     }
 
     /// # Safety
     /// No queued work uses the pages that were registered from `start`.
-    pub unsafe fn unregister(&self, start: usize) {
+    pub unsafe fn unregister(&self, start: HostAddress) {
         // SAFETY: as this function requires.
         unsafe { (self.registry.unregister)(start) };
     }
 
     /// # Safety
     /// The stream is live, and both ends stay valid until the copy is complete.
-    pub unsafe fn copy(&self, columns: &Columns, stream: Handle) -> c_int {
+    pub unsafe fn copy(&self, columns: &Columns, stream: Stream) -> c_int {
         let host = End { memory_type: ON_HOST, host: columns.host, pitch: columns.host_pitch, ..End::default() };
         let device = End {
             memory_type: ON_DEVICE,
-            device: columns.device + columns.offset,
+            device: columns.device.address_at(columns.offset),
             pitch: columns.device_pitch,
             ..End::default()
         };

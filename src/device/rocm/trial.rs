@@ -7,8 +7,8 @@
 use crate::call::Elem;
 use crate::config::Settings;
 use crate::device::cache;
+use crate::device::streams::Ordinal;
 use crate::sys::{self, dl::Object};
-use std::ffi::OsString;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Read;
 use std::os::unix::process::ExitStatusExt;
@@ -17,16 +17,20 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 /// The first argument of the child.
-const FLAG: &str = "--try-rocblas";
+pub const FLAG: &str = "--try-rocblas";
 /// What the child prints before it opens the device, before each type, and at its end.
-const BEGAN: &str = "offblas-trial-began";
-const TRYING: &str = "offblas-trial-type ";
-const SURVIVED: &str = "offblas-trial-survived";
+pub const BEGAN: &str = "offblas-trial-began";
+pub const TRYING: &str = "offblas-trial-type ";
+pub const SURVIVED: &str = "offblas-trial-survived";
 /// The memo is one of these words. After the first come the types that crash.
 const WORKS: &str = "works";
 const ABORTS: &str = "aborts";
 /// Part of the memo's name. It rises when the trial tries more.
 const EDITION: u32 = 2;
+/// Room for the longer word and every type.
+const LARGEST_MEMO_BYTES: u64 = 64;
+/// Within what `alarm` takes.
+const LONGEST_ALARM_SECONDS: f64 = 1e9;
 /// The signals by which a library crashes, as against being killed from outside.
 const CRASHES: [i32; 5] = [libc::SIGABRT, libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE];
 
@@ -46,11 +50,11 @@ enum Ending {
     CrashedIn(Elem),
 }
 
-fn list(elems: &[Elem]) -> String {
+fn format_list(elems: &[Elem]) -> String {
     elems.iter().map(|elem| format!(" {}", elem.prefix())).collect()
 }
 
-fn parse_list(text: &str) -> Option<Vec<Elem>> {
+pub fn parse_list(text: &str) -> Option<Vec<Elem>> {
     text.split_whitespace().map(|word| Elem::ALL.into_iter().find(|elem| elem.prefix() == word)).collect()
 }
 
@@ -64,7 +68,7 @@ impl Verdict {
 
     fn memo(&self) -> String {
         match self {
-            Self::Works { crashing } => format!("{WORKS}{}\n", list(crashing)),
+            Self::Works { crashing } => format!("{WORKS}{}\n", format_list(crashing)),
             Self::Aborts => format!("{ABORTS}\n"),
         }
     }
@@ -73,7 +77,7 @@ impl Verdict {
 /// The question whether one rocBLAS runs on one device.
 pub(super) struct Trial {
     library: PathBuf,
-    device: i32,
+    device: Ordinal,
     architecture: String,
     cache: Option<PathBuf>,
     memo_name: Option<String>,
@@ -81,7 +85,7 @@ pub(super) struct Trial {
 }
 
 impl Trial {
-    pub(super) fn new(settings: &Settings, library: &Path, device: i32, architecture: &str) -> Self {
+    pub(super) fn new(settings: &Settings, library: &Path, device: Ordinal, architecture: &str) -> Self {
         // The answer holds while the library, its kernels, the card and what steers rocBLAS stay the same.
         let mut key = DefaultHasher::new();
         let stamp = |path: &Path| path.metadata().ok().map(|file| (file.len(), file.modified().ok()));
@@ -124,7 +128,7 @@ impl Trial {
 
     fn remembered(&self) -> Option<(Verdict, PathBuf)> {
         let memo = cache::find(self.cache.as_deref(), self.memo_name.as_ref()?)?;
-        Some((Verdict::parse(&sys::read_limited(&memo, 64).ok()?)?, memo))
+        Some((Verdict::parse(&sys::read_limited(&memo, LARGEST_MEMO_BYTES).ok()?)?, memo))
     }
 
     fn remember(&self, verdict: &Verdict) -> Option<PathBuf> {
@@ -151,9 +155,14 @@ impl Trial {
 
     fn ask_child(&self, elems: &[Elem], deadline: Instant) -> Result<Ending, String> {
         let (loader, own) = Object::loader().zip(Object::own_path()).ok_or("offblas cannot find its own file")?;
-        let seconds = deadline.saturating_duration_since(Instant::now()).as_secs_f64().ceil().clamp(1.0, 1e9);
+        let seconds =
+            deadline.saturating_duration_since(Instant::now()).as_secs_f64().ceil().clamp(1.0, LONGEST_ALARM_SECONDS);
         let mut command = Command::new(loader.path);
-        command.arg(own).arg(FLAG).arg(&self.library).args([self.device.to_string(), seconds.to_string(), list(elems)]);
+        command.arg(own).arg(FLAG).arg(&self.library).args([
+            self.device.0.to_string(),
+            seconds.to_string(),
+            format_list(elems),
+        ]);
         command.env_remove("LD_PRELOAD").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut child = command.spawn().map_err(|error| error.to_string())?;
         // The answer comes by the pipe, since the program may reap the child before we do.
@@ -176,29 +185,4 @@ impl Trial {
             None => Err("the trial did not finish".into()),
         }
     }
-}
-
-/// If these are the arguments of a trial, runs it and ends the process.
-pub fn serve(arguments: &[OsString]) {
-    let [flag, library, device, seconds, elems] = arguments else { return };
-    let number = |text: &OsString| text.to_str().and_then(|text| text.parse::<u32>().ok());
-    let (true, Some(device), Some(seconds), Some(elems)) =
-        (flag == FLAG, number(device), number(seconds), elems.to_str().and_then(parse_list))
-    else {
-        return;
-    };
-    // SAFETY: plain system calls. An abort is expected here, and should leave no core file.
-    unsafe {
-        libc::prctl(libc::PR_SET_DUMPABLE, 0);
-        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
-        libc::signal(libc::SIGALRM, libc::SIG_DFL);
-        libc::alarm(seconds);
-    }
-    // The mask is that of the thread that started us, which blocks the alarm.
-    sys::signals::unblock_all();
-    println!("{BEGAN}");
-    let announce = |elem: Elem| println!("{TRYING}{}", elem.prefix());
-    let tried = super::rocm::try_device(library, device as i32, &elems, announce);
-    println!("{SURVIVED} {}", tried.err().unwrap_or_default());
-    sys::process::exit_now(0);
 }

@@ -1,27 +1,33 @@
 //! Loading OpenCL, and what it says of its devices.
 
-use super::{
-    CLOCK_MHZ, COMPUTE_UNITS, Context, DOUBLE_CONFIG, Gemm, Gemms, IEEE, LARGEST_BUFFER, MEMORY, NAME, OpenCl,
-    SHARES_MEMORY, SINGLE_CONFIG, TYPE_CPU, TYPE_GPU, VENDOR_ID,
+use super::api::{
+    CLOCK_MHZ, COMPUTE_UNITS, ClDevice, DOUBLE_CONFIG, IEEE, LARGEST_BUFFER, MEMORY, NAME, OpenCl, SHARES_MEMORY,
+    SINGLE_CONFIG, SUCCESS, TYPE_CPU, TYPE_GPU, VENDOR_ID,
 };
+use super::device::OpenClDevice;
+use super::gemm::Gemms;
 use crate::call::Elem;
 use crate::config::{Backend, Settings};
 use crate::device::locate::{self, Search};
-use crate::device::table::Handle;
-use crate::device::{Candidate, Class, Device, Info, Unusable, Vendor, c_text};
+use crate::device::table::{Symbols, c_text};
+use crate::device::{Candidate, Class, Info, Unusable, Vendor};
 use libc::{c_int, c_uint};
 use std::ptr::null_mut;
 
+/// Platforms, and devices of one platform, beyond this many are not listed.
+const MOST_LISTED: usize = 64;
+
 /// Calls a function that fills a list of handles. Failure is an empty list.
-fn handles(fill: impl FnOnce(c_uint, *mut Handle, *mut c_uint) -> c_int) -> Vec<Handle> {
-    let (mut handles, mut count) = (vec![0; 64], 0);
-    let status = fill(64, handles.as_mut_ptr(), &mut count);
-    handles.truncate(if status == 0 { count as usize } else { 0 });
+fn handles<T: Clone + Default>(fill: impl FnOnce(c_uint, *mut T, *mut c_uint) -> c_int) -> Vec<T> {
+    let mut handles = vec![T::default(); MOST_LISTED];
+    let mut count = 0;
+    let status = fill(MOST_LISTED as c_uint, handles.as_mut_ptr(), &mut count);
+    handles.truncate(if status == SUCCESS { count as usize } else { 0 });
     handles
 }
 
-fn describe(api: &OpenCl, device: Handle, kind: u64) -> Info {
-    fn query<const BYTES: usize>(api: &OpenCl, device: Handle, what: c_uint) -> [u8; BYTES] {
+fn describe(api: &OpenCl, device: ClDevice, kind: u64) -> Info {
+    fn query<const BYTES: usize>(api: &OpenCl, device: ClDevice, what: c_uint) -> [u8; BYTES] {
         let mut value = [0; BYTES];
         // SAFETY: the room is as stated. On failure it stays zero.
         unsafe { (api.device_info)(device, what, BYTES, value.as_mut_ptr(), null_mut()) };
@@ -52,18 +58,11 @@ fn describe(api: &OpenCl, device: Handle, kind: u64) -> Info {
 pub fn list(settings: &Settings) -> Result<Vec<Candidate>, Unusable> {
     let folders = || locate::environments(settings).into_iter().map(|prefix| prefix.join("lib"));
     let mut search = Search::new(&["libOpenCL.so.1"], folders());
-    let api = search.find(|library| OpenCl::load(library, 0, ""));
+    let api = search.find(|library| OpenCl::load(library, Symbols::PLAIN));
     let api = api.ok_or_else(|| Unusable::new(search.failure(), "install the OpenCL loader (ocl-icd-libopencl1)"))?;
     let mut search = Search::new(&["libclblast.so.1"], folders());
-    let gemms = search.find(|clblast| {
-        Ok((
-            Gemm::load(clblast, 0, "s")?,
-            Gemm::load(clblast, 0, "d")?,
-            Gemm::load(clblast, 0, "c")?,
-            Gemm::load(clblast, 0, "z")?,
-        ))
-    });
-    let gemms: Gemms = gemms.ok_or_else(|| Unusable::new(search.failure(), "install CLBlast (libclblast1)"))?;
+    let gemms = search.find(Gemms::load);
+    let gemms = gemms.ok_or_else(|| Unusable::new(search.failure(), "install CLBlast (libclblast1)"))?;
 
     const DRIVER: &str =
         "install the GPU's OpenCL driver (intel-opencl-icd, mesa-opencl-icd or ROCm's), and check clinfo";
@@ -77,10 +76,7 @@ pub fn list(settings: &Settings) -> Result<Vec<Candidate>, Unusable> {
             handles(|room, devices, count| unsafe { (api.devices)(platform, kind, room, devices, count) })
         });
         let candidate = |device| {
-            let open = move || {
-                Ok(Box::new(Context::open(api, gemms, device).map_err(|fault| Unusable::new(fault, DRIVER))?)
-                    as Box<dyn Device>)
-            };
+            let open = move || OpenClDevice::open(api, gemms, device).map_err(|fault| Unusable::new(fault, DRIVER));
             Candidate { info: describe(&api, device, kind), open: Box::new(open) }
         };
         Some(devices.map(candidate).collect::<Vec<_>>()).filter(|candidates| !candidates.is_empty())

@@ -1,0 +1,126 @@
+//! Where CUDA and cuBLAS go their own way.
+
+use super::api::{self, Context, Contexts, Extras};
+use super::direct::Direct;
+use crate::call::{Call, Diag, Elem, Side, Trans, Uplo};
+use crate::device::streams::{Arguments, BlasHandle, Dialect, Flags, MixedInput, Ordinal, SUCCESS, Stream};
+use crate::device::table::Symbols;
+use crate::device::{Access, Buffer, Columns, Fault, HostAddress};
+use crate::plan::View;
+use libc::c_int;
+use std::ops::Range;
+
+/// One of NVIDIA's GPUs.
+#[derive(Clone)]
+pub(super) struct Cuda {
+    pub contexts: Contexts,
+    pub extras: Extras,
+    pub device: Ordinal,
+    /// Null until it is attached.
+    pub context: Context,
+    pub direct: Option<Direct>,
+    /// The types that a variable would lower.
+    pub pedantic: Vec<Elem>,
+}
+
+/// cuBLAS's number for a transposition.
+pub(super) fn operation(trans: Trans) -> c_int {
+    match trans {
+        Trans::N => api::OP_N,
+        Trans::T => api::OP_T,
+        Trans::C => api::OP_C,
+    }
+}
+
+impl Dialect for Cuda {
+    const SYMBOLS: Symbols = Symbols::in_column(0);
+    const RUNTIME_NAME: &str = "CUDA";
+    const BLAS_NAME: &str = "cuBLAS";
+
+    // The primary context is the one that the program uses too. A context of our own would cost
+    // hundreds of megabytes, and in exclusive mode would lock the program out.
+    fn attach(&mut self) -> c_int {
+        // SAFETY: the output is a field, and the device is one that the driver listed.
+        unsafe { (self.contexts.retain_primary)(&mut self.context, self.device.0) }
+    }
+
+    fn make_current(&self) -> c_int {
+        // SAFETY: the context is null, or has been retained and is never released.
+        unsafe { (self.contexts.set_current)(self.context) }
+    }
+
+    unsafe fn configure(&self, handle: BlasHandle) -> c_int {
+        // SAFETY: the handle is live, as the trait requires.
+        unsafe { (self.extras.set_math_mode)(handle, api::DEFAULT_MATH) }
+    }
+
+    unsafe fn select_type(&self, handle: BlasHandle, elem: Elem) -> c_int {
+        if self.pedantic.is_empty() {
+            return SUCCESS;
+        }
+        let mode = if self.pedantic.contains(&elem) { api::PEDANTIC_MATH } else { api::DEFAULT_MATH };
+        // SAFETY: the handle is live, as the trait requires.
+        unsafe { (self.extras.set_math_mode)(handle, mode) }
+    }
+
+    fn flags(call: &Call<View<Buffer>>) -> Flags {
+        Flags {
+            side: match call.side {
+                Side::Left => api::SIDE_LEFT,
+                Side::Right => api::SIDE_RIGHT,
+            },
+            uplo: match call.uplo {
+                Uplo::Lower => api::FILL_LOWER,
+                Uplo::Upper => api::FILL_UPPER,
+            },
+            transa: operation(call.transa),
+            transb: operation(call.transb),
+            diag: match call.diag {
+                Diag::NonUnit => api::DIAG_NON_UNIT,
+                Diag::Unit => api::DIAG_UNIT,
+            },
+        }
+    }
+
+    fn fault(status: c_int) -> Option<fn(String) -> Fault> {
+        match status {
+            SUCCESS => None,
+            api::ALLOC_FAILED => Some(Fault::OutOfMemory),
+            api::INVALID_VALUE | api::ARCH_MISMATCH | api::NOT_SUPPORTED => Some(Fault::Unsupported),
+            _ => Some(Fault::Lost),
+        }
+    }
+
+    unsafe fn mixed_gemm(&self, input: MixedInput, arguments: &Arguments) -> c_int {
+        let Arguments { handle, flags: Flags { transa, transb, .. }, m, n, k, a, lda, b, ldb, c, ldc, .. } = *arguments;
+        let (input, output, compute) = match input {
+            MixedInput::Bf16 => (api::R_16BF, api::R_32F, api::COMPUTE_32F),
+            MixedInput::I8 => (api::R_8I, api::R_32I, api::COMPUTE_32I),
+        };
+        let (alpha, beta, algorithm) = (arguments.alpha.as_ptr(), arguments.beta.as_ptr(), api::DEFAULT_ALGORITHM);
+        // SAFETY: the handle and the matrices are live, as the trait requires. The scalars are read before this returns.
+        unsafe {
+            (self.extras.gemm_ex)(
+                handle, transa, transb, m, n, k, alpha, a, input, lda, b, input, ldb, beta, c, output, ldc, compute,
+                algorithm,
+            )
+        }
+    }
+
+    fn register(&self, pages: Range<usize>, access: Access) -> bool {
+        self.direct.is_some_and(|direct| direct.register(pages, access) == SUCCESS)
+    }
+
+    unsafe fn unregister(&self, start: HostAddress) {
+        if let Some(direct) = &self.direct {
+            // SAFETY: the pages are registered and idle, as the trait requires.
+            unsafe { direct.unregister(start) };
+        }
+    }
+
+    unsafe fn copy_directly(&self, columns: &Columns, stream: Stream) -> Result<c_int, Fault> {
+        let direct = self.direct.as_ref().ok_or_else(Fault::no_direct_copies)?;
+        // SAFETY: the stream and both ends are live, as the trait requires.
+        Ok(unsafe { direct.copy(columns, stream) })
+    }
+}

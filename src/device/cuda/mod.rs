@@ -1,0 +1,10 @@
+//! cuBLAS 11 to 13, on the driver API alone: there is no `libcudart` to find or to clash with the program's.
+
+mod api;
+pub mod cublasxt;
+mod dialect;
+pub mod direct;
+mod list;
+
+pub use api::{CONSTANTS, Contexts, Extras};
+pub use list::list;

@@ -1,0 +1,91 @@
+//! The structures and functions of `bridge.cpp`.
+
+use crate::device::table::{functions, handles};
+use crate::device::{DeviceAddress, Event, Fault};
+use libc::{c_char, c_int, c_void};
+
+handles! {
+    /// An open device, with its queues and events.
+    Session;
+}
+
+// The bridge's `Status`. Any other means that the device is lost.
+const OK: c_int = 0;
+const OUT_OF_MEMORY: c_int = 1;
+const UNSUPPORTED: c_int = 2;
+
+/// Which memory to allocate.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(in crate::device) enum Space {
+    Device = 0,
+    Staging = 1,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(in crate::device) struct Description {
+    pub name: [u8; 256],
+    pub vendor_id: usize,
+    pub is_cpu: usize,
+    pub shares_memory: usize,
+    pub reads_in_place: usize,
+    pub has_fp64: usize,
+    pub memory_bytes: usize,
+    pub largest_buffer_bytes: usize,
+    pub compute_units: usize,
+    pub clock_mhz: usize,
+}
+
+#[repr(C)]
+pub(in crate::device) struct Kernel {
+    pub elem: usize,
+    pub kind: u8,
+    pub side: u8,
+    pub uplo: u8,
+    pub transa: u8,
+    pub transb: u8,
+    pub diag: u8,
+    pub m: usize,
+    pub n: usize,
+    pub k: usize,
+    pub lda: usize,
+    pub ldb: usize,
+    pub ldc: usize,
+    pub alpha: [f64; 2],
+    pub beta: [f64; 2],
+    pub a: DeviceAddress,
+    pub b: DeviceAddress,
+    pub c: DeviceAddress,
+}
+
+functions!(
+    /// The bridge.
+    Bridge {
+        error: ["offblas_bridge_error"]() -> *const c_char;
+        list: ["offblas_bridge_list"](*mut Description, usize, *mut usize);
+        open: ["offblas_bridge_open"](usize, *mut Session);
+        allocate: ["offblas_bridge_allocate"](Session, Space, usize, *mut *mut c_void);
+        release: ["offblas_bridge_release"](Session, *mut c_void);
+        copy: ["offblas_bridge_copy"](
+            Session, usize, *mut c_void, *const c_void, usize, *const Event, usize, *mut Event,
+        );
+        launch: ["offblas_bridge_launch"](Session, usize, *const Kernel, *const Event, usize, *mut Event);
+        wait: ["offblas_bridge_wait"](Session, Event);
+        drain: ["offblas_bridge_drain"](Session);
+    }
+);
+
+impl Bridge {
+    pub(super) fn check(&self, status: c_int) -> Result<(), Fault> {
+        let fault = match status {
+            OK => return Ok(()),
+            OUT_OF_MEMORY => Fault::OutOfMemory,
+            UNSUPPORTED => Fault::Unsupported,
+            _ => Fault::Lost,
+        };
+        // SAFETY: the bridge keeps this thread's last message as a C string.
+        let message = unsafe { std::ffi::CStr::from_ptr((self.error)()) };
+        Err(fault(format!("oneMKL: {}", message.to_string_lossy().replace('\n', " "))))
+    }
+}

@@ -1,0 +1,146 @@
+//! CLBlast's gemm.
+
+use super::api::{Gemm, check};
+use super::context::Context;
+use crate::call::{Call, Elem, Scalar};
+use crate::device::table::Symbols;
+use crate::device::{Buffer, Fault};
+use crate::host::COLUMN_MAJOR;
+use crate::plan::View;
+use crate::sys::dl::Library;
+use num_complex::{Complex32, Complex64};
+
+/// CLBlast's functions in each standard type.
+#[derive(Clone, Copy)]
+pub(super) struct Gemms {
+    s: Gemm<f32>,
+    d: Gemm<f64>,
+    c: Gemm<Complex32>,
+    z: Gemm<Complex64>,
+}
+
+impl Gemms {
+    pub fn load(clblast: Library) -> Result<Self, String> {
+        Ok(Self {
+            s: Gemm::load(clblast, Symbols::PLAIN.typed(Elem::S))?,
+            d: Gemm::load(clblast, Symbols::PLAIN.typed(Elem::D))?,
+            c: Gemm::load(clblast, Symbols::PLAIN.typed(Elem::C))?,
+            z: Gemm::load(clblast, Symbols::PLAIN.typed(Elem::Z))?,
+        })
+    }
+}
+
+struct Workspace {
+    buffer: Buffer,
+    bytes: usize,
+}
+
+/// CLBlast in one context, with the workspace that it keeps between calls.
+pub(super) struct ClBlast {
+    gemms: Gemms,
+    workspace: Option<Workspace>,
+}
+
+impl ClBlast {
+    pub fn new(gemms: Gemms) -> Self {
+        Self { gemms, workspace: None }
+    }
+
+    /// Queues a gemm.
+    ///
+    /// # Safety
+    /// The buffers are of this context, and hold the call's matrices until it is complete.
+    pub unsafe fn gemm(&mut self, context: &mut Context, call: &Call<View<Buffer>>) -> Result<(), Fault> {
+        let single = |value: Scalar| Complex32::new(value.re as f32, value.im as f32);
+        // SAFETY: the buffers are as this function requires, and each call goes to the function of its type.
+        unsafe {
+            match call.routine.elem {
+                Elem::S => self.typed_gemm(context, self.gemms.s, call, |value| value.re as f32),
+                Elem::D => self.typed_gemm(context, self.gemms.d, call, |value| value.re),
+                Elem::C => self.typed_gemm(context, self.gemms.c, call, single),
+                Elem::Z => self.typed_gemm(context, self.gemms.z, call, |value| value),
+                Elem::Bf16 | Elem::I8 => Err(Fault::Unsupported(format!("CLBlast has no {}", call.routine))),
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`gemm`](Self::gemm), and the call's type is `T`.
+    unsafe fn typed_gemm<T>(
+        &mut self,
+        context: &mut Context,
+        clblast: Gemm<T>,
+        call: &Call<View<Buffer>>,
+        narrow: impl Fn(Scalar) -> T,
+    ) -> Result<(), Fault> {
+        let Call { m, n, k, a, b, c, .. } = *call;
+        let (transa, transb) = (call.transa.cblas(), call.transb.cblas());
+        let mut queue = context.queues.compute;
+        let mut bytes = 0;
+        // SAFETY: the queue is live, and the output is a local.
+        let status = unsafe {
+            (clblast.workspace_bytes)(
+                COLUMN_MAJOR,
+                transa,
+                transb,
+                m,
+                n,
+                k,
+                a.offset,
+                a.ld,
+                b.offset,
+                b.ld,
+                c.offset,
+                c.ld,
+                &mut queue,
+                &mut bytes,
+            )
+        };
+        check(status, "sizing CLBlast's workspace")?;
+        let workspace = self.workspace(context, bytes)?;
+        let (alpha, beta) = (narrow(call.alpha), narrow(call.beta));
+        // SAFETY: the buffers are as this function requires, and the workspace is as large as CLBlast asked.
+        context.enqueue("CLBlast's gemm", |_, event| unsafe {
+            (clblast.gemm)(
+                COLUMN_MAJOR,
+                transa,
+                transb,
+                m,
+                n,
+                k,
+                alpha,
+                a.buffer,
+                a.offset,
+                a.ld,
+                b.buffer,
+                b.offset,
+                b.ld,
+                beta,
+                c.buffer,
+                c.offset,
+                c.ld,
+                &mut queue,
+                event,
+                workspace,
+            )
+        })
+    }
+
+    /// A workspace of at least this size. It is null while none has been needed.
+    fn workspace(&mut self, context: &Context, bytes: usize) -> Result<Buffer, Fault> {
+        let held_bytes = self.workspace.as_ref().map_or(0, |workspace| workspace.bytes);
+        if bytes > held_bytes {
+            self.release_workspace(context);
+            self.workspace = Some(Workspace { buffer: context.allocate(bytes, 0)?, bytes });
+        }
+        Ok(self.workspace.as_ref().map_or(Buffer::NULL, |workspace| workspace.buffer))
+    }
+
+    /// OpenCL keeps the memory until the kernels that use it are done.
+    pub fn release_workspace(&mut self, context: &Context) {
+        if let Some(workspace) = self.workspace.take() {
+            // SAFETY: this gives up our one reference.
+            unsafe { (context.api.release_buffer)(workspace.buffer) };
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! rocBLAS, of ROCm 5 to 7.
+
+mod api;
+mod child;
+mod dialect;
+mod list;
+mod load;
+mod trial;
+
+pub use api::{CONSTANTS, Extras, Properties};
+pub use child::serve_trial;
+pub use list::list;

@@ -1,0 +1,255 @@
+//! An open device: its streams, its events and its memory.
+
+use super::api::{
+    BUFFER_ID, Blas, BlasHandle, CAPTURE_RELAXED, EVENT_BLOCKING_SYNC, EVENT_DISABLE_TIMING, NOT_READY, OUT_OF_MEMORY,
+    Runtime, STREAM_NON_BLOCKING, SUCCESS, Stream, StreamEvent,
+};
+use super::dialect::Dialect;
+use super::kernels::{AllKernels, check_blas};
+use crate::call::{Call, Elem, Kind, Routine};
+use crate::device::{
+    Access, Buffer, Device, Direction, Event, Fault, HostAddress, LaneOpener, Progress, Resumed, Transfer, Work,
+};
+use crate::plan::{PerQueue, Queue, View};
+use crate::sys::dl::Library;
+use crate::sys::process;
+use libc::c_int;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// The order of the product that proves that a device works.
+const FIRST_PRODUCT_ORDER: usize = 8;
+/// Room for that product's three matrices.
+const WITNESS_BYTES: usize = 1024;
+const _: () = assert!(3 * FIRST_PRODUCT_ORDER * FIRST_PRODUCT_ORDER * size_of::<f32>() <= WITNESS_BYTES);
+
+/// A small buffer and its unique number. After a reset, its address has another number or none.
+#[derive(Clone, Copy)]
+struct Witness {
+    buffer: Buffer,
+    id: Option<u64>,
+}
+
+/// What a reset of the device destroys.
+#[derive(Default)]
+struct Session {
+    handle: BlasHandle,
+    streams: PerQueue<Stream>,
+    /// One for each [`Event`], and then those that are left from before the last drain.
+    events: Vec<StreamEvent>,
+    events_in_use: usize,
+    /// `None` until the session has started in full.
+    witness: Option<Witness>,
+}
+
+/// A device of CUDA or HIP.
+pub struct Streams<D> {
+    dialect: D,
+    library: Library,
+    runtime: Runtime,
+    blas: Blas,
+    kernels: AllKernels,
+    session: Session,
+}
+
+/// Comes before each slow step of a start: `exit` waits for the one that is running.
+fn stop_if_exiting() -> Result<(), Fault> {
+    if process::is_exiting() { Err(Fault::Lost("the program is exiting".into())) } else { Ok(()) }
+}
+
+impl<D: Dialect> Streams<D> {
+    /// Opens a device, and proves with one product that the library has kernels for it.
+    pub fn open(dialect: D, runtime: Runtime, library: Library) -> Result<Self, String> {
+        let blas = Blas::load(library, D::SYMBOLS)?;
+        let kernels = AllKernels::load::<D>(library)?;
+        let mut device = Self { dialect, library, runtime, blas, kernels, session: Session::default() };
+        device.start().and_then(|witness| device.try_product(witness)).map_err(|fault| fault.to_string())?;
+        Ok(device)
+    }
+
+    fn check(status: c_int, what: &str) -> Result<(), Fault> {
+        match status {
+            SUCCESS => Ok(()),
+            OUT_OF_MEMORY => Err(Fault::OutOfMemory(what.into())),
+            _ => Err(Fault::Lost(format!("{} error {status} in {what}", D::RUNTIME_NAME))),
+        }
+    }
+
+    /// While another thread of the program captures a graph, allocation is forbidden unless a thread opts out.
+    fn opt_out_of_capture(&self) {
+        let mut mode = CAPTURE_RELAXED;
+        // SAFETY: the mode is a local. This affects only our own thread.
+        unsafe { (self.runtime.capture_mode)(&mut mode) };
+    }
+
+    /// Begins a new session, and forgets the old one.
+    fn start(&mut self) -> Result<Witness, Fault> {
+        self.session = Session::default();
+        stop_if_exiting()?;
+        self.opt_out_of_capture();
+        Self::check(self.dialect.attach(), "selecting the device")?;
+        Self::check(self.dialect.make_current(), "selecting the device")?;
+        stop_if_exiting()?;
+        let Session { handle, streams, .. } = &mut self.session;
+        // SAFETY: the context is current. Each output is a field of the declared type, used once it has been made.
+        unsafe {
+            for queue in Queue::ALL {
+                let status = (self.runtime.create_stream)(&mut streams[queue], STREAM_NON_BLOCKING);
+                Self::check(status, "creating a stream")?;
+            }
+            check_blas::<D>((self.blas.create)(handle), "creating a handle")?;
+            check_blas::<D>((self.blas.set_stream)(*handle, streams.compute), "setting the stream")?;
+            check_blas::<D>(self.dialect.configure(*handle), "setting the precision")?;
+        }
+        let buffer = self.allocate(WITNESS_BYTES)?;
+        let witness = Witness { buffer, id: self.buffer_id(buffer) };
+        self.session.witness = Some(witness);
+        Ok(witness)
+    }
+
+    fn buffer_id(&self, buffer: Buffer) -> Option<u64> {
+        let mut id = 0;
+        // SAFETY: the output is a local; an address that is no longer ours is only an error.
+        let status = unsafe { (self.runtime.pointer_attribute)(&mut id, BUFFER_ID, buffer) };
+        (status == SUCCESS).then_some(id)
+    }
+
+    fn try_product(&mut self, witness: Witness) -> Result<(), Fault> {
+        stop_if_exiting()?;
+        let order = FIRST_PRODUCT_ORDER;
+        let views = [0, 1, 2].map(|index| View { buffer: witness.buffer, offset: index * order * order, ld: order });
+        let call = Call::shaped(Routine::new(Elem::S, Kind::Gemm), order, order, order).placed(views);
+        // SAFETY: the three matrices fit in the witness, whose contents do not matter.
+        let submitted = unsafe { self.submit(Work::Kernel(&call), &[]) };
+        submitted.and(self.drain())
+    }
+
+    /// # Safety
+    /// The stream is this session's, and both ends stay valid until the copy is complete.
+    unsafe fn copy(&self, transfer: Transfer, stream: Stream) -> Result<(), Fault> {
+        let Transfer { direction, staging, device, offset, bytes } = transfer;
+        let device = device.address_at(offset);
+        // SAFETY: as this function requires.
+        unsafe {
+            match direction {
+                Direction::Up => Self::check((self.runtime.upload)(device, staging, bytes, stream), "an upload"),
+                Direction::Down => Self::check((self.runtime.download)(staging, device, bytes, stream), "a download"),
+            }
+        }
+    }
+
+    /// Marks the end of what has been put on a queue so far.
+    fn record_event(&mut self, queue: Queue) -> Result<Event, Fault> {
+        let Session { events, events_in_use, streams, .. } = &mut self.session;
+        let index = *events_in_use;
+        if index == events.len() {
+            // `wait` sleeps. The engine polls first, where it has a core to do that on.
+            let flags = EVENT_BLOCKING_SYNC | EVENT_DISABLE_TIMING;
+            let mut event = StreamEvent::default();
+            // SAFETY: the output is a local.
+            Self::check(unsafe { (self.runtime.create_event)(&mut event, flags) }, "creating an event")?;
+            events.push(event);
+        }
+        // SAFETY: the event and the stream are this session's.
+        Self::check(unsafe { (self.runtime.record_event)(events[index], streams[queue]) }, "recording an event")?;
+        *events_in_use += 1;
+        Ok(Event(index))
+    }
+}
+
+impl<D: Dialect> Device for Streams<D> {
+    fn resume(&mut self) -> Result<Resumed, Fault> {
+        self.opt_out_of_capture();
+        let is_unchanged = |witness: Witness| self.buffer_id(witness.buffer) == witness.id;
+        if self.dialect.make_current() == SUCCESS && self.session.witness.is_some_and(is_unchanged) {
+            return Ok(Resumed::Intact);
+        }
+        // Whatever went wrong, the buffers from before cannot be trusted.
+        self.start().map_err(|fault| Fault::Lost(format!("after a reset: {fault}")))?;
+        Ok(Resumed::AfterReset)
+    }
+
+    fn free_bytes(&mut self) -> Option<usize> {
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: the outputs are locals.
+        let status = unsafe { (self.runtime.memory_info)(&mut free, &mut total) };
+        (status == SUCCESS).then_some(free)
+    }
+
+    fn allocate(&mut self, bytes: usize) -> Result<Buffer, Fault> {
+        let mut buffer = Buffer::NULL;
+        // SAFETY: the output is a local.
+        Self::check(unsafe { (self.runtime.allocate)(&mut buffer, bytes) }, "an allocation")?;
+        Ok(buffer)
+    }
+
+    unsafe fn release(&mut self, buffer: Buffer) {
+        // SAFETY: this runtime allocated it, and it is idle, as the trait requires.
+        unsafe { (self.runtime.free)(buffer) };
+    }
+
+    fn allocate_staging(&mut self, bytes: usize) -> Result<HostAddress, Fault> {
+        let mut staging = HostAddress::NULL;
+        // SAFETY: the output is a local.
+        Self::check(unsafe { (self.runtime.allocate_pinned)(&mut staging, bytes, 0) }, "an allocation")?;
+        Ok(staging)
+    }
+
+    unsafe fn release_staging(&mut self, staging: HostAddress) {
+        // SAFETY: this runtime pinned it, and it is idle, as the trait requires.
+        unsafe { (self.runtime.free_pinned)(staging) };
+    }
+
+    fn register(&mut self, pages: Range<usize>, access: Access) -> bool {
+        self.dialect.register(pages, access)
+    }
+
+    unsafe fn unregister(&mut self, start: HostAddress) {
+        // SAFETY: the pages are registered and idle, as the trait requires.
+        unsafe { self.dialect.unregister(start) };
+    }
+
+    fn lane_opener(&self) -> Option<LaneOpener> {
+        let (dialect, runtime, library) = (self.dialect.clone(), self.runtime, self.library);
+        Some(Arc::new(move || Ok(Box::new(Self::open(dialect.clone(), runtime, library).map_err(Fault::Lost)?))))
+    }
+
+    unsafe fn submit(&mut self, work: Work, after: &[Event]) -> Result<Event, Fault> {
+        let stream = self.session.streams[work.queue()];
+        for event in after {
+            // SAFETY: the stream and the event are this session's.
+            let status = unsafe { (self.runtime.stream_wait)(stream, self.session.events[event.0], 0) };
+            Self::check(status, "ordering streams")?;
+        }
+        // SAFETY: the stream and the handle are this session's, and the memory outlasts the work, as the trait requires.
+        unsafe {
+            match work {
+                Work::Staged(transfer) => self.copy(transfer, stream)?,
+                Work::Direct(columns) => Self::check(self.dialect.copy_directly(&columns, stream)?, "a direct copy")?,
+                Work::Kernel(call) => self.kernels.launch(&self.dialect, self.session.handle, call)?,
+            }
+        }
+        self.record_event(work.queue())
+    }
+
+    fn poll(&mut self, event: Event) -> Progress {
+        // SAFETY: the event is this session's.
+        match unsafe { (self.runtime.query_event)(self.session.events[event.0]) } {
+            NOT_READY => Progress::Pending,
+            _ => Progress::Over,
+        }
+    }
+
+    fn wait(&mut self, event: Event) -> Result<(), Fault> {
+        // SAFETY: the event is this session's.
+        Self::check(unsafe { (self.runtime.synchronize_event)(self.session.events[event.0]) }, "a wait")
+    }
+
+    fn drain(&mut self) -> Result<(), Fault> {
+        self.session.events_in_use = 0;
+        // SAFETY: the streams are this session's.
+        let statuses =
+            self.session.streams.into_array().map(|stream| unsafe { (self.runtime.synchronize_stream)(stream) });
+        statuses.into_iter().try_for_each(|status| Self::check(status, "a wait"))
+    }
+}

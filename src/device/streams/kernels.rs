@@ -1,0 +1,113 @@
+//! Calling cuBLAS and rocBLAS.
+
+use super::api::{BlasHandle, Kernels};
+use super::dialect::{Arguments, Dialect, Flags, MixedInput};
+use crate::call::{Call, Elem, Operand};
+use crate::device::{Buffer, Fault, KernelKind};
+use crate::plan::View;
+use crate::sys::dl::Library;
+use libc::c_int;
+
+/// Turns a status of the BLAS into a result.
+pub fn check_blas<D: Dialect>(status: c_int, what: impl std::fmt::Display) -> Result<(), Fault> {
+    match D::fault(status) {
+        None => Ok(()),
+        Some(fault) => Err(fault(format!("{what} ({} status {status})", D::BLAS_NAME))),
+    }
+}
+
+/// The library's routines in each standard type.
+pub struct AllKernels {
+    s: Kernels,
+    d: Kernels,
+    c: Kernels,
+    z: Kernels,
+}
+
+impl AllKernels {
+    pub fn load<D: Dialect>(library: Library) -> Result<Self, String> {
+        let load = |elem| Kernels::load(library, D::SYMBOLS.typed(elem));
+        Ok(Self { s: load(Elem::S)?, d: load(Elem::D)?, c: load(Elem::C)?, z: load(Elem::Z)? })
+    }
+
+    /// Queues `call` on the handle's stream.
+    ///
+    /// # Safety
+    /// The handle is live. The buffers hold the call's matrices until it is complete.
+    pub unsafe fn launch<D: Dialect>(
+        &self,
+        dialect: &D,
+        handle: BlasHandle,
+        call: &Call<View<Buffer>>,
+    ) -> Result<(), Fault> {
+        let (kind, elem) = (KernelKind::of(call.routine)?, call.routine.elem);
+        if let Some(cause) = dialect.forbids(elem) {
+            return Err(Fault::Unsupported(cause));
+        }
+        if kind == KernelKind::Trsm && call.k > D::LARGEST_SUBSTITUTION {
+            for half in call.halves(D::LARGEST_SUBSTITUTION) {
+                // SAFETY: the halves lie within this call's matrices, and one stream runs them in order.
+                unsafe { self.launch(dialect, handle, &half) }?;
+            }
+            return Ok(());
+        }
+        // SAFETY: the handle is live, as this function requires.
+        check_blas::<D>(unsafe { dialect.select_type(handle, elem) }, "setting the precision")?;
+        let arguments = arguments::<D>(handle, call);
+        // SAFETY: the arguments are of this call's matrices, and each goes to the function of its type.
+        let status = unsafe {
+            match elem {
+                Elem::S => launch_standard(&self.s, kind, &arguments),
+                Elem::D => launch_standard(&self.d, kind, &arguments),
+                Elem::C => launch_standard(&self.c, kind, &arguments),
+                Elem::Z => launch_standard(&self.z, kind, &arguments),
+                // These types have only gemm.
+                Elem::Bf16 => dialect.mixed_gemm(MixedInput::Bf16, &arguments),
+                Elem::I8 => dialect.mixed_gemm(MixedInput::I8, &arguments),
+            }
+        };
+        check_blas::<D>(status, call.routine)
+    }
+}
+
+fn arguments<D: Dialect>(handle: BlasHandle, call: &Call<View<Buffer>>) -> Arguments {
+    let address = |operand| {
+        let block = call.block(operand);
+        block.place.buffer.address_at(block.place.offset * block.format.bytes())
+    };
+    let format = call.routine.elem.output();
+    Arguments {
+        handle,
+        flags: D::flags(call),
+        m: call.m as c_int,
+        n: call.n as c_int,
+        k: call.k as c_int,
+        alpha: format.encode(call.alpha),
+        a: address(Operand::A),
+        lda: call.a.ld as c_int,
+        b: address(Operand::B),
+        ldb: call.b.ld as c_int,
+        beta: format.encode(call.beta),
+        c: address(Operand::C),
+        ldc: call.c.ld as c_int,
+    }
+}
+
+/// # Safety
+/// The arguments are in the type of `kernels`. The handle is live, and so are the matrices until the kernel is complete.
+unsafe fn launch_standard(kernels: &Kernels, kind: KernelKind, arguments: &Arguments) -> c_int {
+    let Kernels { gemm, trmm, trsm } = *kernels;
+    let Arguments { handle, flags, m, n, k, a, lda, b, ldb, c, ldc, .. } = *arguments;
+    let Flags { side, uplo, transa, transb, diag } = flags;
+    let (alpha, beta) = (arguments.alpha.as_ptr(), arguments.beta.as_ptr());
+    // SAFETY: the matrices are as this function requires, and the scalars are read before each call returns.
+    unsafe {
+        match kind {
+            KernelKind::Gemm => gemm(handle, transa, transb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc),
+            // cuBLAS and ROCm 6 take a separate output, which may be the input. ROCm 5 has
+            // the same name without those last two arguments, and so ignores them.
+            KernelKind::Trmm => trmm(handle, side, uplo, transa, diag, m, n, alpha, a, lda, c, ldc, c, ldc),
+            KernelKind::Trsm => trsm(handle, side, uplo, transa, diag, m, n, alpha, a, lda, c, ldc),
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! What can be queued on a device.
+
+use super::fault::Fault;
+use super::handles::{Buffer, HostAddress};
+use crate::call::{Call, Kind, Routine};
+use crate::plan::{Queue, View};
+
+/// Which way a copy goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// To the device.
+    Up,
+    /// To the host.
+    Down,
+}
+
+impl Direction {
+    fn queue(self) -> Queue {
+        match self {
+            Self::Up => Queue::Upload,
+            Self::Down => Queue::Download,
+        }
+    }
+}
+
+/// A copy between staging and a device buffer.
+#[derive(Clone, Copy, Debug)]
+pub struct Transfer {
+    /// Which way.
+    pub direction: Direction,
+    /// An address within a piece of staging.
+    pub staging: HostAddress,
+    /// The device's buffer.
+    pub device: Buffer,
+    /// Where in that buffer, in bytes.
+    pub offset: usize,
+    /// How much.
+    pub bytes: usize,
+}
+
+/// A copy between registered host memory and a device buffer. Pitches are in bytes, and below 2^31.
+#[derive(Clone, Copy, Debug)]
+#[expect(missing_docs, reason = "as in `Transfer`, for each of `count` columns")]
+pub struct Columns {
+    pub direction: Direction,
+    pub host: HostAddress,
+    pub host_pitch: usize,
+    pub device: Buffer,
+    pub offset: usize,
+    pub device_pitch: usize,
+    pub column_bytes: usize,
+    pub count: usize,
+}
+
+/// What can be queued.
+#[derive(Clone, Copy, Debug)]
+pub enum Work<'a> {
+    /// A copy by way of staging.
+    Staged(Transfer),
+    /// A copy within pages that [`Device::register`](super::Device::register) has accepted.
+    Direct(Columns),
+    /// A gemm, trmm or trsm that is not degenerate, with fewer than 2^31 elements in each buffer.
+    Kernel(&'a Call<View<Buffer>>),
+}
+
+impl Work<'_> {
+    pub(super) fn queue(&self) -> Queue {
+        match self {
+            Self::Staged(Transfer { direction, .. }) | Self::Direct(Columns { direction, .. }) => direction.queue(),
+            Self::Kernel(_) => Queue::Compute,
+        }
+    }
+}
+
+/// The kernels that every back end has. Plans reduce the rest of level 3 to these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "BLAS defines them")]
+pub enum KernelKind {
+    Gemm,
+    Trmm,
+    Trsm,
+}
+
+impl KernelKind {
+    /// The kernel that is `routine`. Any other routine is refused, so that it never runs as one of these.
+    pub fn of(routine: Routine) -> Result<Self, Fault> {
+        match routine.kind {
+            Kind::Gemm => Ok(Self::Gemm),
+            Kind::Trmm => Ok(Self::Trmm),
+            Kind::Trsm => Ok(Self::Trsm),
+            Kind::Symm | Kind::Hemm | Kind::Syrk | Kind::Herk | Kind::Syr2k | Kind::Her2k => {
+                Err(Fault::Unsupported(format!("{routine} is not a kernel")))
+            }
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! The memory that an engine keeps between calls, and fitting a plan into it.
+
+use super::pages;
+use super::pool::Pool;
+use super::shared::{Lane, Shared};
+use super::staging::Staging;
+use super::stop::Stop;
+use crate::call::{Call, Format};
+use crate::config::{self, Settings};
+use crate::device::{Buffer, Class, Device, Fault, Info};
+use crate::plan::{BLOCK_BYTES, Limits, Plan, Ways};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// How long a reading of the free memory, or a shortage of it, is believed.
+const LIMITS_LIFETIME: Duration = Duration::from_secs(1);
+/// Holding less than this leaves a vendor's library no better off, and makes tiles uselessly small.
+const LEAST_SQUEEZE_BYTES: usize = 1 << 20;
+/// When allocations fail even at this size, the call is given up.
+const LEAST_BUFFER_BYTES: usize = 4096;
+/// A further lane's blocks are at most this large, which keeps its staging to 24 MiB.
+const FURTHER_BLOCK_BYTES: usize = 8 << 20;
+/// A device is nearly full when less than one part in this many is free.
+const CROWDED_PARTS: usize = 32;
+/// If buffers of this many times the largest were granted before one was refused, there are too
+/// many of them; if not, they are too large.
+const SEVERAL_BUFFERS: usize = 4;
+/// The most rows that aligning a column adds.
+const PADDING_ROWS: usize = 32;
+
+/// How much of an engine's memory to give back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Release {
+    /// What it holds on the device, which is quick to get again.
+    DeviceMemory,
+    /// Its staging too, which the next call must pin again.
+    Everything,
+}
+
+/// The limits of a plan on a device with so much memory free, of which a share goes to each of `sharers`.
+pub fn limits(info: &Info, settings: &Settings, free_bytes: usize, sharers: usize) -> Limits {
+    let free_bytes = free_bytes as f64 / sharers as f64;
+    let memory_bytes = match settings.memory {
+        config::Memory::Share(share) => share * free_bytes,
+        config::Memory::Bytes(bytes) => free_bytes.min(bytes as f64),
+    };
+    Limits {
+        memory_bytes: memory_bytes as usize,
+        largest_buffer_bytes: info.largest_buffer_bytes,
+        tile: settings.tile,
+        overlaps: info.class != Class::Cpu || !settings.in_place,
+        in_place: info.reads_in_place && settings.in_place,
+    }
+}
+
+/// Limits, and when the free memory was read for them.
+struct Reading {
+    limits: Limits,
+    at: Instant,
+}
+
+/// A plan, and what it was made from. Programs repeat their calls.
+struct Planned {
+    call: Call<()>,
+    limits: Limits,
+    plan: Arc<Plan>,
+}
+
+/// A plan, and a buffer for each of its slots.
+pub struct Provision {
+    pub plan: Arc<Plan>,
+    pub slots: Vec<Buffer>,
+}
+
+/// One engine's buffers and staging. Every method that takes a device is given the same one, with no work queued.
+pub struct Memory<'s> {
+    info: Info,
+    settings: &'s Settings,
+    sharers: usize,
+    lane: Lane,
+    shared: Arc<Shared>,
+    pool: Pool,
+    staging: Option<Staging>,
+    reading: Option<Reading>,
+    last: Option<Planned>,
+}
+
+impl<'s> Memory<'s> {
+    pub fn new(info: Info, settings: &'s Settings, sharers: usize, lane: Lane, shared: Arc<Shared>) -> Self {
+        Self { info, settings, sharers, lane, shared, pool: Pool::default(), staging: None, reading: None, last: None }
+    }
+
+    /// The limits of the whole device, as they are now.
+    pub fn limits(&mut self, device: &mut dyn Device) -> &mut Limits {
+        self.reading.take_if(|reading| reading.at.elapsed() >= LIMITS_LIFETIME);
+        let read = || {
+            let free = device.free_bytes().map_or(self.info.memory_bytes, |free| free + self.pool.bytes());
+            Reading { limits: limits(&self.info, self.settings, free, self.sharers), at: Instant::now() }
+        };
+        &mut self.reading.get_or_insert_with(read).limits
+    }
+
+    /// Whether the device is nearly full while we hold a good part of it.
+    pub fn is_crowding(&self, device: &mut dyn Device) -> bool {
+        let little = self.info.memory_bytes / CROWDED_PARTS;
+        self.pool.bytes() > little && device.free_bytes().is_some_and(|free| free < little)
+    }
+
+    /// The staging, if it has been pinned.
+    pub fn staging(&mut self) -> Option<&mut Staging> {
+        self.staging.as_mut()
+    }
+
+    /// Pins the staging, unless that has been done.
+    pub fn pin(&mut self, device: &mut dyn Device) -> Result<(), Fault> {
+        if self.staging.is_some() {
+            return Ok(());
+        }
+        let limits = *self.limits(device);
+        let by_lane = match self.lane {
+            Lane::First => BLOCK_BYTES,
+            Lane::Further { .. } => FURTHER_BLOCK_BYTES,
+        };
+        // A plan holds at least three blocks on the device.
+        let by_memory = (limits.memory_bytes / 3).max(LEAST_SQUEEZE_BYTES);
+        // In the widest format, and with a direct tile's extra column.
+        let by_tile = limits.tile.map_or(usize::MAX, |edge| (edge + PADDING_ROWS) * (edge + 1) * Format::C64.bytes());
+        let by_buffer = limits.largest_buffer_bytes / Staging::BLOCKS;
+        let block_bytes = by_lane.min(by_memory).min(by_tile).min(by_buffer);
+        self.staging = Some(pages::near_node(self.info.numa_node, || Staging::pin(device, block_bytes))?);
+        Ok(())
+    }
+
+    /// Forgets what a reset of the device has destroyed.
+    pub fn forget(&mut self) {
+        self.pool = Pool::default();
+        self.staging = None;
+        self.reading = None;
+    }
+
+    /// Gives back memory.
+    pub fn release(&mut self, device: &mut dyn Device, what: Release) {
+        self.pool.clear(device);
+        self.shared.settle(self.lane, 0);
+        let staging = match what {
+            Release::DeviceMemory => None,
+            Release::Everything => self.staging.take(),
+        };
+        if let Some(staging) = staging {
+            // SAFETY: this device pinned it, and every run ends with a drain.
+            unsafe { staging.release(device) };
+        }
+    }
+
+    /// Holds at most half of what `plan` took for a while, since the vendor's library wants memory too.
+    pub fn squeeze(&mut self, device: &mut dyn Device, plan: &Plan) {
+        self.pool.clear(device);
+        let half_bytes = (plan.slot_bytes.iter().sum::<usize>() / 2).max(LEAST_SQUEEZE_BYTES);
+        let limits = self.limits(device);
+        limits.memory_bytes = limits.memory_bytes.min(half_bytes);
+    }
+
+    /// Plans the call and gets its staging and its buffers.
+    pub fn provision(&mut self, device: &mut dyn Device, call: &Call<()>, ways: Ways) -> Result<Provision, Stop> {
+        self.pin(device)?;
+        let provision = self.fit(device, call, ways);
+        self.shared.settle(self.lane, self.pool.bytes());
+        provision
+    }
+
+    /// Plans and allocates, with tighter limits for as long as memory runs out.
+    fn fit(&mut self, device: &mut dyn Device, call: &Call<()>, ways: Ways) -> Result<Provision, Stop> {
+        let block_bytes = self.staging.as_ref().map_or(0, Staging::block_bytes);
+        let mut whole = *self.limits(device);
+        loop {
+            let limits = Limits {
+                memory_bytes: self.shared.claim(self.lane, whole.memory_bytes),
+                largest_buffer_bytes: whole.largest_buffer_bytes.min(block_bytes),
+                ..whole
+            };
+            let plan = self.plan(call, limits, ways).ok_or(Stop::NoRoom)?;
+            match self.pool.provide(device, &plan.slot_bytes, limits.memory_bytes) {
+                Ok(slots) => return Ok(Provision { plan, slots }),
+                Err(Fault::OutOfMemory(_)) => {
+                    let granted = self.pool.bytes();
+                    let largest = plan.slot_bytes.iter().copied().max().unwrap_or(0);
+                    if granted >= SEVERAL_BUFFERS * largest {
+                        whole.memory_bytes = granted.min(limits.memory_bytes) / 4 * 3;
+                    } else {
+                        whole.largest_buffer_bytes = largest / 2;
+                    }
+                    self.pool.clear(device);
+                    if whole.largest_buffer_bytes < LEAST_BUFFER_BYTES {
+                        return Err(Stop::NoRoom);
+                    }
+                    *self.limits(device) = whole;
+                }
+                Err(fault @ (Fault::Unsupported(_) | Fault::Lost(_))) => return Err(fault.into()),
+            }
+        }
+    }
+
+    fn plan(&mut self, call: &Call<()>, limits: Limits, ways: Ways) -> Option<Arc<Plan>> {
+        self.last.take_if(|last| (last.call, last.limits, last.plan.ways) != (*call, limits, ways));
+        if self.last.is_none() {
+            self.last = Some(Planned { call: *call, limits, plan: Arc::new(Plan::new(call, &limits, ways)?) });
+        }
+        self.last.as_ref().map(|last| last.plan.clone())
+    }
+}

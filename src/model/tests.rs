@@ -1,0 +1,133 @@
+//! Prices on a machine of round numbers.
+
+use super::card::Card;
+use super::gpus;
+use super::profile::{self, DeviceProfile, HostProfile, Profile};
+use super::speed::{CopySpeed, DeviceSpeed, HostKind, HostSpeed};
+use crate::call::{Call, Elem, Scalar};
+use crate::config::Backend;
+use crate::plan::{Delivery, Fetch, Limits, Ways};
+
+const ROOMY: Limits = Limits::of_memory(16 << 30);
+const SPEED: DeviceSpeed = DeviceSpeed {
+    flops: [1e11; Elem::ALL.len()],
+    memory_rate: 1e12,
+    link_rate: 1e9,
+    copy: CopySpeed::flat(1, 2e9),
+    registering: None,
+    call_seconds: 1e-3,
+    step_seconds: 0.0,
+    start_seconds: 1.0,
+};
+
+fn call(routine: &str, m: usize, n: usize, k: usize) -> Call<()> {
+    Call::shaped(routine.parse().unwrap(), m, n, k)
+}
+
+#[track_caller]
+fn assert_near(got: f64, expected: f64) {
+    assert!((got / expected - 1.0).abs() < 1e-9, "{got} is not {expected}");
+}
+
+#[test]
+fn the_host_takes_its_arithmetic_plus_its_traffic() {
+    let host = HostSpeed { flops: [1e9; Elem::ALL.len()], memory_rate: 1e9 };
+    assert_near(host.seconds(&call("dgemm", 1000, 1000, 1000)), 2.0 + 0.024);
+    assert_near(host.slowed(4.0).seconds(&call("dgemm", 1000, 1000, 1)), 4.0 * (0.002 + 0.008016));
+}
+
+#[test]
+fn a_kernel_is_slower_when_triangular_small_or_narrow() {
+    assert_near(SPEED.kernel_seconds(&call("dgemm", 1000, 1000, 1000)), 0.02);
+    assert_near(SPEED.kernel_seconds(&call("dtrsm", 1000, 1000, 1000)), 0.01 / 0.4);
+    // 12,500 elements fill this device, and these are a fifth of that.
+    assert_near(SPEED.kernel_seconds(&call("dgemm", 50, 50, 1000)), 5.0 * 5e-5);
+    assert_near(SPEED.kernel_seconds(&call("dgemm", 20_000, 8, 1000)), 2.0 * 20_000.0 * 32.0 * 1000.0 / 1e11);
+}
+
+#[test]
+fn a_resident_call_overlaps_only_the_packing_of_b() {
+    let product = call("dgemm", 250, 250, 250);
+    let (pack, link, kernel) = (0.25e-3, 0.5e-3, 0.3125e-3);
+    let price = Card::new(SPEED, ROOMY).price(&product, 1).unwrap();
+    assert_near(price.copy_seconds, 3.0 * pack);
+    assert_near(price.upload_seconds, 2.0 * link);
+    assert_near(price.kernel_seconds, kernel);
+    assert_near(price.download_seconds, link);
+    assert_near(price.total_seconds, SPEED.call_seconds + 2.0 * pack + 3.0 * link + kernel);
+    let serial = Card::new(SPEED, Limits { overlaps: false, ..ROOMY }).price(&product, 1).unwrap();
+    assert_near(serial.total_seconds, price.total_seconds + pack);
+}
+
+#[test]
+fn a_tiled_call_hides_most_of_its_copies_behind_its_kernels() {
+    let price = Card::new(SPEED, ROOMY).price(&call("dgemm", 8192, 8192, 8192), 1).unwrap();
+    assert_near(price.kernel_seconds, 2.0 * 8192_f64.powi(3) / 1e11);
+    let exposed = price.total_seconds - price.kernel_seconds;
+    assert!(exposed > 0.0 && exposed < 0.2 * (price.upload_seconds + price.download_seconds), "{price:?}");
+}
+
+#[test]
+fn only_a_plain_int8_product_that_cannot_overflow_has_a_price() {
+    let (card, plain) = (Card::new(SPEED, ROOMY), call("i8gemm", 64, 64, (1 << 17) - 1));
+    assert!(card.price(&plain, 1).is_some());
+    for other in
+        [Call { k: 1 << 17, ..plain }, Call { beta: Scalar::ONE, ..plain }, Call { alpha: -Scalar::ONE, ..plain }]
+    {
+        assert_eq!(card.price(&other, 1), None);
+    }
+}
+
+#[test]
+fn registering_pays_for_large_matrices_and_few_threads() {
+    let card = Card::new(DeviceSpeed::prior(&gpus::described("H200"), 16), ROOMY);
+    let (small, large) = (call("dgemm", 128, 128, 128), call("dgemm", 4096, 4096, 4096));
+    assert_eq!(card.ways(&large, 1), Ways { inputs: [Fetch::Direct; 2], output: Delivery::Direct });
+    assert_eq!(card.ways(&Call { beta: Scalar::ONE, ..large }, 1).output, Delivery::Added);
+    assert_eq!(card.ways(&large, 16), Ways::STAGED);
+    assert_eq!(card.ways(&small, 1), Ways::STAGED);
+}
+
+#[test]
+fn a_prior_is_the_published_peak_times_the_librarys_efficiency() {
+    let double = |name| DeviceSpeed::prior(&gpus::described(name), 1).flops[Elem::D as usize];
+    assert_near(double("A100"), 0.85 * 19.5e12);
+    assert_near(double("MI210"), 0.7 * 45.3e12);
+    assert_near(double("no such card"), 0.85 * 10e12 / 64.0);
+    assert_eq!(double("Arc A770"), 0.0);
+}
+
+#[test]
+fn a_profile_replaces_the_priors_of_what_it_measured_and_no_others() {
+    let profile = Profile {
+        format: profile::FORMAT,
+        hardware: String::new(),
+        host: HostProfile { blas: String::new(), tuned: true, threads: 4, gflops: [("d".into(), 100.0)].into() },
+        device: Some(DeviceProfile {
+            backend: Backend::Cuda,
+            name: "A100".into(),
+            gflops: [("d".into(), 5000.0)].into(),
+            link_gbs: 20.0,
+            copy_gbs: 8.0,
+            copy_threads: None,
+            cached_copy_gbs: None,
+            call_seconds: 60e-6,
+            start_seconds: 2.0,
+        }),
+    };
+    let host =
+        |tuned, threads| profile::host_speed(Some(&profile), HostKind { tuned, threads }).flops[Elem::D as usize];
+    assert_near(host(true, 2), 50e9);
+    assert_near(host(true, 14), 250e9);
+    assert_near(host(false, 4), 3e9);
+
+    let device = |name| profile::device_speed(Some(&profile), &gpus::described(name), 4, None);
+    let measured = device("A100");
+    assert_eq!(
+        (measured.flops[Elem::D as usize], measured.link_rate, measured.copy),
+        (5e12, 20e9, CopySpeed::flat(4, 8e9))
+    );
+    assert_near(measured.step_seconds, 10e-6);
+    assert_near(measured.call_seconds, 20e-6);
+    assert_eq!(device("V100"), DeviceSpeed::prior(&gpus::described("V100"), 4));
+}

@@ -1,0 +1,155 @@
+//! Whole plans, without a device.
+
+use super::form::{Form, Plan, on_device};
+use super::limits::Limits;
+use super::parts::parts;
+use super::schedule;
+use super::step::{Action, Queue, Step};
+use super::tiling::Tiling;
+use super::ways::{Delivery, Fetch, Ways};
+use crate::call::{Call, Operand, Routine, Scalar, Side, Trans, Uplo};
+
+const ROOMY: Limits = Limits::of_memory(16 << 30);
+
+fn call(routine: &str, m: usize, n: usize, k: usize) -> Call<()> {
+    Call::shaped(routine.parse().unwrap(), m, n, k)
+}
+
+/// A letter for each step: the operand that goes up, `k` for a kernel, `d` for a download and `!` for a commit.
+fn outline(plan: &Plan) -> String {
+    let letter = |step: &Step| match &step.action {
+        Action::Upload(block, _) => format!("{:?}", block.place.operand),
+        Action::Kernel(_) => "k".into(),
+        Action::Download(..) => "d".into(),
+        Action::Commit(_) => "!".into(),
+    };
+    plan.steps.iter().map(letter).collect()
+}
+
+/// Every routine in one size, with each value of the flags that shape a plan.
+fn variants(m: usize, n: usize, k: usize) -> Vec<Call<()>> {
+    let mut calls = Vec::new();
+    for routine in Routine::all() {
+        for (side, uplo) in [
+            (Side::Left, Uplo::Lower),
+            (Side::Left, Uplo::Upper),
+            (Side::Right, Uplo::Lower),
+            (Side::Right, Uplo::Upper),
+        ] {
+            for beta in [Scalar::ZERO, Scalar::new(0.5, 0.0)] {
+                let plain = Call { side, uplo, beta, ..Call::shaped(routine, m, n, k) }.with_implied_sizes();
+                calls.extend([Trans::N, plain.mirror()].map(|transa| Call { transa, ..plain }));
+            }
+        }
+    }
+    calls
+}
+
+fn allowed_ways(call: &Call<()>) -> Vec<Ways> {
+    let mut outputs = vec![Delivery::Staged, Delivery::by_host(call)];
+    outputs.extend(Delivery::may_be_direct(call).then_some(Delivery::Direct));
+    let inputs =
+        [[Fetch::Staged; 2], [Fetch::InPlace; 2], [Fetch::Direct, Fetch::Staged], [Fetch::Staged, Fetch::InPlace]];
+    outputs.into_iter().flat_map(|output| inputs.map(|inputs| Ways { inputs, output })).collect()
+}
+
+// A price is a function of the steps and the ways, so the prices are the same too.
+#[test]
+fn a_resident_plan_has_the_steps_that_the_scheduler_gives_one_tile() {
+    for call in [variants(1, 1, 1), variants(37, 5, 200), variants(700, 600, 90)].concat() {
+        let tiling = Tiling::choose(&call, &ROOMY).unwrap();
+        let groups = tiling.groups(&call);
+        for ways in allowed_ways(&call) {
+            let plan = Plan::new(&call, &ROOMY, ways).unwrap();
+            let placed = on_device(&call, ways);
+            let scheduled = schedule::program(&placed, &tiling, &groups, ways);
+            assert_eq!(plan.form, Form::Resident, "{call:?}");
+            assert_eq!(plan.steps, scheduled.steps, "{call:?} {ways:?}");
+            assert_eq!(plan.slot_bytes, scheduled.slot_bytes, "{call:?} {ways:?}");
+            assert_eq!(plan.terms(&placed, 0), placed.terms(&groups[0][0], tiling.k));
+        }
+    }
+}
+
+#[test]
+fn a_resident_plan_uploads_only_what_the_kernels_cannot_otherwise_read() {
+    let update = Call { beta: Scalar::ONE, ..call("dgemm", 100, 200, 300) };
+    let outline_of = |call: &Call<()>, fetch, output| {
+        outline(&Plan::new(call, &ROOMY, Ways { inputs: [fetch; 2], output }).unwrap())
+    };
+    assert_eq!(outline_of(&update, Fetch::Staged, Delivery::Staged), "ABCkd!");
+    assert_eq!(outline_of(&update, Fetch::Staged, Delivery::Added), "ABkd!");
+    assert_eq!(outline_of(&update, Fetch::InPlace, Delivery::Added), "kd!");
+    assert_eq!(outline_of(&call("dtrsm", 100, 200, 100), Fetch::InPlace, Delivery::Staged), "ACkd!");
+    assert_eq!(outline_of(&call("dsyrk", 700, 700, 50), Fetch::Staged, Delivery::Staged), "Akkkd!");
+}
+
+#[test]
+fn a_resident_call_needs_only_its_own_matrices_to_fit() {
+    // A direct C has one more column.
+    let sizes = [64 * 64 * 8, 64 * 64 * 8, 64 * 65 * 8];
+    let plan = |bytes| {
+        let ways = Ways { output: Delivery::Direct, ..Ways::STAGED };
+        Plan::new(&call("dgemm", 64, 64, 64), &Limits::of_memory(bytes), ways).unwrap()
+    };
+    let exact = plan(sizes.iter().sum());
+    assert_eq!((exact.form, exact.slot_bytes), (Form::Resident, sizes.to_vec()));
+    assert_ne!(plan(sizes.iter().sum::<usize>() - 1).form, Form::Resident);
+}
+
+#[test]
+fn a_tiled_plan_sends_each_block_once_and_commits_each_tile() {
+    let plan = Plan::new(&call("dgemm", 200, 200, 100), &Limits { tile: Some(100), ..ROOMY }, Ways::STAGED).unwrap();
+    assert_eq!(outline(&plan), "ABkdAkdBkdkd!!!!");
+    assert_eq!(plan.commit_count(), 4);
+    assert_eq!(plan.copied_bytes(Queue::Upload), 4 * 100 * 100 * 8);
+    assert_eq!(plan.copied_bytes(Queue::Download), 200 * 200 * 8);
+}
+
+#[test]
+fn the_remainder_is_the_work_of_the_tiles_not_committed() {
+    let product = call("dgemm", 200, 200, 100);
+    let left = |plan: &Plan, committed| plan.remainder(&product, committed).map(|call| call.flops()).sum::<f64>();
+    let tiled = Plan::new(&product, &Limits { tile: Some(100), ..ROOMY }, Ways::STAGED).unwrap();
+    assert_eq!([0, 1, 4].map(|committed| left(&tiled, committed)), [8e6, 6e6, 0.0]);
+    let resident = Plan::new(&product, &ROOMY, Ways::STAGED).unwrap();
+    assert_eq!([0, 1].map(|committed| left(&resident, committed)), [8e6, 0.0]);
+}
+
+#[test]
+fn steps_wait_only_for_earlier_steps_of_other_queues() {
+    for call in variants(90, 70, 50) {
+        let plan = Plan::new(&call, &Limits { tile: Some(16), ..Limits::of_memory(32 << 10) }, Ways::STAGED).unwrap();
+        for (index, step) in plan.steps.iter().enumerate() {
+            for queue in Queue::ALL {
+                let Some(earlier) = step.after[queue] else { continue };
+                assert!(earlier < index && step.action.queue() != Some(queue), "{call:?}");
+                assert_eq!(plan.steps[earlier].action.queue(), Some(queue), "{call:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn tiles_are_a_quarter_of_the_edge_where_copies_overlap_and_whole_blocks_where_not() {
+    let edges =
+        |limits| Tiling::choose(&call("dgemm", 4096, 4096, 4096), &limits).map(|tiling| [tiling.m, tiling.n, tiling.k]);
+    assert_eq!(edges(ROOMY), Some([1024, 1024, 4096]));
+    assert_eq!(edges(Limits { overlaps: false, ..ROOMY }), Some([2048, 2048, 2048]));
+    assert_eq!(edges(Limits::of_memory(8)), None);
+}
+
+#[test]
+fn only_a_call_of_very_many_kernels_is_planned_in_parts() {
+    assert_eq!(parts(&call("dgemm", 20_000, 20_000, 20_000), &ROOMY).len(), 1);
+    // 64 blocks each way make 2^18 kernels, which is 8 times what one part may have.
+    assert_eq!(parts(&call("dgemm", 1 << 17, 1 << 17, 1 << 17), &Limits::of_memory(1 << 40)).len(), 8);
+}
+
+#[test]
+fn refusing_one_way_leaves_the_others() {
+    let ways = Ways { inputs: [Fetch::Direct, Fetch::InPlace], output: Delivery::Direct };
+    assert_eq!(ways.without(Fetch::InPlace), Ways { inputs: [Fetch::Direct, Fetch::Staged], ..ways });
+    assert_eq!(ways.without(Fetch::Direct).without(Fetch::InPlace), Ways::STAGED);
+    assert_eq!(ways.fetch(Operand::C), Fetch::Staged);
+}
