@@ -56,7 +56,8 @@ pub struct Info {
     pub elems: Vec<Elem>,
     /// Whether its kernels read ordinary host memory at full speed: see [`Device::borrow`](super::Device::borrow).
     pub reads_in_place: bool,
-    /// Whether it can copy straight from and to ordinary host memory: see [`Device::register`](super::Device::register).
+    /// Whether it can copy straight from and to ordinary host memory:
+    /// see [`Device::register`](super::Device::register).
     pub registers: bool,
     /// The host's NUMA node that it is nearest to.
     pub numa_node: Option<usize>,

@@ -150,7 +150,8 @@ impl Crew {
         self.callers_bell.ring();
     }
 
-    /// For the calling thread: helps, if it is to, until there is news or `limit` has passed. Says whether the call is over.
+    /// For the calling thread: helps, if it is to, until there is news or `limit` has passed.
+    /// Says whether the call is over.
     pub fn attend(&self, limit: Duration) -> bool {
         let heard = self.callers_bell.rings();
         let spin = match self.caller {

@@ -10,7 +10,8 @@ use crate::call::{Format, Matrix};
 use crate::device::{Access, Buffer, Columns, Device, Direction, HostAddress, Work};
 use std::ops::Range;
 
-/// Registering covers the gaps between columns too, so it does not pay beyond this many rows in all for each that is used.
+/// Registering covers the gaps between columns too, so it does not pay beyond this many rows
+/// in all for each that is used.
 const MOST_PADDING: f64 = 1.5;
 /// A strided copy's pitch must be below this.
 const PITCH_LIMIT_BYTES: usize = 1 << 31;

@@ -74,7 +74,8 @@ impl Shared {
         is_first
     }
 
-    /// What `lane` may hold of a budget of `total_bytes`. No further lane can take from that before [`settle`](Self::settle).
+    /// What `lane` may hold of a budget of `total_bytes`.
+    /// No further lane can take from that before [`settle`](Self::settle).
     pub(super) fn claim(&self, lane: Lane, total_bytes: usize) -> usize {
         match lane {
             Lane::First => {

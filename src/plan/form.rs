@@ -56,7 +56,8 @@ pub(super) fn on_device(call: &Call<()>, ways: Ways) -> Call<Origin> {
 }
 
 impl Plan {
-    /// Plans one of the [`parts`](super::parts()) of a call that is not degenerate. `None` if the limits are too tight for it.
+    /// Plans one of the [`parts`](super::parts()) of a call that is not degenerate.
+    /// `None` if the limits are too tight for it.
     pub fn new(call: &Call<()>, limits: &Limits, ways: Ways) -> Option<Self> {
         let tiling = Tiling::choose(call, limits)?;
         let kernels = tiling.kernel_count(call);

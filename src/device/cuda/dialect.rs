@@ -98,7 +98,7 @@ impl Dialect for Cuda {
             MixedInput::I8 => (api::R_8I, api::R_32I, api::COMPUTE_32I),
         };
         let (alpha, beta, algorithm) = (arguments.alpha.as_ptr(), arguments.beta.as_ptr(), api::DEFAULT_ALGORITHM);
-        // SAFETY: the handle and the matrices are live, as the trait requires. The scalars are read before this returns.
+        // SAFETY: the handle and the matrices are live, as the trait requires. The scalars are read at once.
         unsafe {
             (self.extras.gemm_ex)(
                 handle, transa, transb, m, n, k, alpha, a, input, lda, b, input, ldb, beta, c, output, ldc, compute,

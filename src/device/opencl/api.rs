@@ -53,7 +53,9 @@ functions!(
         create_program: ["clCreateProgramWithSource"](
             ClContext, c_uint, *const *const u8, *const usize, *mut c_int,
         ) -> ClProgram;
-        build_program: ["clBuildProgram"](ClProgram, c_uint, *const ClDevice, *const c_char, *const c_void, *mut c_void);
+        build_program: ["clBuildProgram"](
+            ClProgram, c_uint, *const ClDevice, *const c_char, *const c_void, *mut c_void,
+        );
         create_kernel: ["clCreateKernel"](ClProgram, *const c_char, *mut c_int) -> ClKernel;
         set_argument: ["clSetKernelArg"](ClKernel, c_uint, usize, *const u8);
         launch: ["clEnqueueNDRangeKernel"](

@@ -221,7 +221,7 @@ impl<D: Dialect> Device for Streams<D> {
             let status = unsafe { (self.runtime.stream_wait)(stream, self.session.events[event.0], 0) };
             Self::check(status, "ordering streams")?;
         }
-        // SAFETY: the stream and the handle are this session's, and the memory outlasts the work, as the trait requires.
+        // SAFETY: the stream and the handle are this session's. The memory outlasts the work, as the trait requires.
         unsafe {
             match work {
                 Work::Staged(transfer) => self.copy(transfer, stream)?,

@@ -94,7 +94,8 @@ fn arguments<D: Dialect>(handle: BlasHandle, call: &Call<View<Buffer>>) -> Argum
 }
 
 /// # Safety
-/// The arguments are in the type of `kernels`. The handle is live, and so are the matrices until the kernel is complete.
+/// The arguments are in the type of `kernels`. The handle is live, and so are the matrices
+/// until the kernel is complete.
 unsafe fn launch_standard(kernels: &Kernels, kind: KernelKind, arguments: &Arguments) -> c_int {
     let Kernels { gemm, trmm, trsm } = *kernels;
     let Arguments { handle, flags, m, n, k, a, lda, b, ldb, c, ldc, .. } = *arguments;
