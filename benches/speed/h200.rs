@@ -121,11 +121,11 @@ pub fn auto() {
 }
 
 /// The median seconds of one call, once the device is running. `count` is what fills a moment.
-fn call_seconds(library: &str, mode: &str, [m, n, k, beta]: [usize; 4], threads: Option<usize>) -> f64 {
+fn call_seconds(library: &str, mode: &str, [m, n, k, beta]: [usize; 4], setting: Option<(&str, String)>) -> f64 {
     let work = if mode == "never" { m * n * k / 300 } else { m * k + k * n + m * n };
     let count = (200_000_000 / work).clamp(if mode == "never" { 1 } else { 5 }, 2000);
     let mut command = calls(library, mode, &format!("1:{count}:{m}:{n}:{k}:{beta}"));
-    figures(command.envs(threads.map(|threads| ("OFFBLAS_THREADS", threads.to_string()))))[0]
+    figures(command.envs(setting))[0]
 }
 
 /// `explain` against what it predicts.
@@ -139,6 +139,9 @@ pub fn explain() {
     let mut errors = [const { Vec::new() }; 4];
     for shape @ [m, n, k, beta] in shapes {
         let [on_device, on_host] = ["always", "never"].map(|mode| call_seconds(&support::library(), mode, shape, None));
+        // A profile may change the way that a call takes.
+        let on_tuned_device =
+            call_seconds(&support::library(), "always", shape, Some(("OFFBLAS_PROFILE", profile.clone())));
         let [before, after] = [None, Some(&profile)].map(|profile| {
             let mut command = on_card(support::COMMAND, &format!("explain dgemm {m} {n} {k} --beta {beta} --json"));
             serde_json::from_str::<serde_json::Value>(&output(
@@ -149,7 +152,7 @@ pub fn explain() {
         let ratio = |answer: &serde_json::Value, field: &str, measured: f64| answer[field].as_f64().unwrap() / measured;
         let ratios = [
             ratio(&before, "device_seconds", on_device),
-            ratio(&after, "device_seconds", on_device),
+            ratio(&after, "device_seconds", on_tuned_device),
             ratio(&before, "host_seconds", on_host),
             ratio(&after, "host_seconds", on_host),
         ];
@@ -157,7 +160,7 @@ pub fn explain() {
         let [a, b, c, d] = ratios;
         println!(
             "{m:>5} x {n:>4} x {k:>4}, beta {beta}, {:>9.3} ms {a:>20.2} {b:>6.2} {c:>21.2} {d:>6.2}",
-            on_device * 1e3
+            on_tuned_device * 1e3
         );
     }
     for (name, ratios) in ["device before", "device after", "host before", "host after"].into_iter().zip(errors) {
@@ -189,7 +192,9 @@ pub fn engine() {
     println!("simulated; median dgemm      threads        ms  baseline  gain     bound  share");
     for (shape @ [m, n, k, beta], threads) in cases {
         let hands = threads.unwrap_or(offblas::sys::threads::count());
-        let time = |library: &str| call_seconds(library, "always", shape, threads);
+        let time = |library: &str| {
+            call_seconds(library, "always", shape, threads.map(|threads| ("OFFBLAS_THREADS", threads.to_string())))
+        };
         let rounds: Vec<_> = (0..ROUNDS)
             .map(|_| [time(&library), baseline.as_deref().map_or(f64::NAN, time), bound_seconds(shape, hands)])
             .collect();

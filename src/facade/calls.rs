@@ -2,10 +2,10 @@
 
 use super::matrices::Matrices;
 use super::timing::{best_seconds, try_best_seconds};
-use crate::call::{Elem, Kind};
-use crate::device::streams::cublasxt::Xt;
+use crate::device::cuda::cublasxt::Xt;
 use crate::host::{self, Convention, Host, Spelling};
-use crate::runtime::{self, Served};
+use crate::routine::{Elem, Kind};
+use crate::runtime::{self, Counts, Served};
 use crate::sys;
 use crate::sys::dl::{Address, Library, Object};
 use crate::sys::guest::Guest;
@@ -27,30 +27,19 @@ pub enum Went {
 
 /// Runs the call on a CPU BLAS.
 pub fn run_on_host(host: &Host, matrices: &mut Matrices) {
-    // SAFETY: `matrices` owns the operands.
-    unsafe { host.run(matrices.call()) }
+    host.run(&matrices.call());
 }
 
 /// Routes the call as a program's is, and says whether a device computed it.
 pub fn offload(host: &Host, matrices: &mut Matrices) -> bool {
-    let call = matrices.call();
-    // SAFETY: `matrices` owns the operands.
-    match unsafe { runtime::serve(call, host, &mut Guest::enter(), || host.run(call)) } {
+    let call = &matrices.call();
+    match runtime::serve(call, host, &mut Guest::enter(), || host.run(call)) {
         Served::Done(tally) => tally.device == 1,
         Served::Stays(_) => false,
     }
 }
 
-/// `offblas_counters` of `offblas.h`.
-#[derive(Default)]
-#[repr(C)]
-struct Counters {
-    host: u64,
-    device: u64,
-    recovered: u64,
-}
-
-type GetCounters = extern "C" fn(routine: *const c_char, counters: &mut Counters) -> c_int;
+type GetCounters = extern "C" fn(routine: *const c_char, counters: &mut Counts) -> c_int;
 
 fn preloaded_symbol(name: &str) -> Result<Address, String> {
     Library::GLOBAL.symbol(name).ok_or(format!("the preloaded library lacks {name}"))
@@ -58,7 +47,7 @@ fn preloaded_symbol(name: &str) -> Result<Address, String> {
 
 /// Makes the call by name, as any program would, in a process that has the library preloaded.
 pub fn call_preloaded(matrices: &mut Matrices, convention: Convention) -> Result<Went, String> {
-    let call = matrices.call();
+    let call = &matrices.call();
     let (name, convention) = match convention {
         // The integer product has only this name.
         _ if call.routine.elem == Elem::I8 => ("offblas_i8gemm".into(), Convention::Cblas),
@@ -69,13 +58,13 @@ pub fn call_preloaded(matrices: &mut Matrices, convention: Convention) -> Result
     // SAFETY: this is the function's type in `offblas.h`.
     let get_counters = unsafe { std::mem::transmute::<Address, GetCounters>(address) };
     let counters = || {
-        let mut of_all_routines = Counters::default();
+        let mut of_all_routines = Counts::default();
         get_counters(std::ptr::null(), &mut of_all_routines);
         of_all_routines
     };
 
     let before = counters();
-    // SAFETY: `matrices` owns the operands, and the name is the routine's in this convention.
+    // SAFETY: the call is valid, and the name is the routine's in this convention.
     unsafe { host::invoke(preloaded_symbol(&name)?, convention, call) };
     let after = counters();
     if after.host > before.host {
@@ -96,20 +85,20 @@ pub fn loaded_cublas() -> Option<PathBuf> {
 
 /// The call's best time in NVBLAS, which ends the process if it dislikes its configuration.
 pub fn nvblas_seconds(nvblas: &Path, matrices: &mut Matrices) -> Result<f64, String> {
-    let call = matrices.call();
+    let call = &matrices.call();
     let name = Spelling::FORTRAN.name(call.routine);
     let function = Library::open(nvblas)?.symbol(&name).ok_or("NVBLAS has no such routine")?;
-    // SAFETY: `matrices` owns the operands, and the name is the routine's in this convention.
+    // SAFETY: the call is valid, and the name is the routine's in this convention.
     Ok(best_seconds(|| unsafe { host::invoke(function, Convention::Fortran, call) }))
 }
 
 /// A gemm's best time in cuBLASXt, on one device and in tiles of this edge.
 pub fn cublasxt_seconds(cublas: &Path, device: c_int, tile: c_int, matrices: &mut Matrices) -> Result<f64, String> {
-    let call = matrices.call();
+    let call = &matrices.call();
     if call.routine.kind != Kind::Gemm {
         return Err(format!("{} is not a gemm", call.routine));
     }
     let xt = Xt::open(Library::open(cublas)?, call.routine.elem, device, tile)?;
-    // SAFETY: `matrices` owns the operands of a gemm in the handle's type.
+    // SAFETY: the call is a valid gemm in the handle's type.
     try_best_seconds(|| unsafe { xt.gemm(call) })
 }

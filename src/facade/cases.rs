@@ -2,8 +2,9 @@
 
 use super::calls::{Went, call_preloaded};
 use super::matrices::{Matrices, Tolerance};
-use crate::call::{Arg, Call, Diag, Elem, Family, Kind, Operand, Routine, Scalar, Side, Trans, Uplo};
 use crate::host::Convention;
+use crate::op::Call;
+use crate::routine::{Arg, Diag, Elem, Family, Kind, Operand, Routine, Scalar, Side, Trans, Uplo};
 
 /// Odd and all different, so that tiles have ragged edges and no size can pass for another.
 const SMALL_SIZES: [usize; 3] = [67, 45, 53];
@@ -110,12 +111,10 @@ fn flag_combinations(routine: Routine) -> Vec<Call<()>> {
     } else {
         vec![Trans::N, Trans::T]
     };
-    let as_passed = |arg, value: Scalar| {
-        let format = routine.scalar_format(arg);
-        if format == format.real() { value.re.into() } else { value }
-    };
+    let real = |value: Scalar| Scalar::from(value.re);
+    let [alpha, beta] = [ALPHA, BETA].map(|value| if routine.elem.is_complex() { value } else { real(value) });
     let mut calls = vec![base];
-    for &arg in routine.kind.signature() {
+    for &arg in routine.kind.row().arguments {
         calls = match arg {
             Arg::Side => vary(calls, Side::ALL, |call| &mut call.side),
             Arg::Uplo => vary(calls, Uplo::ALL, |call| &mut call.uplo),
@@ -124,9 +123,12 @@ fn flag_combinations(routine: Routine) -> Vec<Call<()>> {
             Arg::Diag => vary(calls, Diag::ALL, |call| &mut call.diag),
             // Only the plain integer product is ever offloaded.
             Arg::Alpha | Arg::Beta if routine.elem == Elem::I8 => calls,
-            Arg::Alpha => vary(calls, &[as_passed(arg, ALPHA)], |call| &mut call.alpha),
-            Arg::Beta => vary(calls, &[Scalar::ZERO, as_passed(arg, BETA)], |call| &mut call.beta),
-            Arg::M | Arg::N | Arg::K | Arg::A | Arg::Lda | Arg::B | Arg::Ldb | Arg::C | Arg::Ldc => calls,
+            Arg::Alpha => vary(calls, &[alpha], |call| &mut call.alpha),
+            Arg::Beta => vary(calls, &[Scalar::ZERO, beta], |call| &mut call.beta),
+            Arg::RealAlpha => vary(calls, &[real(ALPHA)], |call| &mut call.alpha),
+            Arg::RealBeta => vary(calls, &[Scalar::ZERO, real(BETA)], |call| &mut call.beta),
+            Arg::M | Arg::N | Arg::K | Arg::Matrix(_) | Arg::Lda | Arg::Ldb | Arg::Ldc => calls,
+            Arg::Pivots(_) | Arg::Workspace | Arg::WorkspaceLength | Arg::Info => calls,
         };
     }
     calls

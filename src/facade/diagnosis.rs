@@ -1,12 +1,12 @@
 //! What this machine has, and what of it works.
 
 use super::cpu::{self, CpuBlas};
-use crate::call::{Elem, Kind, Routine};
 use crate::config::{Backend, Settings, settings};
 use crate::device::select::{self, Opened};
 use crate::device::{BACKENDS, Info, Unusable, detect, locate};
 use crate::engine::{Engine, Ledger};
 use crate::report::DeviceEntry;
+use crate::routine::{Elem, Kind, Routine};
 use crate::sys;
 use crate::sys::dl::Library;
 

@@ -1,17 +1,16 @@
 //! The route of one call, and the predictions behind it.
 
 use super::cpu;
-use super::entry::Entry;
-use crate::call::{Call, Elem};
 use crate::config::{Mode, settings};
 use crate::device::{Info, select};
 use crate::engine::{self, Engine};
 use crate::host::Host;
-use crate::lapack::{Driver, Problem};
 use crate::model::profile::{self, Profile};
 use crate::model::{Card, CopySpeed, DeviceSpeed, HostSpeed, Price, gpus};
+use crate::op::{Call, Operation, Problem};
 use crate::plan::Fetch;
-use crate::policy::{self, Machine, Operation, Route, Rules, Verdict};
+use crate::route::{self, Machine, Route, Rules, Verdict};
+use crate::routine::{Elem, Entry};
 use crate::runtime;
 use crate::sys;
 
@@ -190,22 +189,18 @@ pub fn explain(question: &Question, assumed: &Assumptions) -> Result<Explanation
     match question.routine {
         Entry::Blas(routine) => {
             let call = Call { beta: beta.into(), ..Call::shaped(routine, m, n, k) };
-            Ok(explain_operation(Operation::Blas(&call), call.to_string(), assumed))
+            Ok(explain_operation(Operation::Blas(&call), assumed))
         }
         Entry::Lapack(..) if m.min(n) > LARGEST_FACTORED_ORDER => {
             Err(format!("factorisations are priced up to order {LARGEST_FACTORED_ORDER}"))
         }
         Entry::Lapack(elem, driver) => {
-            let rows = if driver == Driver::Getrf { m } else { n };
-            let nrhs = if driver.solves() { k } else { 0 };
-            let problem = Problem::shaped(elem, driver, [rows, n, nrhs]);
-            let name = format!("{}{} {rows}x{n}x{nrhs}", elem.prefix(), driver.name());
-            Ok(explain_operation(Operation::Lapack(&problem), name, assumed))
+            Ok(explain_operation(Operation::Lapack(&Problem::shaped(elem, driver, [m, n, k])), assumed))
         }
     }
 }
 
-fn explain_operation(operation: Operation, name: String, assumed: &Assumptions) -> Explanation {
+fn explain_operation(operation: Operation, assumed: &Assumptions) -> Explanation {
     let elem = operation.judged_call().routine.elem;
     let host = cpu::host();
     let loaded = Profile::load(settings());
@@ -225,12 +220,13 @@ fn explain_operation(operation: Operation, name: String, assumed: &Assumptions) 
         Mode::Auto => "the device is faster",
         Mode::Never | Mode::Always | Mode::Threshold => "the mode sends it there",
     };
-    let (route, reason) = match policy::decide(operation, &machine).verdict {
+    let (route, reason) = match route::decide(operation, &machine).verdict {
         Verdict::Host(reason) | Verdict::HostPiece { reason, .. } => (Route::Host, reason.to_string()),
         Verdict::Device { .. } | Verdict::DevicePiece { .. } => (Route::Device, why_offloaded.into()),
     };
+    let [m, n, k] = operation.sizes();
     Explanation {
-        operation: name,
+        operation: format!("{} {m}x{n}x{k}", operation.entry()),
         largest_update: match operation {
             Operation::Blas(_) => None,
             Operation::Lapack(problem) => Some(problem.largest_update()),

@@ -1,10 +1,11 @@
 //! A reported run, replayed through the cost model with a GPU that it did not have. Pure.
 
 use super::workload::{Group, Workload};
-use crate::call::{Call, Elem, Kind, Routine};
 use crate::engine;
 use crate::model::{Card, DeviceSpeed, HostSpeed, gpus};
-use crate::policy::{self, Machine, Operation, Route, Rules};
+use crate::op::{Call, Operation};
+use crate::route::{self, Machine, Route, Rules};
+use crate::routine::{Elem, Kind, Routine};
 use std::collections::BTreeMap;
 
 /// The smallest output in a group of calls may be this part of the one that the report names.
@@ -58,7 +59,7 @@ impl Model {
     }
 
     fn offloads(&self, call: &Call<()>, host: HostSpeed) -> bool {
-        policy::decide(Operation::Blas(call), &self.machine(host)).verdict.goes()
+        route::decide(Operation::Blas(call), &self.machine(host)).verdict.goes()
     }
 
     fn prospect(&self, group: &Group) -> Prospect {

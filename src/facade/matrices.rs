@@ -1,17 +1,12 @@
 //! Matrices of our own to make calls on, and a plain check of the results.
 
-use crate::call::{Block, Call, Diagonal, Elem, Family, Fill, Kind, Matrix, Operand, Place, Scalar, Side, Trans};
+use crate::op::{Call, Diagonal, Fill, OwnedCall, OwnedOutput, ValidBlock, ValidCall};
+use crate::routine::{Elem, Family, Kind, Operand, Scalar, Side, Trans};
 
-/// Aligned for every format. All ones is a NaN in each that has one.
-type Word = u128;
-
-/// A call that owns its matrices. Whatever BLAS must not read holds NaN.
+/// A call that owns its matrices, and remembers its C as it was.
 pub struct Matrices {
-    call: Call,
-    /// What `call` points into, by operand.
-    _storage: [Vec<Word>; 3],
-    /// C as it was.
-    old_c: Vec<Word>,
+    owned: OwnedCall,
+    old_c: OwnedOutput,
 }
 
 /// How closely a result is checked.
@@ -25,34 +20,29 @@ pub struct Tolerance {
 
 /// A matrix as a product uses it.
 #[derive(Clone, Copy)]
-struct Factor {
-    block: Block,
+struct Factor<'a> {
+    block: ValidBlock<'a>,
     trans: Trans,
 }
 
-impl Factor {
-    fn as_stored(block: Block) -> Self {
+impl<'a> Factor<'a> {
+    fn as_stored(block: ValidBlock<'a>) -> Self {
         Self { block, trans: Trans::N }
     }
 
-    /// # Safety
-    /// The block's storage is live, and the element is within it.
-    unsafe fn get(&self, row: usize, col: usize) -> Scalar {
-        // SAFETY: as this function requires.
-        unsafe {
-            match self.trans {
-                Trans::N => self.block.get(row, col),
-                Trans::T => self.block.get(col, row),
-                Trans::C => self.block.get(col, row).conj(),
-            }
+    fn get(&self, row: usize, col: usize) -> Scalar {
+        match self.trans {
+            Trans::N => self.block.get(row, col),
+            Trans::T => self.block.get(col, row),
+            Trans::C => self.block.get(col, row).conj(),
         }
     }
 }
 
 /// One term of the equation that defines a routine.
-enum Term {
-    Product { weight: Scalar, left: Factor, right: Factor },
-    Scaled { weight: Scalar, matrix: Factor },
+enum Term<'a> {
+    Product { weight: Scalar, left: Factor<'a>, right: Factor<'a> },
+    Scaled { weight: Scalar, matrix: Factor<'a> },
 }
 
 /// Numbers between -1 and 1 that repeat from run to run. The multipliers are SplitMix64's.
@@ -89,64 +79,41 @@ impl Matrices {
 
     /// Operands whose stored elements `element` gives.
     pub(super) fn new(shape: &Call<()>, padding: usize, element: impl Fn(Operand, usize, usize) -> Scalar) -> Self {
-        let shape = shape.with_implied_sizes();
-        let mut places = [Matrix { ptr: std::ptr::null_mut(), ld: 1 }; 3];
-        let mut storage: [Vec<Word>; 3] = Default::default();
-        for &operand in shape.operands() {
-            let block = shape.block(operand);
-            let ld = block.rows.saturating_add(padding);
-            let bytes = ld.saturating_mul(block.cols).saturating_mul(block.format.bytes());
-            let words = &mut storage[operand as usize];
-            *words = vec![Word::MAX; bytes.div_ceil(size_of::<Word>())];
-            let place = Matrix { ptr: words.as_mut_ptr().cast(), ld };
-            places[operand as usize] = place;
-            if operand == Operand::C && !shape.reads_c() {
-                continue;
-            }
-            for col in 0..block.cols {
-                for row in block.stored_rows(col) {
-                    // SAFETY: an element of the vector just made.
-                    unsafe { block.format.write(place.at(row, col, block.format).ptr, element(operand, row, col)) };
-                }
-            }
-        }
-        Self { call: shape.placed(places), old_c: storage[Operand::C as usize].clone(), _storage: storage }
+        let owned = OwnedCall::new(&shape.with_implied_sizes(), padding, element);
+        Self { old_c: owned.copy_output(), owned }
     }
 
-    /// The call. Its matrices are as BLAS requires for as long as this is borrowed.
-    pub(super) fn call(&mut self) -> &Call {
-        &self.call
+    /// The call.
+    pub(super) fn call(&mut self) -> ValidCall<'_> {
+        self.owned.call()
     }
 
     /// Checks about `samples` elements of the result.
     pub fn spot_check(&self, samples: usize) -> Result<(), String> {
         // An odd stride does not keep to one row of a matrix whose order is a power of two.
-        let stride = (self.call.m * self.call.n / samples) | 1;
-        self.check(Tolerance { stride, roundings: self.call.k as f64 })
+        let call = self.owned.call();
+        let stride = (call.m * call.n / samples) | 1;
+        self.check(Tolerance { stride, roundings: call.k as f64 })
     }
 
     /// Checks C against the definition of the routine, and that nothing else was written.
     pub(super) fn check(&self, Tolerance { stride, roundings }: Tolerance) -> Result<(), String> {
-        let new_c = self.call.block(Operand::C);
-        let ld = new_c.place.ld;
-        let old_c = new_c.placed(Matrix { ptr: self.old_c.as_ptr().cast_mut().cast(), ld });
-        let equation = self.equation(old_c, new_c);
+        let (call, output) = (self.owned.call(), self.owned.copy_output());
+        let (new_c, ld) = (output.block(), call.c.ld);
+        let equation = self.equation(self.old_c.block(), new_c);
         for index in (0..ld * new_c.cols).step_by(stride) {
             let (row, col) = (index % ld, index / ld);
-            // SAFETY: both copies of C have `ld` whole rows.
-            let [old_bytes, new_bytes] = [old_c, new_c]
-                .map(|c| unsafe { std::slice::from_raw_parts(c.place.at(row, col, c.format).ptr, c.format.bytes()) });
+            let [old_bytes, new_bytes] = [&self.old_c, &output].map(|c| c.bytes(row, col));
             if !new_c.stored_rows(col).contains(&row) {
                 if old_bytes != new_bytes {
                     return Err(format!("element ({row}, {col}) is not the routine's, and was written"));
                 }
                 continue;
             }
-            // SAFETY: the equation is of our own matrices, and this is an element of C.
-            let summands = unsafe { summands(&equation, row, col, self.call.k) };
+            let summands = summands(&equation, row, col, call.k);
             let residual = summands.iter().sum::<Scalar>().norm();
             let size: f64 = summands.iter().map(|summand| summand.norm()).sum();
-            if residual.is_nan() || residual > roundings * self.call.routine.elem.epsilon() * size {
+            if residual.is_nan() || residual > roundings * call.routine.elem.epsilon() * size {
                 return Err(format!("element ({row}, {col}) is off by {residual:.1e} in terms of size {size:.1e}"));
             }
             if row == col && matches!(new_c.fill, Fill::Triangle(_, Diagonal::Real)) {
@@ -160,10 +127,10 @@ impl Matrices {
     }
 
     /// Terms that sum to zero if the result is right.
-    fn equation(&self, old_c: Block, new_c: Block) -> Vec<Term> {
-        let call = &self.call;
+    fn equation<'a>(&'a self, old_c: ValidBlock<'a>, new_c: ValidBlock<'a>) -> Vec<Term<'a>> {
+        let call = self.owned.call();
         let Call { alpha, beta, transa, transb, .. } = *call;
-        let [a, b] = [Operand::A, Operand::B].map(|operand| call.block(operand));
+        let [a, b] = [Operand::A, Operand::B].map(|operand| call.operand(operand));
         let op_a = Factor { block: a, trans: transa };
         let beside_a = |weight, other| match call.side {
             Side::Left => Term::Product { weight, left: op_a, right: Factor::as_stored(other) },
@@ -192,21 +159,16 @@ impl Matrices {
 }
 
 /// The numbers that one element of an equation adds up, where each product's inner sum has `k` of them.
-///
-/// # Safety
-/// The equation's matrices are live, and have that element and that inner size.
-unsafe fn summands(equation: &[Term], row: usize, col: usize, k: usize) -> Vec<Scalar> {
-    // SAFETY: as this function requires.
-    let get = |factor: &Factor, row, col| unsafe { factor.get(row, col) };
+fn summands(equation: &[Term], row: usize, col: usize, k: usize) -> Vec<Scalar> {
     let mut summands = Vec::new();
     for term in equation {
         match term {
             Term::Product { weight, left, right } => {
-                summands.extend((0..k).map(|inner| weight * get(left, row, inner) * get(right, inner, col)));
+                summands.extend((0..k).map(|inner| weight * left.get(row, inner) * right.get(inner, col)));
             }
             // With a beta of 0, the old C holds NaN.
             Term::Scaled { weight, .. } if *weight == Scalar::ZERO => {}
-            Term::Scaled { weight, matrix } => summands.push(weight * get(matrix, row, col)),
+            Term::Scaled { weight, matrix } => summands.push(weight * matrix.get(row, col)),
         }
     }
     summands
@@ -215,9 +177,10 @@ unsafe fn summands(equation: &[Term], row: usize, col: usize, k: usize) -> Vec<S
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::call::Routine;
     use crate::facade::calls::run_on_host;
     use crate::host::Host;
+    use crate::op::Place;
+    use crate::routine::Routine;
 
     const EVERY_ELEMENT: Tolerance = Tolerance { stride: 1, roundings: 10.0 };
 

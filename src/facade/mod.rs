@@ -8,7 +8,6 @@ mod calls;
 mod cases;
 mod cpu;
 mod diagnosis;
-mod entry;
 mod explanation;
 mod forecast;
 mod matrices;
@@ -34,7 +33,6 @@ pub use cpu::CpuBlas;
 pub use diagnosis::{BackendState, Diagnosis, KernelCheck};
 
 // `explain` and `advise`.
-pub use entry::Entry;
 pub use explanation::{Assumptions, Breakdown, DeviceEstimate, Explanation, HostEstimate, Packing, Question, explain};
 pub use forecast::{Forecast, known_gpu, known_gpus};
 pub use workload::{Group, Workload};
@@ -46,20 +44,21 @@ pub use testbed::Testbed;
 pub use tuning::{crossover, measure_profile};
 
 // Plain data.
-pub use crate::call::{Call, Elem, Kind, Routine};
 pub use crate::config::{Backend, Devices, Memory, Mode, REPORT_TO_STDERR, Settings, settings};
 pub use crate::device::{Class, Info, Unusable};
 pub use crate::host::Convention;
 pub use crate::model::Price;
 pub use crate::model::profile::{Gflops, Profile};
-pub use crate::policy::Route;
+pub use crate::op::Call;
 pub use crate::report::{DeviceEntry, Report, Shape};
+pub use crate::route::Route;
+pub use crate::routine::{Elem, Entry, Kind, Routine};
 
 // What the command must read, write and spell exactly as the library does.
 pub use crate::config::values::{threshold as parse_number, unwrapped};
 pub use crate::device::locate::versions as library_versions;
 pub use crate::device::oneapi::BRIDGE_SOURCE;
-pub use crate::device::streams::probe::serve as serve_rocblas_trial;
+pub use crate::device::rocm::serve_trial as serve_rocblas_trial;
 pub use crate::report::seconds;
 pub use crate::sys::private_folder::create as create_private_folder;
 pub use crate::sys::stderr::write as write_stderr;

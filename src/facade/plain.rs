@@ -4,12 +4,11 @@
 
 use super::matrices::Matrices;
 use super::timing::{best_seconds, try_best_seconds};
-use crate::call::{Block, Call, Kind, Operand};
-use crate::device::{Buffer, Device, Direction, Fault, Space, Transfer, Work};
+use crate::device::{Buffer, Device, Direction, Fault, HostAddress, Transfer, Work};
+use crate::op::{Block, Call};
 use crate::pack;
 use crate::plan::View;
-
-const OPERANDS: [Operand; 3] = [Operand::A, Operand::B, Operand::C];
+use crate::routine::{Kind, Operand};
 
 /// What the plain way took.
 pub struct Plain {
@@ -24,15 +23,11 @@ pub struct Plain {
 /// One matrix, and the buffers of its packed size.
 struct Buffered {
     block: Block,
-    staging: Buffer,
+    staging: HostAddress,
     device: Buffer,
 }
 
 impl Buffered {
-    fn staging_address(&self) -> *mut u8 {
-        self.staging as *mut u8
-    }
-
     fn transfer(&self, direction: Direction) -> Work<'static> {
         let Self { staging, device, .. } = *self;
         Work::Staged(Transfer { direction, staging, device, offset: 0, bytes: self.block.packed_bytes() })
@@ -45,37 +40,33 @@ impl Buffered {
 
 /// Times each step. `None` if the call is no gemm, or the device has no room for it or fails.
 pub fn time(device: &mut dyn Device, matrices: &mut Matrices) -> Option<Plain> {
-    let call = matrices.call();
+    let call = &matrices.call();
     if call.routine.kind != Kind::Gemm || call.is_degenerate() {
         return None;
     }
     device.resume().ok()?;
-    let staging = allocate(device, Space::Staging, call);
-    let on_device = if staging.len() == OPERANDS.len() { allocate(device, Space::Device, call) } else { Vec::new() };
-    let plain = if on_device.len() == OPERANDS.len() {
-        let buffered = OPERANDS.map(|operand| Buffered {
+    // Each list ends at the first buffer that cannot be had.
+    let sizes = Operand::ALL.map(|operand| call.block(operand).packed_bytes());
+    let staging: Vec<_> = sizes.iter().map_while(|&bytes| device.allocate_staging(bytes).ok()).collect();
+    let on_device: Vec<_> = sizes[..staging.len()].iter().map_while(|&bytes| device.allocate(bytes).ok()).collect();
+    let plain = if on_device.len() == Operand::ALL.len() {
+        let buffered = Operand::ALL.map(|operand| Buffered {
             block: call.block(operand),
             staging: staging[operand as usize],
             device: on_device[operand as usize],
         });
-        // SAFETY: `matrices` owns the operands, and the buffers were just made for them.
+        // SAFETY: the call is valid, and the buffers were just made for them.
         unsafe { time_steps(device, call, &buffered) }.ok()
     } else {
         None
     };
     device.drain().ok()?;
-    for (space, buffers) in [(Space::Staging, staging), (Space::Device, on_device)] {
-        for buffer in buffers {
-            // SAFETY: it was allocated in this space, and nothing is queued.
-            unsafe { device.release(space, buffer) };
-        }
+    // SAFETY: each was allocated above, and nothing is queued.
+    unsafe {
+        staging.into_iter().for_each(|staging| device.release_staging(staging));
+        on_device.into_iter().for_each(|buffer| device.release(buffer));
     }
     plain
-}
-
-/// A buffer for each operand, up to the first that cannot be had.
-fn allocate(device: &mut dyn Device, space: Space, call: &Call) -> Vec<Buffer> {
-    OPERANDS.into_iter().map_while(|operand| device.allocate(space, call.block(operand).packed_bytes()).ok()).collect()
 }
 
 /// # Safety
@@ -93,7 +84,7 @@ unsafe fn time_steps(device: &mut dyn Device, call: &Call, operands: &[Buffered;
     let pack_seconds = best_seconds(|| {
         for input in &inputs {
             // SAFETY: the staging has the block's packed size, and no copy is queued.
-            unsafe { pack::pack(&input.block, input.staging_address(), true) };
+            unsafe { pack::pack(&input.block, input.staging.as_ptr(), true) };
         }
     });
     let upload_seconds =
@@ -102,7 +93,7 @@ unsafe fn time_steps(device: &mut dyn Device, call: &Call, operands: &[Buffered;
     let return_seconds = try_best_seconds(|| {
         finish(c.transfer(Direction::Down))?;
         // SAFETY: the download into that staging is complete.
-        unsafe { pack::commit(&c.block, c.staging_address(), true) };
+        unsafe { pack::commit(&c.block, c.staging.as_ptr(), true) };
         Ok::<_, Fault>(())
     })?;
 

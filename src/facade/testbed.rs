@@ -10,7 +10,7 @@ use crate::device::Info;
 use crate::device::select::{self, Opened};
 use crate::host::Host;
 use crate::runtime;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// The CPU BLAS and, if there is one, the device.
 pub struct Testbed {
@@ -63,6 +63,22 @@ impl Testbed {
     pub fn offloaded_seconds(&self, matrices: &mut Matrices) -> Option<f64> {
         self.device()?;
         try_best_seconds(|| if calls::offload(&self.host, matrices) { Ok(()) } else { Err(()) }).ok()
+    }
+
+    /// Its median time on that route, over a moment.
+    pub(super) fn typical_offloaded_seconds(&self, matrices: &mut Matrices) -> Option<f64> {
+        const MOMENT: Duration = Duration::from_millis(300);
+        const LEAST_RUNS: usize = 5;
+        let (began, mut times) = (Instant::now(), Vec::new());
+        while times.len() < LEAST_RUNS || began.elapsed() < MOMENT {
+            let start = Instant::now();
+            if !calls::offload(&self.host, matrices) {
+                return None;
+            }
+            times.push(start.elapsed());
+        }
+        times.sort_unstable();
+        Some(times[times.len() / 2].as_secs_f64())
     }
 
     /// A gemm's best times in the plainest way to offload, if the device can run it so.

@@ -3,12 +3,15 @@
 use super::matrices::Matrices;
 use super::testbed::Testbed;
 use super::{GIGA, cpu};
-use crate::call::{Call, Elem, Kind, Routine};
 use crate::config::{Mode, settings};
+use crate::device::Info;
 use crate::engine;
 use crate::model::profile::{self, DeviceProfile, Gflops, HostProfile, Profile};
 use crate::model::{Card, HostKind};
-use crate::policy::{self, Machine, Operation, Rules};
+use crate::op::{Call, Operation};
+use crate::plan::Ways;
+use crate::route::{self, Machine, Rules};
+use crate::routine::{Elem, Kind, Routine};
 use crate::sys;
 use std::time::Instant;
 
@@ -21,6 +24,10 @@ const TINY_ORDER: usize = 8;
 /// The orders at which copies are timed: three such matrices fit in a cache, and three of the other do not.
 const CACHED_ORDER: usize = 512;
 const UNCACHED_ORDER: usize = 4096;
+/// A call tells of the copy rate only if copies are at least this part of its price.
+const LEAST_COPY_SHARE: f64 = 0.5;
+/// If the engine seems slower than the bare copies by more than this, something else has held it up.
+const MOST_ENGINE_SLOWNESS: f64 = 3.0;
 /// The crossover is looked for between these orders, from the top down, each a percentage of the last.
 const CROSSOVER_ORDERS: std::ops::RangeInclusive<usize> = 32..=16384;
 const CROSSOVER_STEP_PERCENT: usize = 95;
@@ -86,7 +93,32 @@ pub fn measure_profile(testbed: &mut Testbed, mut begins: impl FnMut(Routine)) -
         _ => None,
     };
     let host = HostProfile { blas: host.name(), tuned: host.is_tuned(), threads: host.threads(), gflops: host_gflops };
-    Profile { format: profile::FORMAT, hardware: profile::hardware(settings()), host, device }
+    let mut profile = Profile { format: profile::FORMAT, hardware: profile::hardware(settings()), host, device };
+    let [cached, uncached] = [CACHED_ORDER, UNCACHED_ORDER].map(|order| engine_slowness(testbed, &profile, order));
+    if let Some(device) = &mut profile.device {
+        device.copy_gbs /= uncached.unwrap_or(1.0);
+        device.cached_copy_gbs = device.cached_copy_gbs.map(|gbs| gbs / cached.unwrap_or(1.0));
+    }
+    profile
+}
+
+fn card(info: &Info, profile: &Profile) -> Card {
+    let speed = profile::device_speed(Some(profile), info, sys::threads::count(), None);
+    Card::new(speed, engine::limits(info, settings(), info.memory_bytes, 1))
+}
+
+/// How many times longer copies take within a dgemm of this order than alone: there the blocks are
+/// strided, and the hands wait for each other after every upload. `None` if that call cannot tell.
+fn engine_slowness(testbed: &Testbed, profile: &Profile, order: usize) -> Option<f64> {
+    let (card, hands) = (card(testbed.device()?, profile), cpu::copy_threads(&testbed.host));
+    // Single precision is fast on every card, and this has the bytes of that dgemm.
+    let shape = square(Elem::S, (2 * order * order).isqrt());
+    let price = card.price(&shape, hands)?;
+    if card.ways(&shape, hands) != Ways::STAGED || price.copy_seconds < LEAST_COPY_SHARE * price.total_seconds {
+        return None;
+    }
+    let unexplained = testbed.typical_offloaded_seconds(&mut Matrices::random(&shape))? - price.total_seconds;
+    Some((1.0 + unexplained / price.copy_seconds).clamp(1.0, MOST_ENGINE_SLOWNESS))
 }
 
 /// The order from which every square product is faster on the device, by this profile.
@@ -96,11 +128,10 @@ pub fn crossover(testbed: &Testbed, profile: &Profile, elem: Elem) -> Option<usi
     rules.set_mode(Mode::Auto);
     let kind = HostKind { tuned: profile.host.tuned, threads: profile.host.threads };
     let host = profile::host_speed(Some(profile), kind);
-    let speed = profile::device_speed(Some(profile), info, sys::threads::count(), None);
-    let card = Card::new(speed, engine::limits(info, settings(), info.memory_bytes, 1));
+    let card = card(info, profile);
     let machine = Machine::at_rest(&rules, host, Some(&card), cpu::copy_threads(&testbed.host));
 
-    let goes = |&order: &usize| policy::decide(Operation::Blas(&square(elem, order)), &machine).verdict.goes();
+    let goes = |&order: &usize| route::decide(Operation::Blas(&square(elem, order)), &machine).verdict.goes();
     let smaller = |order: &usize| Some(order * CROSSOVER_STEP_PERCENT / 100);
     let orders = std::iter::successors(Some(*CROSSOVER_ORDERS.end()), smaller);
     orders.take_while(|order| CROSSOVER_ORDERS.contains(order)).take_while(goes).last()

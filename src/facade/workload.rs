@@ -1,13 +1,12 @@
 //! A reported run, as the level-3 calls that it comes to. Pure.
 
-use super::entry::Entry;
 use super::explanation::LARGEST_FACTORED_ORDER;
-use crate::call::{Call, Elem};
 use crate::config::{Mode, Settings};
-use crate::lapack::Problem;
 use crate::model::HostSpeed;
-use crate::policy::PANEL_SLOWNESS;
+use crate::op::{Call, Problem};
 use crate::report::{Report, Shape};
+use crate::route::PANEL_SLOWNESS;
+use crate::routine::{Elem, Entry};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// No program has a matrix with a longer edge.

@@ -13,7 +13,7 @@ pub use block::{Block, Diagonal, Fill, Matrix, Origin, Place};
 pub use call::Call;
 pub use layout::Layout;
 pub use operation::Operation;
-pub use owned::OwnedCall;
+pub use owned::{OwnedCall, OwnedOutput};
 pub use problem::{Factoring, Problem, Stage, Swaps};
 pub use terms::{Tile, cuts};
 pub use valid::{Matrices, Valid, ValidBlock, ValidCall};
