@@ -318,8 +318,8 @@ mod tests {
     }
 
     fn first_invalid(name: &str, values: &[i64]) -> Option<Position> {
-        // SAFETY: the values are the routine's list, and no array is touched.
         with_frame(values, |frame| {
+            // SAFETY: the values are the routine's list, and no array is touched.
             match unsafe { decode(frame, name.parse().unwrap(), Convention::Fortran, Width::Ilp64) }.request {
                 Request::Invalid(position) => Some(position),
                 Request::Blas(_) | Request::Lapack(_) | Request::WorkspaceQuery { .. } => None,

@@ -4,10 +4,9 @@
 //! involved. The few columns that reach beyond them go through staging, as all do after a refusal.
 
 use super::pages;
-#[cfg(test)]
 use crate::device::{Access, Buffer, Columns, Device, Direction, HostAddress, Work};
-use crate::op::{Block, Fill, Matrix};
-use crate::routine::{Format, Operand};
+use crate::op::{Block, Fill};
+use crate::routine::Operand;
 use std::ops::Range;
 
 /// Registering covers the gaps between columns too, so it does not pay beyond this many rows
@@ -120,6 +119,8 @@ pub fn copy(block: &Block, cols: &Range<usize>, device: Buffer, direction: Direc
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::op::Matrix;
+    use crate::routine::Format;
 
     #[test]
     fn the_direct_columns_are_exactly_those_within_the_pages() {

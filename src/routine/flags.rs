@@ -6,7 +6,7 @@ macro_rules! flag {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum $name {
-            $(#[doc = concat!("`", $letter, "`")] $variant),+
+            $(#[doc = concat!("`", stringify!($letter), "`")] $variant),+
         }
 
         impl $name {
@@ -16,7 +16,7 @@ macro_rules! flag {
             /// The Fortran letter.
             pub const fn letter(self) -> u8 {
                 match self {
-                    $(Self::$variant => $letter as u8),+
+                    $(Self::$variant => $letter),+
                 }
             }
 
@@ -32,19 +32,19 @@ macro_rules! flag {
 
 flag!(
     /// Whether an operand is used as stored, transposed, or conjugated and transposed.
-    Trans { N = 'N' 111, T = 'T' 112, C = 'C' 113 }
+    Trans { N = b'N' 111, T = b'T' 112, C = b'C' 113 }
 );
 flag!(
     /// Which triangle is stored.
-    Uplo { Upper = 'U' 121, Lower = 'L' 122 }
+    Uplo { Upper = b'U' 121, Lower = b'L' 122 }
 );
 flag!(
     /// Whether a triangular matrix has ones on its diagonal.
-    Diag { NonUnit = 'N' 131, Unit = 'U' 132 }
+    Diag { NonUnit = b'N' 131, Unit = b'U' 132 }
 );
 flag!(
     /// On which side the symmetric or triangular matrix stands.
-    Side { Left = 'L' 141, Right = 'R' 142 }
+    Side { Left = b'L' 141, Right = b'R' 142 }
 );
 
 impl Uplo {
