@@ -8,9 +8,28 @@ use crate::sys::dl::Address;
 use num_complex::Complex;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-const NAMES: [&str; 4] = ["cdotu_", "cdotc_", "zdotu_", "zdotc_"];
 /// The host's function behind each adapter.
-static HOSTS: [AtomicUsize; NAMES.len()] = [const { AtomicUsize::new(0) }; NAMES.len()];
+static HOSTS: [AtomicUsize; 4] = [const { AtomicUsize::new(0) }; 4];
+
+/// `function`, the host's `name` with 32-bit integers, in the form that callers of `libblas.so.3` expect.
+pub fn in_registers(name: &str, function: Address) -> Address {
+    match name {
+        "cdotu_" => adapted::<f32, 0>(function),
+        "cdotc_" => adapted::<f32, 1>(function),
+        "zdotu_" => adapted::<f64, 2>(function),
+        "zdotc_" => adapted::<f64, 3>(function),
+        _ => function,
+    }
+}
+
+/// `function` itself, or if it needs one, the adapter that finds it at this place in [`HOSTS`].
+fn adapted<Real: Default, const INDEX: usize>(function: Address) -> Address {
+    if !has_hidden_result(function) {
+        return function;
+    }
+    HOSTS[INDEX].store(function, SeqCst);
+    adapter::<Real, INDEX> as *const () as Address
+}
 
 unsafe extern "C-unwind" fn adapter<Real: Default, const INDEX: usize>(
     n: usize,
@@ -25,27 +44,17 @@ unsafe extern "C-unwind" fn adapter<Real: Default, const INDEX: usize>(
     result
 }
 
-/// `function`, the host's `name` with 32-bit integers, in the form that callers of `libblas.so.3` expect.
-pub fn in_registers(name: &str, function: Address) -> Address {
-    let adapters =
-        [adapter::<f32, 0> as *const (), adapter::<f32, 1> as _, adapter::<f64, 2> as _, adapter::<f64, 3> as _];
-    match NAMES.iter().position(|&known| known == name) {
-        Some(index) if has_hidden_result(function) => {
-            HOSTS[index].store(function, SeqCst);
-            adapters[index] as Address
-        }
-        _ => function,
-    }
-}
-
 /// Asks for an empty product with arguments that suit both forms: the first is n = 0, or is overwritten with 0.
 fn has_hidden_result(function: Address) -> bool {
     const UNTOUCHED: [u32; 4] = [0, u32::MAX, u32::MAX, u32::MAX];
+    /// Room for an integer or a complex number.
     #[repr(align(16))]
     struct Room([u32; 4]);
-    let (mut first, zeros) = (Room(UNTOUCHED), Room([0; 4]));
-    let (first_address, zeros) = (&raw mut first as usize, &raw const zeros as usize);
-    // SAFETY: either way n is 0, and every argument is the address of room for an integer or a complex number.
-    unsafe { Arguments::of([first_address, zeros, zeros, zeros, zeros, zeros]).call(function) };
+
+    let mut first = Room(UNTOUCHED);
+    let zeros = Room([0; 4]);
+    let zero = &raw const zeros as usize;
+    // SAFETY: either way n is 0, and every argument is the address of a `Room`.
+    unsafe { Arguments::of([&raw mut first as usize, zero, zero, zero, zero, zero]).call(function) };
     first.0 != UNTOUCHED
 }

@@ -1,20 +1,15 @@
 //! Finding the BLAS that a caller would have reached without us.
 
+pub use super::open::chosen_library;
 pub use super::system::blas as system_blas;
-use super::{Arguments, Definition, Provider, Spelling, Width};
-use crate::config::{HostChoice, settings};
-use crate::sys::dl::{Address, Library, Object};
-use crate::sys::{self, process};
-use once_cell::race::OnceBox;
-use std::ops::Range;
-use std::path::Path;
 
-/// Only `liboffblas.so` exports this, whatever it has been renamed to.
-const LIBRARY_MARK: &str = "offblas_version";
-/// Only our `libblas.so.3` exports this.
-const DROP_IN_MARK: &str = "offblas_drop_in";
-/// Only libblastrampoline exports this.
-pub(super) const TRAMPOLINE_MARK: &str = "lbt_get_forward";
+use super::{Definition, Spelling, foreign, trampoline};
+use crate::sys::dl::{Address, Library, Object};
+use crate::sys::{self, load};
+use std::ops::Range;
+
+/// The smallest page of either processor: code within one belongs to one mapping.
+const PAGE_BYTES: usize = 4096;
 
 /// The file of the oneMKL bridge. The number is the version of its interface.
 pub const BRIDGE_NAME: &str = "oneapi-bridge-1.so";
@@ -29,97 +24,79 @@ pub struct Found {
     pub guessed: bool,
 }
 
-fn is_ours(object: &Object) -> bool {
-    object.defines(LIBRARY_MARK) || object.defines(DROP_IN_MARK)
-}
-
-/// Where `object`, if it is a libblastrampoline, sends `routine`.
-pub(super) fn trampoline_target(object: &Object, routine: &str, width: Width) -> Option<Address> {
-    let (get_forward, name) = (object.own_symbol(TRAMPOLINE_MARK)?, format!("{routine}_\0"));
-    let arguments = Arguments::of([name.as_ptr() as usize, 8 * width.bytes(), 0]);
-    // SAFETY: it takes a name, the bits of an integer and 0 for the plain calling convention.
-    Some(unsafe { arguments.call(get_forward) })
-}
-
-/// Whether `object` is a libblastrampoline that has been told to send `routine` here, as Julia's may be.
-fn forwards_to_us(object: &Object, routine: &str) -> bool {
-    let targets = [Width::Lp64, Width::Ilp64].into_iter().filter_map(|width| trampoline_target(object, routine, width));
-    targets.filter_map(Object::containing).any(|target| is_ours(&target))
-}
-
-/// The definition of `name` in `library` or its dependencies, unless it is ours.
-pub(super) fn foreign_symbol(library: Library, name: &str) -> Option<Address> {
-    library.symbol(name).filter(|&address| Object::containing(address).is_some_and(|object| !is_ours(&object)))
-}
-
 /// Finds what the code at `caller` means by `routine` in this spelling.
 pub fn callers_blas(routine: &str, spelling: Spelling, caller: Address) -> Found {
-    let name = spelling.name(routine);
-    let objects = Object::all();
-    let containing = |address: Address| objects.iter().find(|object| object.span.contains(&address));
-    let accept = |address: Option<Address>| {
-        let object = containing(address?)?;
-        let address = if object.defines(DROP_IN_MARK) {
-            system_blas(routine, spelling)?.address
-        } else {
-            address.filter(|_| !is_ours(object) && !forwards_to_us(object, routine))?
-        };
-        Some((Definition::new(address, spelling)?, object.position))
-    };
+    let search = Search { routine, spelling, name: spelling.name(routine), objects: Object::all() };
 
-    let global = accept(Library::NEXT.symbol(&name));
-    // A tail call hides the real caller, so any BLAS in the process may be its own; but not the
-    // MKL that our oneMKL bridge has brought in.
-    let bridge = objects.iter().find(|object| sys::is_named(&object.path, BRIDGE_NAME));
-    let is_the_programs = |&address: &Address| {
-        !bridge.is_some_and(|bridge| {
-            bridge.peek(&name) == Some(address)
-                && containing(address).is_some_and(|blas| blas.position > bridge.position)
-        })
-    };
-    let any = || objects.iter().find_map(|object| accept(object.peek(&name).filter(is_the_programs)));
-    if let Some((definition, _)) = global.clone().filter(|(_, position)| *position < process::objects_at_load()) {
-        return Found { definition: Some(definition), callers: 0..Address::MAX, guessed: false };
+    // A BLAS that was loaded with the program serves every caller.
+    let global = search.candidate(Library::NEXT.symbol(&search.name));
+    if let Some(global) = &global
+        && global.position < load::objects_at_load()
+    {
+        return Found { definition: Some(global.definition.clone()), callers: 0..Address::MAX, guessed: false };
     }
-    let Some(caller) = containing(caller).filter(|caller| caller.pin().is_some()) else {
+
+    // The caller is pinned, or another plug-in could take over its addresses and this answer.
+    let Some(object) = search.containing(caller).filter(|object| object.pin().is_some()) else {
         // Generated code belongs to no object.
-        let page = caller & !0xfff;
-        let definition = global.or_else(any).map(|(definition, _)| definition);
-        return Found { definition, callers: page..page + 0x1000, guessed: true };
+        let page = caller - caller % PAGE_BYTES;
+        let definition = global.or_else(|| search.anywhere()).map(|candidate| candidate.definition);
+        return Found { definition, callers: page..page + PAGE_BYTES, guessed: true };
     };
-    // The caller is now pinned, or another plug-in could take over its addresses and this answer.
-    // A BLAS that became global after it was loaded came too late to be its BLAS.
-    let earlier_global = global.clone().filter(|(_, position)| *position < caller.position);
-    let certain = earlier_global.or_else(|| accept(caller.peek(&name))).or(global);
+
+    // A BLAS that became global after the caller was loaded came too late to be its BLAS.
+    let earlier_global = global.clone().filter(|global| global.position < object.position);
+    let certain = earlier_global.or_else(|| search.candidate(object.peek(&search.name))).or(global);
     let guessed = certain.is_none();
-    let definition = certain.or_else(any).map(|(definition, _)| definition);
-    Found { definition, callers: caller.span.clone(), guessed }
+    let definition = certain.or_else(|| search.anywhere()).map(|candidate| candidate.definition);
+    Found { definition, callers: object.span.clone(), guessed }
 }
 
-/// The library that `OFFBLAS_HOST` names, if it names a usable one.
-pub fn chosen_library() -> Option<Library> {
-    static CHOSEN: OnceBox<Option<Library>> = OnceBox::new();
-    let HostChoice::Path(path) = &settings().host else { return None };
-    if CHOSEN.get().is_none() {
-        let opened = open_blas(path);
-        if let (Ok(()), Err(cause)) = (CHOSEN.set(Box::new(opened.clone().ok())), opened) {
-            settings()
-                .complain(format_args!("OFFBLAS_HOST={}: {cause}; using the program's own BLAS.", path.display()));
-        }
+/// A definition that a call may be sent to.
+#[derive(Clone)]
+struct Candidate {
+    definition: Definition,
+    /// The place in the order of loading of the object that exports the symbol.
+    position: usize,
+}
+
+/// One symbol, and the objects that are loaded.
+struct Search<'a> {
+    routine: &'a str,
+    spelling: Spelling,
+    name: String,
+    objects: Vec<Object>,
+}
+
+impl Search<'_> {
+    fn containing(&self, address: Address) -> Option<&Object> {
+        self.objects.iter().find(|object| object.span.contains(&address))
     }
-    *CHOSEN.get()?
-}
 
-/// Loads a library, if it is a BLAS that we can call.
-pub(super) fn open_blas(path: &Path) -> Result<Library, String> {
-    let library = Library::open_lazily(path)?;
-    let mut definitions = Spelling::all().into_iter().filter_map(|spelling| library.symbol(&spelling.name("dgemm")));
-    match definitions.next().and_then(Object::containing) {
-        None => Err("it is not a BLAS library (it has no dgemm)".into()),
-        Some(object) if is_ours(&object) => Err("that is offblas itself, and must be a CPU BLAS or builtin".into()),
-        Some(_) if Provider::in_library(library, "dgemm", Spelling::FORTRAN).is_none() => {
-            Err("the width of its integers cannot be told (it has no working isamax)".into())
+    /// What a lookup has found, unless that leads back to us. Our `libblas.so.3` stands for the BLAS behind it.
+    fn candidate(&self, address: Option<Address>) -> Option<Candidate> {
+        let mut address = address?;
+        let object = self.containing(address)?;
+        if foreign::is_drop_in(object) {
+            address = system_blas(self.routine, self.spelling)?.address;
+        } else if foreign::is_ours(object) || trampoline::forwards_to_us(object, self.routine) {
+            return None;
         }
-        Some(_) => Ok(library),
+        Some(Candidate { definition: Definition::new(address, self.spelling)?, position: object.position })
+    }
+
+    /// A tail call hides the real caller, so any BLAS of the program's may be its own.
+    fn anywhere(&self) -> Option<Candidate> {
+        let programs_own = |object: &Object| object.peek(&self.name).filter(|&address| !self.came_with_bridge(address));
+        self.objects.iter().find_map(|object| self.candidate(programs_own(object)))
+    }
+
+    /// Whether `address` is in the MKL that our oneMKL bridge has brought in.
+    fn came_with_bridge(&self, address: Address) -> bool {
+        let Some(bridge) = self.objects.iter().find(|object| sys::is_named(&object.path, BRIDGE_NAME)) else {
+            return false;
+        };
+        bridge.peek(&self.name) == Some(address)
+            && self.containing(address).is_some_and(|blas| blas.position > bridge.position)
     }
 }

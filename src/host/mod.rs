@@ -4,9 +4,12 @@ mod arguments;
 pub mod builtin;
 mod complex_return;
 pub mod find;
+mod foreign;
+mod open;
 mod spelling;
 pub mod system;
 mod threading;
+mod trampoline;
 mod width;
 
 pub use arguments::{Arguments, COLUMN_MAJOR, invoke};
@@ -39,7 +42,7 @@ impl Definition {
 
     /// Whether its library also has `name`.
     pub fn has_sibling(&self, name: &str) -> bool {
-        find::foreign_symbol(self.library, name).is_some()
+        foreign::symbol(self.library, name).is_some()
     }
 
     /// The same with the width of its integers, if that can be told.
@@ -72,7 +75,7 @@ impl Provider {
     /// `routine` in `library`: in the preferred spelling if it has that, else in any.
     pub fn in_library(library: Library, routine: &str, preferred: Spelling) -> Option<Self> {
         let mut spellings = std::iter::once(preferred).chain(Spelling::all());
-        spellings.find_map(|spelling| Self::new(find::foreign_symbol(library, &spelling.name(routine))?, spelling))
+        spellings.find_map(|spelling| Self::new(foreign::symbol(library, &spelling.name(routine))?, spelling))
     }
 
     /// How the function is spelt.
@@ -82,7 +85,7 @@ impl Provider {
 
     /// Another function of the same library.
     pub fn sibling(&self, name: &str) -> Option<Address> {
-        find::foreign_symbol(self.library, name)
+        foreign::symbol(self.library, name)
     }
 }
 

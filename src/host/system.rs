@@ -1,9 +1,10 @@
 //! The installed BLAS that our `libblas.so.3` stands in front of.
 
-use super::find::{chosen_library, foreign_symbol, open_blas};
-use super::{Provider, Spelling, Width, complex_return};
+use super::open::{chosen_library, open_blas};
+use super::{Provider, Spelling, Width, complex_return, foreign};
 use crate::config::{HostChoice, Settings, settings};
 use crate::sys::dl::{Address, Library};
+use crate::sys::stderr;
 use std::path::PathBuf;
 
 /// Where distributions and vendors keep BLAS libraries that are not the `libblas.so.3` of the day, fastest first.
@@ -44,13 +45,14 @@ fn folders(settings: &Settings) -> Vec<PathBuf> {
     std::env::split_paths(&listed).filter(|folder| folder.is_absolute()).chain(standard).collect()
 }
 
+/// The first library with 32-bit integers that has the routine: `chosen`, or else an installed one.
 fn first_with(routine: &str, spelling: Spelling, chosen: Option<Library>, settings: &Settings) -> Option<Provider> {
     let paths = folders(settings).into_iter().flat_map(|folder| LIBRARIES.map(|name| folder.join(name)));
     let installed = paths.filter(|path| path.exists()).filter_map(|path| open_blas(&path).ok());
     chosen
         .into_iter()
         .chain(installed)
-        .filter_map(|library| Provider::new(foreign_symbol(library, &spelling.name(routine))?, spelling))
+        .filter_map(|library| Provider::new(foreign::symbol(library, &spelling.name(routine))?, spelling))
         .find(|provider| provider.width == Width::Lp64)
 }
 
@@ -62,10 +64,8 @@ pub fn blas(routine: &str, spelling: Spelling) -> Option<Provider> {
 /// The function that serves this symbol of our `libblas.so.3`.
 pub fn function(symbol: &str) -> Option<Address> {
     // LAPACK 3.12.1 took in the extension gemmt as gemmtr, and a library may have either name.
-    let twin = match symbol.contains("gemmtr") {
-        true => symbol.replace("gemmtr", "gemmt"),
-        false => symbol.replace("gemmt", "gemmtr"),
-    };
+    let twin =
+        if symbol.contains("gemmtr") { symbol.replace("gemmtr", "gemmt") } else { symbol.replace("gemmt", "gemmtr") };
     let provider = blas(symbol, AS_GIVEN).or_else(|| blas(&twin, AS_GIVEN))?;
     Some(complex_return::in_registers(symbol, provider.address))
 }
@@ -82,6 +82,6 @@ pub fn expose() {
     if let Some(provider) = first_with("dgemm", Spelling::FORTRAN, chosen, &settings)
         && let Err(cause) = Library::open_globally(&provider.path)
     {
-        crate::sys::stderr::write(&format!("offblas: the CPU BLAS's own symbols stay hidden: {cause}.\n"));
+        stderr::write(&format!("offblas: the CPU BLAS's own symbols stay hidden: {cause}.\n"));
     }
 }

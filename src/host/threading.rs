@@ -1,11 +1,12 @@
 //! How fast a CPU BLAS is to be expected, and on how many threads, from the names that it exports.
 
-use super::{Arguments, Provider, Spelling};
+use super::{Arguments, Provider, Spelling, trampoline};
 use crate::sys::dl::{Address, Object};
 use crate::sys::{self, threads};
 
-/// The prefixes and suffixes that OpenBLAS is built with.
-const OPENBLAS_AFFIXES: [(&str, &str); 5] = [("", ""), ("", "64_"), ("", "_64"), ("scipy_", ""), ("scipy_", "64_")];
+/// The names that OpenBLAS's builds give their own functions; `*` stands for the rest of the name.
+const OPENBLAS_NAMES: [&str; 5] =
+    ["openblas_*", "openblas_*64_", "openblas_*_64", "scipy_openblas_*", "scipy_openblas_*64_"];
 /// Arm's, NVIDIA's and ATLAS's; BLIS as `libblas.so.3` shows only an extension of its own.
 const OTHER_MARKS: [&str; 4] = ["armplversion", "nvpl_blas_get_version", "ATL_buildinfo", "dgemm_batch_"];
 /// BLIS can be given a number of threads for each of its loops, in place of a total.
@@ -22,8 +23,9 @@ impl Getter {
 
     /// The value, if it is positive.
     fn get(self) -> Option<usize> {
-        // SAFETY: this file gives `find` only the names of such functions.
-        usize::try_from(unsafe { Arguments::default().call(self.0) } as i32).ok().filter(|&value| value > 0)
+        // SAFETY: this file gives `find` only the names of functions that take no argument.
+        let value = unsafe { Arguments::default().call(self.0) } as i32;
+        (value > 0).then_some(value as usize)
     }
 }
 
@@ -59,9 +61,7 @@ impl Threading {
         }
         let getter = |name: &str| Getter::find(provider, name);
         let settable = |count| Self::Settable { count, default: None };
-        let openblas = |name: &str| {
-            OPENBLAS_AFFIXES.iter().find_map(|(prefix, suffix)| getter(&format!("{prefix}openblas_{name}{suffix}")))
-        };
+        let openblas = |name: &str| OPENBLAS_NAMES.iter().find_map(|pattern| getter(&pattern.replace('*', name)));
         // FlexiBLAS comes first, since it also answers to the others' names.
         if let Some(count) = getter("flexiblas_get_num_threads") {
             return settable(count);
@@ -118,8 +118,8 @@ impl Threading {
 /// The library that a libblastrampoline sends its work to. It is asked for a routine that nobody sends to offblas.
 fn behind_trampoline(provider: &Provider) -> Option<Provider> {
     let object = Object::containing(provider.address)?;
-    let target = super::find::trampoline_target(&object, "dgemv", provider.width)?;
-    let behind = Object::containing(target).filter(|behind| !behind.defines(super::find::TRAMPOLINE_MARK))?;
+    let target = trampoline::target(&object, "dgemv", provider.width)?;
+    let behind = Object::containing(target).filter(|behind| !trampoline::is_one(behind))?;
     Some(Provider {
         address: target,
         library: behind.pin()?,

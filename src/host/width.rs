@@ -1,45 +1,81 @@
 //! Measuring a library's integers, where its names do not tell their width.
 
-use super::{Arguments, Width, find};
+use super::{Arguments, Width, foreign};
 use crate::sys::dl::Library;
 
 /// The width of the plain names of `library`. `None` if no probe gives a clear answer.
 pub fn measure(library: Library) -> Option<Width> {
-    let function = |name| find::foreign_symbol(library, name);
-    let fortran = || {
-        let isamax = function("isamax_")?;
-        by_isamax(2, |n, x| {
-            let step = 1_usize;
-            // SAFETY: `x` has as many elements as the library reads `n` to be, or more.
-            unsafe { Arguments::of([&raw const n as usize, x, &raw const step as usize]).call(isamax) }
-        })
-    };
-    let cblas = || {
-        let isamax = function("cblas_isamax")?;
-        // SAFETY: as above.
-        by_isamax(1, |n, x| unsafe { Arguments::of([n, x, 1]).call(isamax) })
-    };
-    // A LAPACK may hide its BLAS, or stand on our `libblas.so.3`.
-    let lapack = || {
-        let (ilaver, mut version) = (function("ilaver_")?, [u64::MAX; 3]);
-        // SAFETY: it writes three integers, and there is room for either width.
-        unsafe { Arguments::of(version.each_mut().map(|part| &raw mut *part as usize)).call(ilaver) };
-        match (version[0] >> u32::BITS, version[0] as i32) {
-            (0xffff_ffff, 1..) => Some(Width::Lp64),
-            (0, 1..) => Some(Width::Ilp64),
-            _ => None,
-        }
-    };
-    fortran().or_else(cblas).or_else(lapack)
+    by_fortran_isamax(library).or_else(|| by_cblas_isamax(library)).or_else(|| by_ilaver(library))
 }
 
-/// `isamax` takes n and the address of x, and gives `middle` for the middle one of three elements.
-fn by_isamax(middle: u32, isamax: impl Fn(usize, usize) -> usize) -> Option<Width> {
+fn by_fortran_isamax(library: Library) -> Option<Width> {
+    let isamax = foreign::symbol(library, "isamax_")?;
+    let incx = 1_usize;
+    by_isamax(1, |n, x| {
+        let arguments = Arguments::of([&raw const n as usize, x.as_ptr() as usize, &raw const incx as usize]);
+        // SAFETY: in either width, `incx` is 1, and `n` is the length of `x` or negative.
+        unsafe { arguments.call(isamax) }
+    })
+}
+
+fn by_cblas_isamax(library: Library) -> Option<Width> {
+    let isamax = foreign::symbol(library, "cblas_isamax")?;
+    let incx = 1;
+    // SAFETY: in either width, `n` is the length of `x` or negative.
+    by_isamax(0, |n, x| unsafe { Arguments::of([n, x.as_ptr() as usize, incx]).call(isamax) })
+}
+
+/// `isamax` takes n and x, and counts the elements from `first_index`.
+fn by_isamax(first_index: u32, isamax: impl Fn(usize, &[f32; 3]) -> usize) -> Option<Width> {
+    /// 3 in 32 bits, and negative in 64.
     const THREE_OR_NEGATIVE: usize = 0xffff_ffff_0000_0003;
-    let x = [1.0_f32, 2.0, 1.0];
-    match [3, THREE_OR_NEGATIVE].map(|n| isamax(n, x.as_ptr() as usize) as u32) {
-        answers if answers == [middle, middle] => Some(Width::Lp64),
-        answers if answers == [middle, 0] => Some(Width::Ilp64),
+    /// What `isamax` gives where n is not positive.
+    const NO_INDEX: u32 = 0;
+
+    let x = [1.0, 2.0, 1.0];
+    let middle = first_index + 1;
+    let answers = [x.len(), THREE_OR_NEGATIVE].map(|n| isamax(n, &x) as u32);
+    if answers == [middle, middle] {
+        Some(Width::Lp64)
+    } else if answers == [middle, NO_INDEX] {
+        Some(Width::Ilp64)
+    } else {
+        None
+    }
+}
+
+/// A LAPACK may hide its BLAS, or stand on our `libblas.so.3`. So see how much of its major version it writes.
+fn by_ilaver(library: Library) -> Option<Width> {
+    let ilaver = foreign::symbol(library, "ilaver_")?;
+    let mut version = [u64::MAX; 3];
+    // SAFETY: it writes three integers, and there is room for either width.
+    unsafe { Arguments::of(version.each_mut().map(|part| &raw mut *part as usize)).call(ilaver) };
+    let [major, _minor, _patch] = version;
+    let low_half = major as i32;
+    let high_half = (major >> u32::BITS) as u32;
+    match (high_half, low_half) {
+        (u32::MAX, 1..) => Some(Width::Lp64),
+        (0, 1..) => Some(Width::Ilp64),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_width_is_that_in_which_isamax_reads_n() {
+        for first_index in [0, 1] {
+            let answer = |n: i64| if n > 0 { first_index as usize + 1 } else { 0 };
+            assert_eq!(by_isamax(first_index, |n, _| answer((n as i32).into())), Some(Width::Lp64));
+            assert_eq!(by_isamax(first_index, |n, _| answer(n as i64)), Some(Width::Ilp64));
+        }
+    }
+
+    #[test]
+    fn a_stub_tells_nothing() {
+        assert_eq!(by_isamax(1, |_, _| 0), None);
+        assert_eq!(by_isamax(1, |_, _| 1), None);
     }
 }

@@ -3,9 +3,11 @@
 //! They are usually those of the calling thread. But OpenMP may have bound that thread to one of
 //! them, and a new thread inherits the binding.
 
-use super::dl::Object;
+use super::dl::{Address, Object};
+use super::files;
 use super::process::PerProcess;
 use libc::{c_int, cpu_set_t};
+use std::mem::transmute;
 use std::sync::OnceLock;
 
 /// The variables with which GNU's, LLVM's and Intel's OpenMP bind threads.
@@ -60,10 +62,15 @@ impl Job {
         let available = || std::thread::available_parallelism().map_or(1, usize::from);
         let Some(own) = Cores::of(THIS_THREAD) else { return Self { cores: None, count: available() } };
         let mut cores = own;
-        cores.add(Cores::of(std::process::id() as libc::pid_t).into_iter().flat_map(Cores::numbers));
+        let main_thread = std::process::id() as libc::pid_t;
+        if let Some(main) = Cores::of(main_thread) {
+            cores.add(main.numbers());
+        }
         // A program that narrows its own cores, as MPI_Init may, means it for the whole process.
         if openmp_binds() {
-            cores.add(AT_LOAD.get().copied().flatten().into_iter().flat_map(Cores::numbers));
+            if let Some(Some(at_load)) = AT_LOAD.get() {
+                cores.add(at_load.numbers());
+            }
             cores.add(Object::all().iter().filter_map(gnu_places).flatten());
         }
         if cores.numbers().eq(own.numbers()) {
@@ -85,23 +92,26 @@ fn openmp_binds() -> bool {
 /// The cores of all places, if `object` is GNU's OpenMP. That binds the main thread in its
 /// constructor, which runs before ours. The others bind later, and asking them would start them.
 fn gnu_places(object: &Object) -> Option<Vec<usize>> {
-    if !super::is_named(&object.path, "libgomp") || object.defines("__kmpc_fork_call") {
+    if !files::is_named(&object.path, "libgomp") || object.defines("__kmpc_fork_call") {
         return None;
     }
     let library = object.pin()?;
+    let count_places = library.symbol("omp_get_num_places")?;
+    let count_cores = library.symbol("omp_get_place_num_procs")?;
+    let list_cores = library.symbol("omp_get_place_proc_ids")?;
+    let mut all = Vec::new();
     // SAFETY: these are the functions' types in OpenMP 4.5, and the list has room for a place's cores.
     unsafe {
-        use std::mem::transmute;
-        let places = transmute::<usize, extern "C" fn() -> c_int>(library.symbol("omp_get_num_places")?);
-        let size = transmute::<usize, extern "C" fn(c_int) -> c_int>(library.symbol("omp_get_place_num_procs")?);
-        let list = transmute::<usize, extern "C" fn(c_int, *mut c_int)>(library.symbol("omp_get_place_proc_ids")?);
-        let cores_of = |place| {
-            let mut cores = vec![0; size(place).max(0) as usize];
-            list(place, cores.as_mut_ptr());
-            cores
-        };
-        Some((0..places()).flat_map(cores_of).map(|core| core as usize).collect())
+        let count_places = transmute::<Address, extern "C" fn() -> c_int>(count_places);
+        let count_cores = transmute::<Address, extern "C" fn(c_int) -> c_int>(count_cores);
+        let list_cores = transmute::<Address, unsafe extern "C" fn(c_int, *mut c_int)>(list_cores);
+        for place in 0..count_places() {
+            let mut cores = vec![0; count_cores(place).max(0) as usize];
+            list_cores(place, cores.as_mut_ptr());
+            all.extend(cores.into_iter().map(|core| core as usize));
+        }
     }
+    Some(all)
 }
 
 /// Notes the cores before the program, or an OpenMP that starts later, binds its threads.
@@ -117,5 +127,9 @@ pub fn count() -> usize {
 /// Gives a function that lets the thread that calls it run on all of the job's cores.
 pub(super) fn unbinder() -> impl FnOnce() + Send {
     let cores = JOB.get().cores;
-    move || cores.iter().for_each(Cores::bind_this_thread)
+    move || {
+        if let Some(cores) = cores {
+            cores.bind_this_thread();
+        }
+    }
 }

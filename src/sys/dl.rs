@@ -9,6 +9,9 @@ use std::path::{Path, PathBuf};
 /// The address of a function. Never null.
 pub type Address = usize;
 
+/// What a callback of `dl_iterate_phdr` returns to be shown the next object.
+const KEEP_ITERATING: c_int = 0;
+
 /// A shared library and those it depends on.
 ///
 /// There is no `Drop`: we keep addresses for good, and vendor libraries crash when they are unloaded.
@@ -56,15 +59,20 @@ impl Library {
         if address == 0 {
             // The program must not find our error in its own `dlerror`.
             take_error();
+            return None;
         }
-        (address != 0).then_some(address)
+        Some(address)
     }
 }
 
 fn take_error() -> String {
-    // SAFETY: `dlerror` gives null or a C string that lives until this thread's next loader call.
-    unsafe { libc::dlerror().as_ref().map(|text| CStr::from_ptr(text).to_string_lossy().into_owned()) }
-        .unwrap_or_else(|| "not loaded".into())
+    // SAFETY: this takes no argument, and touches only this thread's state.
+    let text = unsafe { libc::dlerror() };
+    if text.is_null() {
+        return "not loaded".into();
+    }
+    // SAFETY: it is a C string that lives until this thread's next loader call.
+    unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned()
 }
 
 /// The program, or a library mapped into it.
@@ -81,41 +89,47 @@ pub struct Object {
     /// Where its dynamic section is.
     pub(super) dynamic_section: Option<Address>,
     /// What the loader has made read-only after relocating it.
-    pub(super) sealed: Range<Address>,
+    pub(super) relro: Range<Address>,
 }
 
 impl Object {
     /// All of them, in the order of loading.
     pub fn all() -> Vec<Self> {
         unsafe extern "C" fn add(info: *mut libc::dl_phdr_info, _: usize, objects: *mut c_void) -> c_int {
-            // SAFETY: the loader passes a valid description, and `objects` is the vector below.
-            let (info, objects) = unsafe { (&*info, &mut *objects.cast::<Vec<Object>>()) };
-            // SAFETY: the loader's headers and name are valid for the length of this call.
-            let (headers, name) = unsafe {
-                (std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()), CStr::from_ptr(info.dlpi_name))
+            // SAFETY: `objects` is the vector below, which nothing else refers to meanwhile.
+            let objects = unsafe { &mut *objects.cast::<Vec<Object>>() };
+            // SAFETY: the loader's description, headers and name are valid for the length of this call.
+            let object = unsafe {
+                let info = &*info;
+                let headers = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
+                Object::new(CStr::from_ptr(info.dlpi_name), info.dlpi_addr as Address, headers, objects.len())
             };
-            let loads = headers.iter().filter(|header| header.p_type == libc::PT_LOAD);
-            let address = |offset: Option<u64>| info.dlpi_addr.wrapping_add(offset.unwrap_or(0)) as Address;
-            let span = address(loads.clone().map(|load| load.p_vaddr).min())
-                ..address(loads.map(|load| load.p_vaddr + load.p_memsz).max());
-            let segment = |kind| {
-                let header = headers.iter().find(|header| header.p_type == kind)?;
-                Some(address(Some(header.p_vaddr))..address(Some(header.p_vaddr + header.p_memsz)))
-            };
-            objects.push(Object {
-                path: OsStr::from_bytes(name.to_bytes()).into(),
-                span,
-                position: objects.len(),
-                base: info.dlpi_addr as Address,
-                dynamic_section: segment(libc::PT_DYNAMIC).map(|section| section.start),
-                sealed: segment(libc::PT_GNU_RELRO).unwrap_or(0..0),
-            });
-            0
+            objects.push(object);
+            KEEP_ITERATING
         }
-        let mut objects = Vec::new();
-        // SAFETY: the callback matches the data.
+        let mut objects: Vec<Self> = Vec::new();
+        // SAFETY: the callback takes its data for the vector that it is.
         unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut objects).cast()) };
         objects
+    }
+
+    fn new(name: &CStr, base: Address, headers: &[libc::Elf64_Phdr], position: usize) -> Self {
+        let address = |offset: u64| base.wrapping_add(offset as usize);
+        let of_type = |kind| headers.iter().filter(move |header| header.p_type == kind);
+        let segment = |kind| {
+            let header = of_type(kind).next()?;
+            Some(address(header.p_vaddr)..address(header.p_vaddr + header.p_memsz))
+        };
+        let start = of_type(libc::PT_LOAD).map(|load| load.p_vaddr).min().unwrap_or(0);
+        let end = of_type(libc::PT_LOAD).map(|load| load.p_vaddr + load.p_memsz).max().unwrap_or(0);
+        Self {
+            path: OsStr::from_bytes(name.to_bytes()).into(),
+            span: address(start)..address(end),
+            position,
+            base,
+            dynamic_section: segment(libc::PT_DYNAMIC).map(|section| section.start),
+            relro: segment(libc::PT_GNU_RELRO).unwrap_or(0..0),
+        }
     }
 
     /// How many there are. This allocates nothing.
@@ -123,10 +137,10 @@ impl Object {
         unsafe extern "C" fn add(_: *mut libc::dl_phdr_info, _: usize, count: *mut c_void) -> c_int {
             // SAFETY: `count` is the integer below.
             unsafe { *count.cast::<usize>() += 1 };
-            0
+            KEEP_ITERATING
         }
         let mut count = 0_usize;
-        // SAFETY: the callback matches the data.
+        // SAFETY: the callback takes its data for the integer that it is.
         unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut count).cast()) };
         count
     }

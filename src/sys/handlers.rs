@@ -6,11 +6,11 @@
 //! a `sigaction` that, on our threads, only reads.
 
 use super::dl::{Address, Object};
-use super::{imports, threads};
+use super::{files, imports, thread_names};
 use libc::{c_int, sighandler_t};
 
 /// How the files are named that hold an LLVM, or that set handlers around one.
-const TAKERS: [&str; 10] = [
+const LLVM_LIBRARIES: [&str; 10] = [
     "libLLVM",
     "libclang-cpp",
     "libpocl",
@@ -25,24 +25,29 @@ const TAKERS: [&str; 10] = [
 /// Those below the real-time signals, which none of them touches.
 const STANDARD_SIGNALS: std::ops::Range<c_int> = 1..32;
 
-fn is_taker(object: &Object) -> bool {
-    TAKERS.iter().any(|name| super::is_named(&object.path, name))
+fn sets_handlers(object: &Object) -> bool {
+    LLVM_LIBRARIES.iter().any(|name| files::is_named(&object.path, name))
 }
 
 unsafe extern "C" fn guarded_sigaction(signal: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int {
+    let new = if thread_names::is_ours() { std::ptr::null() } else { new };
     // SAFETY: the arguments are those of a call of `sigaction`, which takes null for either action.
-    unsafe { libc::sigaction(signal, if threads::is_ours() { std::ptr::null() } else { new }, old) }
+    unsafe { libc::sigaction(signal, new, old) }
 }
 
 unsafe extern "C" fn guarded_signal(signal: c_int, handler: sighandler_t) -> sighandler_t {
+    if thread_names::is_ours() {
+        return action(signal).sa_sigaction;
+    }
     // SAFETY: the arguments are those of a call of `signal`.
-    if threads::is_ours() { action(signal).sa_sigaction } else { unsafe { libc::signal(signal, handler) } }
+    unsafe { libc::signal(signal, handler) }
 }
 
 /// AddressSanitizer unmaps a thread's signal stack at its end, and aborts on finding LLVM's there.
 unsafe extern "C" fn guarded_sigaltstack(new: *const libc::stack_t, old: *mut libc::stack_t) -> c_int {
+    let new = if thread_names::is_ours() { std::ptr::null() } else { new };
     // SAFETY: the arguments are those of a call of `sigaltstack`, which takes null for either stack.
-    unsafe { libc::sigaltstack(if threads::is_ours() { std::ptr::null() } else { new }, old) }
+    unsafe { libc::sigaltstack(new, old) }
 }
 
 fn action(signal: c_int) -> libc::sigaction {
@@ -62,7 +67,7 @@ pub fn guard_loaded_libraries() {
         "sigaltstack" => Some(guarded_sigaltstack as *const () as Address),
         _ => None,
     };
-    for object in Object::all().iter().filter(|object| is_taker(object)) {
+    for object in Object::all().iter().filter(|object| sets_handlers(object)) {
         // SAFETY: each stand-in has the type of the function that it replaces, and we are never unloaded.
         if let Err(error) = unsafe { imports::redirect(object, guarded) } {
             log::warn!("{} may hold the program's signals while it starts: {error}.", object.path.display());
@@ -78,7 +83,8 @@ pub fn keeping_signal_handlers<T>(work: impl FnOnce() -> T) -> T {
     let result = work();
     for (signal, programs) in before {
         let handler = action(signal).sa_sigaction;
-        if handler != programs.sa_sigaction && Object::containing(handler).is_some_and(|object| is_taker(&object)) {
+        if handler != programs.sa_sigaction && Object::containing(handler).is_some_and(|object| sets_handlers(&object))
+        {
             // SAFETY: this is the action that the program had.
             unsafe { libc::sigaction(signal, &programs, std::ptr::null_mut()) };
         }

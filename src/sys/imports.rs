@@ -7,8 +7,9 @@ use libc::{Elf64_Rela, Elf64_Sym};
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicUsize, Ordering::Release};
 
-/// The two relocations that fill a slot with a symbol's address: `GLOB_DAT` and `JUMP_SLOT`.
-const SLOT_RELOCATIONS: [u32; 2] = if cfg!(target_arch = "x86_64") { [6, 7] } else { [1025, 1026] };
+/// The two relocations that fill a slot with a symbol's address, from `elf.h`.
+const R_GLOB_DAT: u32 = if cfg!(target_arch = "x86_64") { 6 } else { 1025 };
+const R_JUMP_SLOT: u32 = if cfg!(target_arch = "x86_64") { 7 } else { 1026 };
 
 /// The tags of the dynamic section that lead to the slots, from `elf.h`.
 const DT_NULL: usize = 0;
@@ -27,38 +28,74 @@ pub struct Import<'a> {
     pub target: Address,
 }
 
+/// One entry of a dynamic section: `Elf64_Dyn`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct DynamicEntry {
+    tag: usize,
+    value: usize,
+}
+
+/// The dynamic section of an object that stays loaded.
+struct DynamicSection<'a> {
+    object: &'a Object,
+    entries: *const DynamicEntry,
+}
+
+impl<'a> DynamicSection<'a> {
+    /// Keeps `object` loaded for good. This also waits for a `dlopen` that is still relocating it.
+    fn pinned(object: &'a Object) -> Option<Self> {
+        object.pin()?;
+        Some(Self { object, entries: object.dynamic_section? as *const DynamicEntry })
+    }
+
+    fn value(&self, tag: usize) -> Option<usize> {
+        // SAFETY: the section is a list of entries that `DT_NULL` ends, and none after that is read.
+        let entries = (0..).map(|index| unsafe { *self.entries.add(index) });
+        entries.take_while(|entry| entry.tag != DT_NULL).find(|entry| entry.tag == tag).map(|entry| entry.value)
+    }
+
+    fn address(&self, tag: usize) -> Option<Address> {
+        let value = self.value(tag)?;
+        // The loader makes these absolute, unless the section is read-only.
+        Some(if self.object.span.contains(&value) { value } else { self.object.base + value })
+    }
+
+    /// The relocations of data, and then those of the procedure linkage table.
+    fn relocations(&self) -> impl Iterator<Item = &Elf64_Rela> {
+        let table = |table_tag, size_tag| {
+            let (Some(table), Some(bytes)) = (self.address(table_tag), self.value(size_tag)) else { return &[][..] };
+            // SAFETY: the loader has read this same table, and it stays mapped.
+            unsafe { std::slice::from_raw_parts(table as *const Elf64_Rela, bytes / size_of::<Elf64_Rela>()) }
+        };
+        table(DT_RELA, DT_RELASZ).iter().chain(table(DT_JMPREL, DT_PLTRELSZ))
+    }
+}
+
 /// Sends each import of `object` where `choose` says, or leaves it. The object stays loaded for good.
 ///
 /// # Safety
 /// What `choose` gives can stand in for that symbol, and stays loaded.
 pub unsafe fn redirect(object: &Object, choose: impl Fn(&Import) -> Option<Address>) -> std::io::Result<()> {
-    // This also waits for a `dlopen` that is still relocating the object.
-    let Some(dynamic) = object.pin().and(object.dynamic_section) else { return Ok(()) };
-    let value = |wanted| {
-        // SAFETY: the section of a loaded object is a list of tags and values, which `DT_NULL` ends.
-        let entries = (0..).map(|index| unsafe { *(dynamic as *const [usize; 2]).add(index) });
-        entries.take_while(|&[tag, _]| tag != DT_NULL).find(|&[tag, _]| tag == wanted).map(|[_, value]| value)
-    };
-    // The loader makes these absolute, unless the section is read-only.
-    let address = |tag| value(tag).map(|value| if object.span.contains(&value) { value } else { object.base + value });
-    let (Some(symbols), Some(names)) = (address(DT_SYMTAB), address(DT_STRTAB)) else { return Ok(()) };
+    let Some(section) = DynamicSection::pinned(object) else { return Ok(()) };
+    let (Some(symbols), Some(names)) = (section.address(DT_SYMTAB), section.address(DT_STRTAB)) else { return Ok(()) };
 
-    for (table, size) in [(DT_RELA, DT_RELASZ), (DT_JMPREL, DT_PLTRELSZ)] {
-        let (Some(table), Some(bytes)) = (address(table), value(size)) else { continue };
-        // SAFETY: the loader has read this same table, and it stays mapped.
-        let table = unsafe { std::slice::from_raw_parts(table as *const Elf64_Rela, bytes / size_of::<Elf64_Rela>()) };
-        for relocation in table.iter().filter(|relocation| SLOT_RELOCATIONS.contains(&(relocation.r_info as u32))) {
-            let slot = object.base + relocation.r_offset as usize;
-            // SAFETY: the relocation names an entry of the symbol table, and an aligned word of the object.
-            let import = unsafe {
-                let symbol = &*(symbols as *const Elf64_Sym).add((relocation.r_info >> 32) as usize);
-                let name = CStr::from_ptr((names + symbol.st_name as usize) as *const _);
-                Import { name: name.to_str().unwrap_or_default(), target: (slot as *const Address).read_volatile() }
-            };
-            if let Some(target) = choose(&import).filter(|&target| target != import.target) {
-                // SAFETY: it is a slot of the object, and this function's caller has promised the target.
-                unsafe { store(object, slot, target) }?;
-            }
+    for relocation in section.relocations() {
+        let kind = relocation.r_info as u32;
+        let symbol_index = (relocation.r_info >> u32::BITS) as usize;
+        if kind != R_GLOB_DAT && kind != R_JUMP_SLOT {
+            continue;
+        }
+        let slot = object.base + relocation.r_offset as usize;
+        // SAFETY: the relocation names an entry of the symbol table, and an aligned word of the object.
+        let import = unsafe {
+            let symbol = &*(symbols as *const Elf64_Sym).add(symbol_index);
+            let name = CStr::from_ptr((names + symbol.st_name as usize) as *const _);
+            Import { name: name.to_str().unwrap_or_default(), target: (slot as *const Address).read_volatile() }
+        };
+        if let Some(target) = choose(&import).filter(|&target| target != import.target) {
+            // SAFETY: it is the object's slot for this import, and what `choose` gives can stand in for that.
+            unsafe { store(object, slot, target) }?;
         }
     }
     Ok(())
@@ -67,18 +104,18 @@ pub unsafe fn redirect(object: &Object, choose: impl Fn(&Import) -> Option<Addre
 /// # Safety
 /// `slot` is in the global offset table of `object`, and `target` may stand there.
 unsafe fn store(object: &Object, slot: Address, target: Address) -> std::io::Result<()> {
-    // Another thread must not seal the page between our unsealing and our store. Only threads that
+    // Another thread must not make the page read-only again before our store. Only threads that
     // load vendors' libraries come here, and a child forked meanwhile loads none.
-    static UNSEALING: std::sync::Mutex<()> = std::sync::Mutex::new(());
-    let _alone = super::lock(&UNSEALING);
+    static PROTECTION: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let _guard = super::lock(&PROTECTION);
     // SAFETY: this only asks for a constant.
     let page_bytes = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
     let page_of = |address: Address| address & !(page_bytes - 1);
     // The loader rounds both ends down.
-    let is_sealed = (page_of(object.sealed.start)..page_of(object.sealed.end)).contains(&slot);
+    let is_read_only = (page_of(object.relro.start)..page_of(object.relro.end)).contains(&slot);
     let protect = |access| {
         // SAFETY: the page holds the object's data, and ends up as the loader left it.
-        let failed = is_sealed && unsafe { libc::mprotect(page_of(slot) as *mut _, page_bytes, access) } != 0;
+        let failed = is_read_only && unsafe { libc::mprotect(page_of(slot) as *mut _, page_bytes, access) } != 0;
         if failed { Err(std::io::Error::last_os_error()) } else { Ok(()) }
     };
     protect(libc::PROT_READ | libc::PROT_WRITE)?;

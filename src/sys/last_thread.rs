@@ -5,7 +5,7 @@
 //! a hook, the main one where possible, and from its end on a watcher looks for the others.
 
 use super::signals::Mask;
-use super::{process, threads};
+use super::{files, process, thread_start};
 use libc::c_void;
 use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
@@ -17,6 +17,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 /// How the names of our threads begin, which vendors' threads inherit; and how those begin that
 /// the CUDA driver gives to its own.
 const NOT_THE_PROGRAMS: [&str; 3] = ["offblas-", "cuda-EvtHandlr", "cuda0"];
+/// No process has this id.
 const NO_PROCESS: u32 = 0;
 
 // Each holds the id of the process of which it is true, so that in a forked child none is.
@@ -58,7 +59,7 @@ extern "C" fn thread_ends(_: *mut c_void) {
         return;
     }
     let mask = Mask::of_this_thread();
-    if let Err(error) = threads::spawn("offblas-end", move || watch(mask)) {
+    if let Err(error) = thread_start::start("offblas-end", move || watch(mask)) {
         log::warn!("cannot start a thread ({error}); this process will end only by exit, not with its last thread.");
     }
 }
@@ -85,6 +86,7 @@ fn watch(programs_mask: Mask) {
     unsafe { libc::exit(0) }
 }
 
+/// One value of a `status` file of `/proc`.
 fn field<'a>(status: &'a str, key: &str) -> &'a str {
     status.lines().find_map(|line| line.strip_prefix(key)).unwrap_or_default().trim()
 }
@@ -97,7 +99,8 @@ fn program_has_ended() -> std::io::Result<bool> {
     let process = Path::new("/proc/self");
     // The main thread stays as a zombie for as long as any other lives.
     let main = status(process)?;
-    if !field(&main, "State:").starts_with('Z') {
+    let main_is_zombie = field(&main, "State:").starts_with('Z');
+    if !main_is_zombie {
         return Ok(false);
     }
     let is_guest = |task: &Path| {
@@ -106,7 +109,7 @@ fn program_has_ended() -> std::io::Result<bool> {
             name != field(&main, "Name:") && NOT_THE_PROGRAMS.iter().any(|prefix| name.starts_with(prefix))
         })
     };
-    let mut guests = super::list(process.join("task"));
+    let mut guests = files::list(process.join("task"));
     guests.retain(|task| is_guest(task));
     // A listing may miss threads that come and go, but the kernel's count does not. Guests that were
     // there before it and after it are in it.

@@ -33,9 +33,15 @@ impl Limit {
         if limit.rlim_cur == libc::RLIM_INFINITY {
             return None;
         }
-        let status = std::fs::read("/proc/thread-self/status").unwrap_or_default();
-        let status = String::from_utf8_lossy(&status);
-        let used_kib = status.lines().find_map(|line| line.strip_prefix(key)?.split_whitespace().next()?.parse().ok());
-        Some((limit.rlim_cur as usize).saturating_sub(used_kib.unwrap_or(0_usize) << 10))
+        Some((limit.rlim_cur as usize).saturating_sub(used_bytes(key).unwrap_or(0)))
     }
+}
+
+/// One of the sizes in this process's `status` file.
+fn used_bytes(key: &str) -> Option<usize> {
+    let status = std::fs::read("/proc/thread-self/status").ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let value = status.lines().find_map(|line| line.strip_prefix(key))?;
+    let kibibytes: usize = value.split_whitespace().next()?.parse().ok()?;
+    Some(kibibytes * 1024)
 }

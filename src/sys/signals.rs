@@ -5,11 +5,12 @@ use libc::c_int;
 
 /// Runs `work` with `signals` blocked on this thread. `work` is told which were blocked before.
 fn blocking<T>(signals: impl IntoIterator<Item = c_int>, work: impl FnOnce(&libc::sigset_t) -> T) -> T {
-    let (blocked, mut before) = (signal_set(signals), signal_set([]));
+    let blocked = signal_set(signals);
+    let mut before = signal_set([]);
     // SAFETY: both sets are initialised.
     unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before) };
     let result = work(&before);
-    // SAFETY: as above.
+    // SAFETY: the set is initialised, and null asks for no output.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut()) };
     result
 }
@@ -18,7 +19,9 @@ fn signal_set(signals: impl IntoIterator<Item = c_int>) -> libc::sigset_t {
     // SAFETY: all zeros is the empty set, and `sigaddset` refuses a number that is out of range.
     unsafe {
         let mut set = std::mem::zeroed();
-        signals.into_iter().for_each(|signal| _ = libc::sigaddset(&mut set, signal));
+        for signal in signals {
+            libc::sigaddset(&mut set, signal);
+        }
         set
     }
 }
@@ -35,13 +38,18 @@ pub fn without_write_signals<T>(write: impl FnOnce() -> T) -> T {
     let signals = [libc::SIGPIPE, libc::SIGXFSZ];
     blocking(signals, |before| {
         let result = write();
-        // SAFETY: the sets are initialised. A signal that was not blocked before can be pending only through us.
-        unsafe {
-            let ours = signal_set(signals.into_iter().filter(|&signal| libc::sigismember(before, signal) == 0));
-            while libc::sigtimedwait(&ours, std::ptr::null_mut(), &libc::timespec { tv_sec: 0, tv_nsec: 0 }) > 0 {}
-        }
+        // SAFETY: the set is initialised.
+        let was_blocked = |signal| unsafe { libc::sigismember(before, signal) } != 0;
+        // A signal that was not blocked before can be pending only through us.
+        discard_pending(&signal_set(signals.into_iter().filter(|&signal| !was_blocked(signal))));
         result
     })
+}
+
+fn discard_pending(signals: &libc::sigset_t) {
+    const NO_WAIT: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the set and the time are initialised, and null asks for no output.
+    while unsafe { libc::sigtimedwait(signals, std::ptr::null_mut(), &NO_WAIT) } > 0 {}
 }
 
 /// The signals that a thread blocks.

@@ -1,6 +1,10 @@
 //! Messages, on a stderr that may be closed, full or locked by a thread that a fork left behind.
 
+use super::{process, signals};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// How long a full stderr may hold up the program, once.
+const TIMEOUT_MILLISECONDS: libc::c_int = 1000;
 
 static UNUSABLE: AtomicBool = AtomicBool::new(false);
 
@@ -16,20 +20,21 @@ pub(super) fn note_if_closed() {
 
 /// Writes `text`, or drops it. A stderr that takes nothing for a second is not tried again.
 pub fn write(text: &str) {
-    super::signals::without_write_signals(|| {
+    signals::without_write_signals(|| {
         // A pipe that polls as writable has room for this much.
         for chunk in text.as_bytes().chunks(libc::PIPE_BUF) {
             if UNUSABLE.load(Relaxed) {
                 return;
             }
             let mut stderr = libc::pollfd { fd: libc::STDERR_FILENO, events: libc::POLLOUT, revents: 0 };
-            // SAFETY: one valid `pollfd`, and a slice with its length.
-            unsafe {
-                match libc::poll(&mut stderr, 1, 1000) {
-                    0 => UNUSABLE.store(true, Relaxed),
-                    _ => _ = libc::write(libc::STDERR_FILENO, chunk.as_ptr().cast(), chunk.len()),
-                }
+            // SAFETY: the list is this one valid `pollfd`.
+            let timed_out = unsafe { libc::poll(&mut stderr, 1, TIMEOUT_MILLISECONDS) } == 0;
+            if timed_out {
+                UNUSABLE.store(true, Relaxed);
+                return;
             }
+            // SAFETY: the pointer and the length are those of one slice.
+            unsafe { libc::write(libc::STDERR_FILENO, chunk.as_ptr().cast(), chunk.len()) };
         }
     });
 }
@@ -37,7 +42,7 @@ pub fn write(text: &str) {
 /// Says why the process cannot go on, and ends it with status 1.
 pub fn fatal(message: impl std::fmt::Display) -> ! {
     write(&format!("offblas: {message}\n"));
-    super::process::exit_now(1)
+    process::exit_now(1)
 }
 
 struct Logger(env_filter::Filter);

@@ -16,17 +16,24 @@ use num_traits::Zero;
 const COLS: usize = 6;
 /// The steps of the inner sum between two visits to C.
 const DEPTH: usize = 384;
-/// About half the second-level cache, of a processor without AVX-512 and of one with it.
-const BLOCK_BYTES: [usize; 2] = [240 << 10, 576 << 10];
+/// The size of a packed block of A: about half the second-level cache of a processor without AVX-512.
+const BLOCK_BYTES: usize = 240 << 10;
+/// The same for one with it.
+const AVX512_BLOCK_BYTES: usize = 576 << 10;
+/// A cache line.
 const LINE_BYTES: usize = 64;
 /// How much of the next columns of B each step of each tile prefetches.
 const AHEAD_BYTES: usize = 4;
-const PANEL_COLS: usize = 342 * COLS;
+/// The columns of a packed panel of B: 2048, rounded up to whole tiles.
+const PANEL_COLS: usize = 2048_usize.next_multiple_of(COLS);
+/// The steps of the inner sum that one turn of the innermost loop makes.
+const UNROLL: usize = 4;
 
 const fn is_avx512<V>() -> bool {
-    size_of::<V>() == 64
+    8 * size_of::<V>() == 512
 }
 
+/// [`product`] for one instruction set.
 type Product = unsafe fn(&Call);
 
 /// A type with a product for each instruction set.
@@ -35,27 +42,29 @@ pub trait Vectorised: Number {
     fn products() -> impl Iterator<Item = Product>;
 }
 
+/// Implements [`Vectorised`], given the type's register in each instruction set. With 32 registers
+/// a tile is four vectors tall, and with 16 it is two.
 macro_rules! vectorised {
-    ($($number:ty: $sse:ident $avx:ident $avx512:ident $neon:ident;)+) => {$(
+    ($number:ty, $sse:ident, $avx:ident, $avx512:ident, $neon:ident) => {
         impl Vectorised for $number {
             #[cfg(target_arch = "x86_64")]
             fn products() -> impl Iterator<Item = Product> {
                 #[target_feature(enable = "avx512f")]
                 unsafe fn avx512(call: &Call) {
-                    // SAFETY: the caller vouches for the matrices and the processor.
+                    // SAFETY: a `Product` is given a valid gemm, and this one is offered only with AVX-512.
                     unsafe { product::<$number, simd::$avx512, 4>(call) }
                 }
                 #[target_feature(enable = "avx2,fma")]
                 unsafe fn avx2(call: &Call) {
-                    // SAFETY: as above.
+                    // SAFETY: a `Product` is given a valid gemm, and this one is offered only with AVX2 and FMA.
                     unsafe { product::<$number, simd::$avx, 2>(call) }
                 }
-                let all: [(bool, Product); 3] = [
-                    (is_x86_feature_detected!("avx512f"), avx512),
-                    (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma"), avx2),
-                    (true, product::<$number, simd::$sse, 2>),
-                ];
-                all.into_iter().filter_map(|(runs, product)| runs.then_some(product))
+                let has_avx512 = is_x86_feature_detected!("avx512f");
+                let has_avx2 = is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma");
+                let sse2: Product = product::<$number, simd::$sse, 2>;
+                [has_avx512.then_some(avx512 as Product), has_avx2.then_some(avx2 as Product), Some(sse2)]
+                    .into_iter()
+                    .flatten()
             }
 
             #[cfg(target_arch = "aarch64")]
@@ -63,30 +72,36 @@ macro_rules! vectorised {
                 std::iter::once(product::<$number, simd::$neon, 4> as Product)
             }
         }
-    )+};
+    };
 }
 
-vectorised! {
-    f32:          __m128  __m256  __m512  float32x4_t;
-    f64:          __m128d __m256d __m512d float64x2_t;
-    Complex<f32>: __m128  __m256  __m512  float32x4_t;
-    Complex<f64>: __m128d __m256d __m512d float64x2_t;
-}
+vectorised!(f32, __m128, __m256, __m512, float32x4_t);
+vectorised!(f64, __m128d, __m256d, __m512d, float64x2_t);
+vectorised!(Complex<f32>, __m128, __m256, __m512, float32x4_t);
+vectorised!(Complex<f64>, __m128d, __m256d, __m512d, float64x2_t);
 
 /// # Safety
 /// The call is a gemm that is not degenerate, and its matrices are as BLAS requires.
 pub unsafe fn run<T: Vectorised>(call: &Call) {
-    // SAFETY: the caller vouches for the matrices, and `products` for the processor.
-    unsafe { T::products().next().expect("the last needs only the baseline instructions")(call) }
+    let fastest = T::products().next().expect("the last needs only the baseline instructions");
+    // SAFETY: the call is such a gemm, and `products` gives only what this processor can run.
+    unsafe { fastest(call) }
 }
 
 /// The product, with tiles of `TALL` vectors of type `V`.
+///
+/// # Safety
+/// As for [`run`], and the processor has `V`.
 #[inline(always)]
 unsafe fn product<T: Number, V: Vector<T::Real>, const TALL: usize>(call: &Call) {
-    let (a, b) = (Strided::<T>::new(call.a, call.transa), Strided::<T>::new(call.b, call.transb).transposed());
-    let (c, alpha, tile_rows) = (Strided::new(call.c, Trans::N), T::narrowed(call.alpha), TALL * V::LANES / T::PARTS);
+    let a = Strided::<T>::new(call.a, call.transa);
+    let b = Strided::<T>::new(call.b, call.transb).transposed();
+    let c = Strided::new(call.c, Trans::N);
+    let alpha = T::narrowed(call.alpha);
+    let tile_rows = TALL * V::LANES / T::PARTS;
+    // The inner sum is cut into equal parts, so that the last is no sliver.
     let depth = call.k.div_ceil(call.k.div_ceil(DEPTH / T::PARTS));
-    let block_bytes = BLOCK_BYTES[usize::from(is_avx512::<V>())];
+    let block_bytes = if is_avx512::<V>() { AVX512_BLOCK_BYTES } else { BLOCK_BYTES };
     let block_tiles = (block_bytes / (DEPTH * size_of::<[V; TALL]>())).min(call.m.div_ceil(tile_rows));
     let mut block = Vec::<[V; TALL]>::with_capacity(block_tiles * depth * T::PARTS);
     let mut panel = Vec::<[T::Real; COLS]>::with_capacity(call.n.min(PANEL_COLS).div_ceil(COLS) * depth * T::PARTS);
@@ -94,7 +109,8 @@ unsafe fn product<T: Number, V: Vector<T::Real>, const TALL: usize>(call: &Call)
 
     for cols in cuts(call.n, PANEL_COLS) {
         for sum in cuts(call.k, depth) {
-            let (steps, beta) = (sum.len() * T::PARTS, if sum.start == 0 { T::narrowed(call.beta) } else { T::one() });
+            let steps = sum.len() * T::PARTS;
+            let beta = if sum.start == 0 { T::narrowed(call.beta) } else { T::one() };
             // SAFETY: every range is within the call's sizes, and each tile has `steps` entries in its buffer.
             unsafe {
                 for (index, part) in cuts(cols.len(), COLS).enumerate() {
@@ -130,12 +146,15 @@ unsafe fn product<T: Number, V: Vector<T::Real>, const TALL: usize>(call: &Call)
 
 /// Packs `rows` of A, which fill at most one `Column`. The last row is repeated to fill it, since
 /// zeros would raise a floating-point exception where they met an infinity.
+///
+/// # Safety
+/// `a` has `rows` rows, at least one, and `depth` columns. `to` has room for `depth * T::PARTS` entries.
 #[inline(always)]
 unsafe fn pack_a<T: Number, Column>(a: Strided<T>, rows: usize, depth: usize, to: *mut Column) {
     let height = size_of::<Column>() / size_of::<T>();
     let contiguous = rows == height && a.has_plain_columns();
     for step in 0..depth {
-        // SAFETY: the caller vouches for these rows and columns, and for `T::PARTS` entries at each step.
+        // SAFETY: no row from `rows` on is read, and each step writes its own `T::PARTS` entries of `to`.
         unsafe {
             let column = to.add(step * T::PARTS).cast::<T>();
             if contiguous {
@@ -146,18 +165,21 @@ unsafe fn pack_a<T: Number, Column>(a: Strided<T>, rows: usize, depth: usize, to
                 }
             }
             for row in 0..height * (T::PARTS - 1) {
-                column.add(height + row).write(column.add(row).read().turned());
+                column.add(height + row).write(column.add(row).read().times_i());
             }
         }
     }
 }
 
 /// Packs `cols` columns of B, which is given transposed, in the same way.
+///
+/// # Safety
+/// `b` has `cols` rows, at least one, and `depth` columns. `to` has room for `depth * T::PARTS` entries.
 #[inline(always)]
 unsafe fn pack_b<T: Number>(b: Strided<T>, cols: usize, depth: usize, to: *mut [T::Real; COLS]) {
     for step in 0..depth {
         for col in 0..COLS {
-            // SAFETY: as in `pack_a`.
+            // SAFETY: no row from `cols` on is read, and each step writes its own `T::PARTS` entries of `to`.
             unsafe {
                 let parts = b.get(col.min(cols - 1), step).parts();
                 for (index, &part) in parts[..T::PARTS].iter().enumerate() {
@@ -169,6 +191,9 @@ unsafe fn pack_b<T: Number>(b: Strided<T>, cols: usize, depth: usize, to: *mut [
 }
 
 /// The sums of one tile, by column. Meanwhile its place in `c`, and the bytes from `ahead`, come into the cache.
+///
+/// # Safety
+/// `a` and `b` each point to `steps` packed entries, and the processor has `V`.
 #[inline(always)]
 unsafe fn tile<T: Number, V: Vector<T::Real>, const TALL: usize>(
     c: Strided<T>,
@@ -183,17 +208,17 @@ unsafe fn tile<T: Number, V: Vector<T::Real>, const TALL: usize>(
             simd::prefetch(c.at(0, col).wrapping_byte_add(offset));
         }
     }
-    // SAFETY: the caller vouches for `steps` packed entries of each, and for the processor.
+    // SAFETY: the two slices are exactly the packed entries, and the processor has `V`.
     unsafe {
         let mut sums = [[V::splat(T::Real::zero()); TALL]; COLS];
-        let (a_fours, a_rest) = std::slice::from_raw_parts(a, steps).as_chunks::<4>();
-        let (b_fours, b_rest) = std::slice::from_raw_parts(b, steps).as_chunks::<4>();
-        for (turn, (a, b)) in a_fours.iter().zip(b_fours).enumerate() {
-            simd::prefetch(ahead.wrapping_add(4 * AHEAD_BYTES * turn));
-            for step in 0..4 {
+        let (a_turns, a_rest) = std::slice::from_raw_parts(a, steps).as_chunks::<UNROLL>();
+        let (b_turns, b_rest) = std::slice::from_raw_parts(b, steps).as_chunks::<UNROLL>();
+        for (turn, (a, b)) in a_turns.iter().zip(b_turns).enumerate() {
+            simd::prefetch(ahead.wrapping_add(UNROLL * AHEAD_BYTES * turn));
+            for step in 0..UNROLL {
                 // Such wide steps outrun the processor's own prefetching from the second level.
                 for line in (0..column_bytes).step_by(LINE_BYTES).filter(|_| is_avx512::<V>()) {
-                    simd::prefetch(a.as_ptr().wrapping_add(step + 4).wrapping_byte_add(line));
+                    simd::prefetch(a.as_ptr().wrapping_add(step + UNROLL).wrapping_byte_add(line));
                 }
                 accumulate(&mut sums, &a[step], &b[step]);
             }
@@ -205,6 +230,10 @@ unsafe fn tile<T: Number, V: Vector<T::Real>, const TALL: usize>(
     }
 }
 
+/// One step of the inner sum: adds the outer product of `a` and `b`.
+///
+/// # Safety
+/// The processor has `V`.
 #[inline(always)]
 unsafe fn accumulate<R: Copy, V: Vector<R>, const TALL: usize>(
     sums: &mut [[V; TALL]; COLS],
@@ -213,13 +242,16 @@ unsafe fn accumulate<R: Copy, V: Vector<R>, const TALL: usize>(
 ) {
     for col in 0..COLS {
         for row in 0..TALL {
-            // SAFETY: the caller vouches for the processor.
+            // SAFETY: the processor has `V`, and these two touch no memory.
             sums[col][row] = unsafe { sums[col][row].add_product(a[row], V::splat(b[col])) };
         }
     }
 }
 
 /// C = alpha sums + beta C, on the rows and columns that exist. With beta 0, C is not read.
+///
+/// # Safety
+/// `c` has `rows` rows and `cols` columns, which are at most a tile's, and the processor has `V`.
 #[inline(always)]
 unsafe fn update<T: Number, V: Vector<T::Real>, const TALL: usize>(
     c: Strided<T>,
@@ -228,9 +260,12 @@ unsafe fn update<T: Number, V: Vector<T::Real>, const TALL: usize>(
     alpha: T,
     beta: T,
 ) {
-    let ([alpha_re, alpha_im], [beta_re, beta_im]) = (alpha.parts(), beta.parts());
-    let (zero, height) = (T::Real::zero(), TALL * V::LANES / T::PARTS);
-    // SAFETY: the caller vouches for those elements of C, and for the processor. A vector holds whole numbers.
+    let [alpha_re, alpha_im] = alpha.parts();
+    let [beta_re, beta_im] = beta.parts();
+    let zero = T::Real::zero();
+    let height = TALL * V::LANES / T::PARTS;
+    // SAFETY: whole vectors go to C only where the tile is full, and otherwise only its `rows` and
+    // `cols` are touched. A vector holds whole numbers, so the sums can be read as such.
     unsafe {
         if [rows, cols] == [height, COLS] && alpha_im == zero && beta_im == zero {
             for (col, sums) in sums.iter().enumerate() {
@@ -273,7 +308,7 @@ mod tests {
         }
 
         unsafe fn load(from: *const R) -> Self {
-            // SAFETY: the caller vouches for the pointer.
+            // SAFETY: the trait requires a whole vector, and an array needs only its elements' alignment.
             unsafe { from.cast::<Self>().read() }
         }
 
@@ -328,5 +363,34 @@ mod tests {
         is_exact::<f64>("dgemm", product::<f64, [f64; 16], 2>);
         is_exact::<Complex<f32>>("cgemm", product::<Complex<f32>, [f32; 16], 4>);
         is_exact::<Complex<f64>>("zgemm", product::<Complex<f64>, [f64; 16], 2>);
+    }
+
+    /// What each instruction set makes of a C of NaN, with beta 0, and an A and a B of one value each.
+    fn overwritten(a: f64, b: f64) -> Vec<f64> {
+        // Full tiles and partial ones, in every instruction set.
+        let [m, n, k] = [33, 7, 2];
+        let mut results = Vec::new();
+        for product in f64::products() {
+            let mut values = [vec![a; m * k], vec![b; k * n], vec![f64::NAN; m * n]];
+            let [a, b, c] = values.each_mut().map(|values| values.as_mut_ptr().cast());
+            let places = [Matrix { ptr: a, ld: m }, Matrix { ptr: b, ld: k }, Matrix { ptr: c, ld: m }];
+            // SAFETY: `values` holds the three matrices.
+            unsafe { product(&Call::shaped("dgemm".parse().unwrap(), m, n, k).placed(places)) };
+            results.extend(&values[2]);
+        }
+        results.dedup();
+        results
+    }
+
+    #[test]
+    fn beta_zero_ignores_nan_in_c() {
+        assert_eq!(overwritten(3.0, 5.0), [30.0]);
+    }
+
+    #[test]
+    fn an_infinity_does_not_become_nan() {
+        assert_eq!(overwritten(f64::INFINITY, 5.0), [f64::INFINITY]);
+        let infinite = Complex::new(f64::INFINITY, 2.0);
+        assert_eq!(scaled(Complex::ONE, infinite), infinite);
     }
 }

@@ -12,17 +12,18 @@ pub trait Number: num_traits::NumAssign + Copy {
     fn parts(self) -> [Self::Real; 2];
 
     /// For a complex number, its product with i.
-    fn turned(self) -> Self {
+    fn times_i(self) -> Self {
         self
     }
 
+    /// The nearest value of this type. A real one drops the imaginary part.
     fn narrowed(value: Scalar) -> Self;
 
     fn conjugate(self) -> Self {
         self
     }
 
-    fn over(self, divisor: Self) -> Self {
+    fn divided_by(self, divisor: Self) -> Self {
         self / divisor
     }
 }
@@ -48,7 +49,7 @@ macro_rules! numbers {
                 [self.re, self.im]
             }
 
-            fn turned(self) -> Self {
+            fn times_i(self) -> Self {
                 Self::new(-self.im, self.re)
             }
 
@@ -61,7 +62,7 @@ macro_rules! numbers {
             }
 
             // The textbook formula squares the divisor, and overflows at half the exponent range.
-            fn over(self, divisor: Self) -> Self {
+            fn divided_by(self, divisor: Self) -> Self {
                 let size = divisor.re.abs().max(divisor.im.abs());
                 self.unscale(size) / divisor.unscale(size)
             }
@@ -83,7 +84,10 @@ impl<T: Number> Strided<T> {
     pub fn new(matrix: Matrix, trans: Trans) -> Self {
         let stored =
             Self { ptr: matrix.ptr.cast(), row_stride: 1, col_stride: matrix.ld, conjugated: trans == Trans::C };
-        if trans == Trans::N { stored } else { stored.transposed() }
+        match trans {
+            Trans::N => stored,
+            Trans::T | Trans::C => stored.transposed(),
+        }
     }
 
     pub fn transposed(self) -> Self {
@@ -109,8 +113,33 @@ impl<T: Number> Strided<T> {
     /// The element is stored.
     #[inline(always)]
     pub unsafe fn get(&self, row: usize, col: usize) -> T {
-        // SAFETY: the caller names a stored element.
+        // SAFETY: the element is stored, and `at` gives its address.
         let value = unsafe { *self.at(row, col) };
         if self.conjugated { value.conjugate() } else { value }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use num_complex::Complex32;
+
+    #[test]
+    fn division_by_a_huge_or_tiny_complex_number_stays_in_range() {
+        for size in [2_f32.powi(100), 2_f32.powi(-100)] {
+            let quotient = Complex32::new(0.0, 4.0 * size).divided_by(Complex32::new(size, size));
+            assert_eq!(quotient, Complex32::new(2.0, 2.0));
+        }
+    }
+
+    #[test]
+    fn strides_give_op_of_a_padded_matrix() {
+        let mut values = [1.0, 2.0, 0.0, 3.0, 4.0, 0.0].map(|value| Complex32::new(value, value));
+        let matrix = Matrix { ptr: values.as_mut_ptr().cast(), ld: 3 };
+        let op = [Trans::N, Trans::T, Trans::C].map(|trans| Strided::<Complex32>::new(matrix, trans));
+        // SAFETY: the matrix has two rows and two columns.
+        let corners = op.map(|op| unsafe { op.starting(0, 1).get(0, 0) }.parts());
+        assert_eq!(corners, [[3.0, 3.0], [2.0, 2.0], [2.0, -2.0]]);
+        assert_eq!(op.map(|op| op.has_plain_columns()), [true, false, false]);
     }
 }

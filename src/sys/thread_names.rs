@@ -1,0 +1,18 @@
+//! Telling our threads from the program's by their names, which the threads that they start inherit.
+
+/// The name of the thread that opens the devices.
+pub const START: &str = "offblas-start";
+/// The name of each device's thread.
+pub const DEVICE: &str = "offblas-device";
+
+/// The kernel's room for a thread's name, with its final zero.
+const NAME_BYTES: usize = 16;
+
+/// Whether this thread is one of ours, or one that a vendor's library has started from one, and
+/// so has inherited its name.
+pub fn is_ours() -> bool {
+    let mut name = [0_u8; NAME_BYTES];
+    // SAFETY: the buffer has the size that `PR_GET_NAME` asks for.
+    unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
+    [START, DEVICE].iter().any(|ours| name.strip_prefix(ours.as_bytes()).is_some_and(|rest| rest[0] == 0))
+}
