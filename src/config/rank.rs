@@ -45,13 +45,11 @@ impl Rank {
     pub(super) fn read<'a>(variable: impl Fn(&str) -> Option<&'a str>) -> Self {
         // Slurm writes a count as "4(x2),3", of which the first is the largest.
         let number = |name| variable(name)?.split(['(', ',']).next()?.parse().ok();
-        let innermost = LAUNCHERS.iter().find_map(|launcher| number(launcher.world)).or(number(ANY_PMIX_RANK));
+        let world = LAUNCHERS.iter().find_map(|launcher| number(launcher.world)).or(number(ANY_PMIX_RANK));
         // The rank and the count come from one launcher: the first that has placed this process on its node.
         match LAUNCHERS.iter().find(|launcher| number(launcher.local).is_some()) {
-            Some(launcher) => {
-                Self { world: innermost, local: number(launcher.local), local_count: number(launcher.local_count) }
-            }
-            None => Self { world: innermost, local: None, local_count: None },
+            Some(launcher) => Self { world, local: number(launcher.local), local_count: number(launcher.local_count) },
+            None => Self { world, local: None, local_count: None },
         }
     }
 
@@ -62,7 +60,49 @@ impl Rank {
 
     /// How many ranks share that device, if each sees the same `count`.
     pub fn sharers(&self, count: usize) -> usize {
-        let ranks = self.local_count.unwrap_or(1).max(self.local.map_or(1, |local| local.saturating_add(1)));
+        // A launcher may give no count, but the node has at least the ranks up to this one.
+        let least_ranks = self.local.unwrap_or(0).saturating_add(1);
+        let ranks = self.local_count.unwrap_or(1).max(least_ranks);
         (ranks - self.device(count).unwrap_or(0)).div_ceil(count.max(1))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The rank that a list of `NAME=value` gives.
+    fn read(list: &str) -> Rank {
+        Rank::read(|name| list.split_whitespace().find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')))
+    }
+
+    #[test]
+    fn mpirun_inside_an_allocation_wins_over_slurm() {
+        let slurm = "SLURM_PROCID=1 SLURM_LOCALID=0 SLURM_STEP_TASKS_PER_NODE=4(x2),3";
+        assert_eq!(read(slurm), Rank { world: Some(1), local: Some(0), local_count: Some(4) });
+        assert_eq!(
+            read(&format!("{slurm} OMPI_COMM_WORLD_RANK=9 OMPI_COMM_WORLD_LOCAL_RANK=2")),
+            Rank { world: Some(9), local: Some(2), local_count: None }
+        );
+    }
+
+    #[test]
+    fn without_a_place_on_the_node_there_is_no_count_and_no_device() {
+        let rank = read("PMIX_RANK=5 SLURM_STEP_TASKS_PER_NODE=4 SLURM_LOCALID=none");
+        assert_eq!(rank, Rank { world: Some(5), local: None, local_count: None });
+        assert_eq!((rank.device(4), rank.sharers(4)), (None, 1));
+    }
+
+    #[test]
+    fn ranks_are_dealt_to_the_devices_in_turn() {
+        let ranks = [0, 1, 2, 3, 4].map(|local| Rank { world: None, local: Some(local), local_count: Some(5) });
+        assert_eq!(ranks.map(|rank| rank.device(2).unwrap()), [0, 1, 0, 1, 0]);
+        assert_eq!(ranks.map(|rank| rank.sharers(2)), [3, 2, 3, 2, 3]);
+        assert_eq!(ranks.map(|rank| rank.sharers(8)), [1; 5]);
+    }
+
+    #[test]
+    fn without_a_count_the_ranks_below_this_one_share() {
+        assert_eq!(read("MPI_LOCALRANKID=5").sharers(2), 3);
     }
 }

@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 use std::fmt;
+use std::ops::Range;
+use std::path::PathBuf;
 use std::str::FromStr;
+use std::time::Duration;
 
 /// What a value should have looked like.
 pub type Expected = &'static str;
@@ -12,9 +15,8 @@ pub fn unwrapped(text: &str) -> &str {
     text.trim_matches(|c: char| c.is_whitespace() || "\"'“”‘’\u{feff}".contains(c))
 }
 
-fn word<T: Copy>(text: &str, words: &[(T, &[&str])]) -> Option<T> {
-    let matches = |spellings: &[&str]| spellings.iter().any(|word| word.eq_ignore_ascii_case(unwrapped(text)));
-    words.iter().find(|(_, spellings)| matches(spellings)).map(|(value, _)| *value)
+fn is_one_of(text: &str, spellings: &[&str]) -> bool {
+    spellings.iter().any(|word| word.eq_ignore_ascii_case(unwrapped(text)))
 }
 
 /// Declares a setting that is one of a few words. The first spelling of each is the one we print.
@@ -36,13 +38,18 @@ macro_rules! words {
             type Err = Expected;
 
             fn from_str(text: &str) -> Result<Self, Expected> {
-                word(text, &[$((Self::$variant, &$words)),+]).ok_or($expected)
+                $(if is_one_of(text, &$words) {
+                    return Ok(Self::$variant);
+                })+
+                Err($expected)
             }
         }
 
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad([$($words[0]),+][*self as usize])
+                f.pad(match self {
+                    $(Self::$variant => $words[0]),+
+                })
             }
         }
     };
@@ -80,31 +87,45 @@ words!(
 
 /// Parses a switch.
 pub fn switch(text: &str) -> Result<bool, Expected> {
-    word(text, &[(true, &["1", "on", "true", "yes"]), (false, &["0", "off", "false", "no"])])
-        .ok_or("expected 1, on, true or yes, or 0, off, false or no")
+    if is_one_of(text, &["1", "on", "true", "yes"]) {
+        Ok(true)
+    } else if is_one_of(text, &["0", "off", "false", "no"]) {
+        Ok(false)
+    } else {
+        Err("expected 1, on, true or yes, or 0, off, false or no")
+    }
+}
+
+/// A comma, a space, an apostrophe, and the two spaces that do not break.
+const THOUSANDS_SEPARATORS: [char; 5] = [',', ' ', '\'', '\u{a0}', '\u{202f}'];
+
+/// Whether `separators` cut `text` as they would the thousands of a whole number.
+fn is_grouped_by(text: &str, separators: &[char]) -> bool {
+    let is_digits = |group: &str| group.bytes().all(|byte| byte.is_ascii_digit());
+    let Some((first, rest)) = text.split_once(separators) else { return false };
+    (1..=3).contains(&first.len())
+        && is_digits(first)
+        && !first.starts_with('0')
+        && rest.split(separators).all(|group| group.len() == 3 && is_digits(group))
 }
 
 /// A number that is not negative, perhaps with its thousands grouped.
 fn number(text: &str) -> Option<f64> {
     let text = text.trim();
     let text = text.strip_prefix('+').unwrap_or(text);
-    let groups: Vec<_> = text.split([',', ' ', '\'', '\u{a0}', '\u{202f}']).collect();
-    let is_digits = |group: &str| group.bytes().all(|byte| byte.is_ascii_digit());
-    let leads_thousands = |group: &str| (1..=3).contains(&group.len()) && is_digits(group) && !group.starts_with('0');
-    let grouped = |groups: &[&str]| {
-        groups.len() > 1
-            && leads_thousands(groups[0])
-            && groups[1..].iter().all(|group| group.len() == 3 && is_digits(group))
-    };
-    // "4,5" is not forty-five, and "4.000" is four to some and four thousand to others.
-    if groups.len() > 1 && !grouped(&groups) || grouped(&text.split('.').collect::<Vec<_>>()) {
+    if !text.starts_with(|c: char| c.is_ascii_digit() || c == '.') {
         return None;
     }
-    let plain = groups.concat().replace('_', "");
-    plain
-        .parse()
-        .ok()
-        .filter(|value: &f64| text.starts_with(|c: char| c.is_ascii_digit() || c == '.') && value.is_finite())
+    // "4,5" is not forty-five.
+    if text.contains(THOUSANDS_SEPARATORS) && !is_grouped_by(text, &THOUSANDS_SEPARATORS) {
+        return None;
+    }
+    // "4.000" is four to some and four thousand to others.
+    if is_grouped_by(text, &['.']) {
+        return None;
+    }
+    let value: f64 = text.replace(THOUSANDS_SEPARATORS, "").replace('_', "").parse().ok()?;
+    value.is_finite().then_some(value)
 }
 
 fn whole(text: &str) -> Option<u64> {
@@ -113,28 +134,29 @@ fn whole(text: &str) -> Option<u64> {
 
 /// Parses a threshold on rows times columns. What does not fit in 64 bits is never reached.
 pub fn threshold(text: &str) -> Result<u64, Expected> {
-    match text.split_once(['x', 'X', '*', '×']) {
+    let expected = "expected a whole number such as 4000000, 4e6 or 2000x2000";
+    let Some((rows, cols)) = text.split_once(['x', 'X', '*', '×']) else { return whole(text).ok_or(expected) };
+    match (whole(rows), whole(cols)) {
         // A zero would be the start of a hexadecimal number, and would offload everything.
-        Some((rows, cols)) => {
-            whole(rows).zip(whole(cols)).map(|(rows, cols)| rows.saturating_mul(cols)).filter(|&area| area > 0)
-        }
-        None => whole(text),
+        (Some(rows @ 1..), Some(cols @ 1..)) => Ok(rows.saturating_mul(cols)),
+        _ => Err(expected),
     }
-    .ok_or("expected a whole number such as 4000000, 4e6 or 2000x2000")
 }
 
 /// Parses a count of one or more.
 pub fn count(text: &str) -> Result<usize, Expected> {
-    whole(text)
-        .filter(|count| (1..1 << 20).contains(count))
-        .map(|count| count as usize)
-        .ok_or("expected a whole number from 1 to a million")
+    /// The product of three such counts still fits in 64 bits.
+    const ACCEPTED: Range<u64> = 1..1 << 20;
+    let count = whole(text).filter(|count| ACCEPTED.contains(count));
+    count.map(|count| count as usize).ok_or("expected a whole number from 1 to a million")
 }
 
 /// Parses a time.
-pub fn seconds(text: &str) -> Result<std::time::Duration, Expected> {
-    let value = number(text.strip_suffix(['s', 'S']).unwrap_or(text)).filter(|value| (1e-3..1e9).contains(value));
-    value.map(std::time::Duration::from_secs_f64).ok_or("expected a number of seconds above 0")
+pub fn seconds(text: &str) -> Result<Duration, Expected> {
+    /// From a millisecond to thirty years, which can be added to any clock without overflow.
+    const ACCEPTED: Range<f64> = 1e-3..1e9;
+    let value = number(text.strip_suffix(['s', 'S']).unwrap_or(text)).filter(|value| ACCEPTED.contains(value));
+    value.map(Duration::from_secs_f64).ok_or("expected a number of seconds above 0")
 }
 
 /// The most device memory to hold.
@@ -151,24 +173,34 @@ impl FromStr for Memory {
 
     fn from_str(text: &str) -> Result<Self, Expected> {
         let text = unwrapped(text).to_ascii_lowercase();
-        let memory = if let Some(percent) = text.strip_suffix('%') {
-            number(percent)
-                .filter(|percent| *percent > 0.0 && *percent <= 100.0)
-                .map(|percent| Self::Share(percent / 100.0))
-        } else {
-            let text = text.strip_suffix("ib").or(text.strip_suffix('b')).unwrap_or(&text);
-            let unit = ['k', 'm', 'g', 't']
-                .into_iter()
-                .zip(1..)
-                .find_map(|(unit, power)| Some((text.strip_suffix(unit)?, power)));
-            let (digits, power) = unit.unwrap_or((text, 0));
-            // A bare "512" was not meant as bytes.
-            let least = if power == 0 { 65536.0 } else { 1024.0 };
-            let bytes = number(digits).map(|value| value * 1024_f64.powi(power));
-            bytes.filter(|bytes| *bytes >= least).map(|bytes| Self::Bytes(bytes as u64))
+        let memory = match text.strip_suffix('%') {
+            Some(percent) => share(percent).map(Self::Share),
+            None => bytes(&text).map(Self::Bytes),
         };
         memory.ok_or("expected a size with its unit, such as 512M or 8G, or a share such as 50%")
     }
+}
+
+fn share(percent: &str) -> Option<f64> {
+    let percent = number(percent)?;
+    (percent > 0.0 && percent <= 100.0).then_some(percent / 100.0)
+}
+
+/// A size in lower case. Its unit is a power of 1024, and may end in `b` or `ib`.
+fn bytes(text: &str) -> Option<u64> {
+    const KIB: f64 = 1024.0;
+    /// A bare "512" was not meant as bytes.
+    const LEAST_WITHOUT_UNIT: f64 = 64.0 * KIB;
+
+    let text = text.strip_suffix("ib").or(text.strip_suffix('b')).unwrap_or(text);
+    for (letter, power) in [('k', 1), ('m', 2), ('g', 3), ('t', 4)] {
+        if let Some(digits) = text.strip_suffix(letter) {
+            let bytes = number(digits)? * KIB.powi(power);
+            return (bytes >= KIB).then_some(bytes as u64);
+        }
+    }
+    let bytes = number(text)?;
+    (bytes >= LEAST_WITHOUT_UNIT).then_some(bytes as u64)
 }
 
 /// Which of a back end's devices to use.
@@ -195,5 +227,131 @@ impl FromStr for Devices {
         indices.sort_unstable();
         indices.dedup();
         if indices.is_empty() { Err(expected) } else { Ok(Self::Listed(indices)) }
+    }
+}
+
+/// Which CPU BLAS serves the calls that stay.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum HostChoice {
+    /// The one that the caller would have reached.
+    Callers,
+    /// Ours.
+    Builtin,
+    /// This library.
+    Path(PathBuf),
+}
+
+impl FromStr for HostChoice {
+    type Err = Expected;
+
+    fn from_str(text: &str) -> Result<Self, Expected> {
+        Ok(if is_one_of(text, &["builtin", "built-in"]) { Self::Builtin } else { Self::Path(text.into()) })
+    }
+}
+
+/// The value of `OFFBLAS_REPORT` that asks for a table.
+pub const REPORT_TO_STDERR: &str = "stderr";
+
+/// Parses where the report goes: [`REPORT_TO_STDERR`], or a path, which is made absolute.
+pub(super) fn report_target(text: &str) -> Result<PathBuf, Expected> {
+    if is_one_of(text, &[REPORT_TO_STDERR]) {
+        return Ok(REPORT_TO_STDERR.into());
+    }
+    std::path::absolute(text).map_err(|_| "expected stderr or a file's path")
+}
+
+/// Parses an `env_logger` filter. A switch that is on means `debug`.
+pub(super) fn log_filter(text: &str) -> Result<String, Expected> {
+    let text = if switch(text) == Ok(true) { "debug".into() } else { text.to_ascii_lowercase() };
+    // `env_logger` takes any unknown word for a module, so a typing error would silently log nothing.
+    let is_meant =
+        |part: &str| part.contains("offblas") || part.contains('=') || part.trim().parse::<log::LevelFilter>().is_ok();
+    let valid = env_filter::Builder::new().try_parse(&text).is_ok() && text.split(',').all(is_meant);
+    if valid { Ok(text) } else { Err("expected off, warn, info, debug or another env_logger filter") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quotes_spaces_and_a_byte_order_mark_are_dropped_only_at_the_ends() {
+        assert_eq!(unwrapped("\u{feff} “it's here”\r\n"), "it's here");
+    }
+
+    #[test]
+    fn each_word_is_read_as_it_is_printed() {
+        for &mode in Mode::ALL {
+            assert_eq!(mode.to_string().to_uppercase().parse(), Ok(mode));
+        }
+        for &backend in Backend::ALL {
+            assert_eq!(backend.to_string().parse(), Ok(backend));
+            assert_eq!(serde_json::to_value(backend).unwrap(), backend.to_string());
+        }
+        assert_eq!(format!("{:<6}|", "hip".parse::<Backend>().unwrap()), "rocm  |");
+    }
+
+    #[test]
+    fn a_switch_turns_offloading_off_but_never_on() {
+        assert_eq!(["off", "No", "false", "0"].map(str::parse), [Ok(Mode::Never); 4]);
+        assert_eq!(["on", "1"].map(|text| text.parse::<Mode>().ok()), [None; 2]);
+        assert_eq!(["YES", "off", "2"].map(|text| switch(text).ok()), [Some(true), Some(false), None]);
+    }
+
+    #[test]
+    fn thousands_are_grouped_in_threes_or_not_at_all() {
+        for text in ["1234567", "1,234,567", "1 234 567", "1\u{202f}234\u{a0}567", "1_234_567", "+1.234567e6"] {
+            assert_eq!(number(text), Some(1_234_567.0), "{text:?}");
+        }
+        assert_eq!(["0.500", ".5", "1234.500"].map(number), [Some(0.5), Some(0.5), Some(1234.5)]);
+        for text in ["", "4,5", "4.000", "1.000.000", "1234,567", "0,500", "1,000.5", "1,", "-1", "inf", "1e999"] {
+            assert_eq!(number(text), None, "{text:?}");
+        }
+    }
+
+    #[test]
+    fn a_threshold_is_an_area_that_saturates() {
+        assert_eq!(["30x20", "30 * 20", "6e2"].map(threshold), [Ok(600); 3]);
+        assert_eq!(["1e30", "1e10x1e10"].map(threshold), [Ok(u64::MAX); 2]);
+        assert_eq!(["0x10", "10x0", "x", "2.5x2"].map(|text| threshold(text).ok()), [None; 4]);
+    }
+
+    #[test]
+    fn counts_and_times_have_bounds() {
+        assert_eq!(["0", "1", "1e6", "2e6"].map(|text| count(text).ok()), [None, Some(1), Some(1_000_000), None]);
+        let milliseconds = |text| seconds(text).ok().map(|time| time.as_millis());
+        assert_eq!(["2", "0.25s", "0", "1e9", "5ms"].map(milliseconds), [Some(2000), Some(250), None, None, None]);
+    }
+
+    #[test]
+    fn memory_is_a_share_or_a_size_in_powers_of_1024() {
+        let sizes = [("1k", 1 << 10), ("3MB", 3 << 20), ("1.5 GiB", 3 << 29), ("2T", 2 << 40), ("65536", 1 << 16)];
+        for (text, bytes) in sizes {
+            assert_eq!(text.parse(), Ok(Memory::Bytes(bytes)), "{text:?}");
+        }
+        assert_eq!(["25%", "100%"].map(str::parse), [Ok(Memory::Share(0.25)), Ok(Memory::Share(1.0))]);
+        assert_eq!(["65535", "0.5k", "0%", "101%", "1P"].map(|text| text.parse::<Memory>().ok()), [None; 5]);
+    }
+
+    #[test]
+    fn devices_are_sorted_and_listed_once() {
+        assert_eq!("3;1, 3".parse(), Ok(Devices::Listed(vec![1, 3])));
+        for text in [",", "-1", "0,all"] {
+            assert!(text.parse::<Devices>().is_err(), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn a_word_is_not_taken_for_a_path() {
+        assert_eq!("Built-In".parse(), Ok(HostChoice::Builtin));
+        assert_eq!("libBlas.so".parse(), Ok(HostChoice::Path("libBlas.so".into())));
+        assert_eq!(["STDERR", "/r.json"].map(report_target), [Ok("stderr".into()), Ok("/r.json".into())]);
+    }
+
+    #[test]
+    fn a_mistyped_log_level_is_not_taken_for_a_module() {
+        assert_eq!(log_filter("on").as_deref(), Ok("debug"));
+        assert_eq!(log_filter("WARN,offblas::engine=trace").as_deref(), Ok("warn,offblas::engine=trace"));
+        assert!(log_filter("debgu").is_err() && log_filter("offblas=loud").is_err());
     }
 }

@@ -1,19 +1,25 @@
 //! The report: what was called, and where it ran.
 
+mod shape;
 pub mod store;
 mod table;
+mod tally;
+mod versioned;
 
+pub use shape::{MOST_SHAPES, Shape, ShapeKey, heaviest};
 pub use table::seconds;
+pub use tally::Tally;
+pub use versioned::parse_versioned;
 
 use crate::config::{Backend, Mode};
+use crate::sys;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::Path;
 
 /// The version that this release writes, and the newest that it reads.
 pub const FORMAT: u64 = 1;
-/// A report lists at most this many shapes.
-pub const MOST_SHAPES: usize = 256;
+/// A report lists few shapes, so a larger file is something else, and may have no end.
 const LARGEST_BYTES: u64 = 4 << 20;
 
 /// One process's report, or the sum of several. `docs/report.md` describes each field.
@@ -50,95 +56,9 @@ pub struct DeviceEntry {
     pub jobs: u64,
 }
 
-/// The calls of one routine.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-#[expect(missing_docs, reason = "each is the JSON field of that name")]
-pub struct Tally {
-    pub host: u64,
-    pub device: u64,
-    pub recovered: u64,
-    pub rejected: u64,
-    pub host_seconds: f64,
-    pub device_seconds: f64,
-    pub saved_seconds: f64,
-    pub host_flops: f64,
-    pub device_flops: f64,
-    pub upload_bytes: u64,
-    pub download_bytes: u64,
-    pub reasons: BTreeMap<String, u64>,
-}
-
-impl Tally {
-    /// Adds more calls.
-    pub fn add(&mut self, other: &Self) {
-        macro_rules! add {
-            ($($count:ident),+; $($sum:ident),+) => {
-                $(self.$count = self.$count.saturating_add(other.$count);)+
-                $(self.$sum += other.$sum;)+
-            };
-        }
-        add!(host, device, recovered, rejected, upload_bytes, download_bytes; host_seconds, device_seconds, saved_seconds, host_flops, device_flops);
-        for (reason, &count) in &other.reasons {
-            let total = self.reasons.entry(reason.clone()).or_default();
-            *total = total.saturating_add(count);
-        }
-    }
-}
-
-/// Calls of one routine and about one size, on one route. The sizes are those of the first.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-#[expect(missing_docs, reason = "each is the JSON field of that name")]
-pub struct Shape {
-    pub routine: String,
-    pub m: usize,
-    pub n: usize,
-    pub k: usize,
-    pub reads_c: bool,
-    pub on_device: bool,
-    pub calls: u64,
-    pub flops: f64,
-    pub seconds: f64,
-    pub saved_seconds: f64,
-}
-
-impl Shape {
-    /// The same for shapes whose sizes agree to within about a fifth.
-    pub fn key(&self) -> (String, [u32; 3], bool) {
-        (self.routine.clone(), [self.m, self.n, self.k].map(|size| ((size as f64).log2() * 4.0) as u32), self.on_device)
-    }
-
-    /// Adds more calls of the same key.
-    pub fn add(&mut self, other: &Self) {
-        self.calls = self.calls.saturating_add(other.calls);
-        self.flops += other.flops;
-        self.seconds += other.seconds;
-        self.saved_seconds += other.saved_seconds;
-    }
-}
-
-/// Sorts shapes, the heaviest first, and keeps at most [`MOST_SHAPES`].
-pub fn heaviest(shapes: impl IntoIterator<Item = Shape>) -> Vec<Shape> {
-    let mut shapes: Vec<_> = shapes.into_iter().collect();
-    shapes.sort_by(|a, b| b.seconds.total_cmp(&a.seconds).then(b.flops.total_cmp(&a.flops)));
-    shapes.truncate(MOST_SHAPES);
-    shapes
-}
-
-/// Reads JSON whose `format` field is at most `newest`.
-pub fn parse_versioned<T: serde::de::DeserializeOwned>(bytes: &[u8], newest: u64) -> Result<T, String> {
-    #[derive(Deserialize)]
-    struct Version {
-        format: u64,
-    }
-    let corrupt = |error| format!("it is corrupt ({error})");
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    match serde_json::from_slice::<Version>(bytes).map_err(corrupt)?.format {
-        format if format > newest => {
-            Err(format!("it has format {format}, from a newer offblas; this one reads up to {newest}"))
-        }
-        _ => serde_json::from_slice(bytes).map_err(corrupt),
+impl DeviceEntry {
+    fn is_same_device(&self, other: &Self) -> bool {
+        self.backend == other.backend && self.index == other.index && self.name == other.name
     }
 }
 
@@ -150,7 +70,7 @@ impl Report {
 
     /// Reads a report's file.
     pub fn load(path: &Path) -> Result<Self, String> {
-        let bytes = crate::sys::read_limited(path, LARGEST_BYTES).map_err(|error| error.to_string());
+        let bytes = sys::read_limited(path, LARGEST_BYTES).map_err(|error| error.to_string());
         bytes
             .and_then(|bytes| Self::parse(&bytes))
             .map_err(|cause| format!("cannot read the report {}: {cause}", path.display()))
@@ -164,7 +84,9 @@ impl Report {
     /// All routines together.
     pub fn total(&self) -> Tally {
         let mut total = Tally::default();
-        self.routines.values().for_each(|tally| total.add(tally));
+        for tally in self.routines.values() {
+            total.add(tally);
+        }
         total
     }
 
@@ -180,26 +102,80 @@ impl Report {
 
     /// The sum of two processes' reports. Their times add up, as a job's core-hours do.
     pub fn merged(mut self, other: Self) -> Self {
-        other.routines.iter().for_each(|(name, tally)| self.routines.entry(name.clone()).or_default().add(tally));
+        for (name, tally) in other.routines {
+            self.routines.entry(name).or_default().add(&tally);
+        }
         for device in other.devices {
-            match self
-                .devices
-                .iter_mut()
-                .find(|known| (known.backend, known.index, &known.name) == (device.backend, device.index, &device.name))
-            {
+            match self.devices.iter_mut().find(|known| known.is_same_device(&device)) {
                 Some(known) => known.jobs = known.jobs.saturating_add(device.jobs),
                 None => self.devices.push(device),
             }
         }
-        let mut shapes = BTreeMap::new();
+        let mut shapes = BTreeMap::<ShapeKey, Shape>::new();
         for shape in self.shapes.into_iter().chain(other.shapes) {
-            shapes.entry(shape.key()).and_modify(|known: &mut Shape| known.add(&shape)).or_insert(shape);
+            shapes.entry(shape.key()).and_modify(|known| known.add(&shape)).or_insert(shape);
         }
+        self.shapes = heaviest(shapes.into_values());
         self.host_blas.extend(other.host_blas);
         self.host_blas.sort();
         self.host_blas.dedup();
-        let (processes, wall_seconds) =
-            (self.processes.saturating_add(other.processes), self.wall_seconds + other.wall_seconds);
-        Self { shapes: heaviest(shapes.into_values()), processes, wall_seconds, rank: None, ..self }
+        self.processes = self.processes.saturating_add(other.processes);
+        self.wall_seconds += other.wall_seconds;
+        self.rank = None;
+        self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::{Value, json};
+
+    fn report(json: Value) -> Report {
+        Report::parse(json.to_string().as_bytes()).unwrap()
+    }
+
+    /// A rank that has run two products on a device of its own.
+    fn rank(rank: usize) -> Report {
+        report(json!({
+            "format": 1, "mode": "auto", "rank": rank, "processes": 1, "wall_seconds": 8,
+            "host_blas": ["builtin", format!("blas{rank}")],
+            "devices": [{ "backend": "cuda", "name": "H100", "index": rank, "jobs": 2 }],
+            "routines": {
+                "dgemm": { "host": 3, "device": 2, "host_seconds": 0.5, "device_seconds": 1 },
+                "dsyrk": { "host": 1, "host_seconds": 0.5 },
+            },
+            "shapes": [{ "routine": "dgemm", "m": 1024 + rank, "n": 1024, "k": 1024, "calls": 2, "seconds": 1 }],
+        }))
+    }
+
+    #[test]
+    fn the_fixed_fields_alone_make_a_report() {
+        let routines = json!({ "dgemm": { "host": 3, "device": 2, "recovered": 1 } });
+        let report = report(json!({ "format": 1, "mode": "threshold", "devices": [], "routines": routines }));
+        assert_eq!(report.total(), Tally { host: 3, device: 2, recovered: 1, ..Tally::default() });
+        assert_eq!((report.mode, report.blas_share()), (Mode::Threshold, 0.0));
+    }
+
+    #[test]
+    fn a_report_is_read_as_it_was_written() {
+        assert_eq!(Report::parse(rank(1).to_json().as_bytes()), Ok(rank(1)));
+    }
+
+    #[test]
+    fn the_share_counts_both_routes_of_every_routine_and_is_at_most_1() {
+        assert_eq!((rank(0).total().host, rank(0).blas_seconds(), rank(0).blas_share()), (4, 2.0, 0.25));
+        assert_eq!(Report { wall_seconds: 1.0, ..rank(0) }.blas_share(), 1.0);
+    }
+
+    #[test]
+    fn merging_adds_counts_and_times_and_lists_each_device_shape_and_library_once() {
+        let sum = rank(1).merged(rank(0)).merged(rank(1));
+        assert_eq!((sum.processes, sum.wall_seconds, sum.rank), (3, 24.0, None));
+        assert_eq!([sum.routines["dgemm"].host, sum.routines["dgemm"].device, sum.routines["dsyrk"].host], [9, 6, 3]);
+        let jobs: Vec<_> = sum.devices.iter().map(|device| (device.index, device.jobs)).collect();
+        assert_eq!(jobs, [(1, 4), (0, 2)]);
+        assert_eq!(sum.shapes, [Shape { calls: 6, seconds: 3.0, ..rank(1).shapes[0].clone() }]);
+        assert_eq!(sum.host_blas, ["blas0", "blas1", "builtin"]);
     }
 }

@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 #[derive(Default)]
 struct Details {
     routines: BTreeMap<String, Tally>,
-    shapes: HashMap<(String, [u32; 3], bool), Shape>,
+    shapes: HashMap<report::ShapeKey, Shape>,
 }
 
 static DETAILS: PerProcess<Mutex<Details>> = PerProcess::new(Mutex::default);
