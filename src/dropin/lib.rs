@@ -7,7 +7,8 @@
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::io::Write;
 use std::os::unix::ffi::OsStringExt;
-use std::path::Path;
+use std::path::PathBuf;
+use std::ptr::NonNull;
 use std::sync::atomic::{AtomicI32, AtomicPtr, Ordering};
 
 unsafe extern "C" {
@@ -28,9 +29,12 @@ static CALL_FROM_C: AtomicI32 = AtomicI32::new(0);
 #[unsafe(export_name = "offblas_drop_in")]
 static MARK: u8 = 1;
 
+/// Where one exported function jumps to.
 #[repr(C)]
 struct Slot {
+    /// [`bind_and_jump`], until the first call. The stubs expect it first.
     target: AtomicPtr<c_void>,
+    /// The symbol, with a final zero.
     name: &'static str,
 }
 
@@ -83,36 +87,61 @@ extern "C" fn bind_and_jump() {
     );
 }
 
-/// Where `offblas install` puts `liboffblas.so`. The kernel's name for this file is free of the
-/// links that `update-alternatives` makes, which the loader's is not.
+/// The file that this code was loaded from. The kernel's name for it is free of the links that
+/// `update-alternatives` makes, which the loader's is not.
+fn own_path() -> Option<PathBuf> {
+    let maps = std::fs::read("/proc/thread-self/maps").ok()?;
+    let own_address = &raw const MARK as usize;
+    // A line is "start-end permissions offset device inode path".
+    String::from_utf8_lossy(&maps).lines().find_map(|line| {
+        let (addresses, rest) = line.split_once(' ')?;
+        let (start, end) = addresses.split_once('-')?;
+        let span = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
+        let path = &rest[rest.find('/')?..];
+        span.contains(&own_address).then(|| path.into())
+    })
+}
+
+/// Where `offblas install` puts `liboffblas.so`: in this file's folder, or the one above.
 fn installed_library() -> Option<CString> {
-    let maps = String::from_utf8_lossy(&std::fs::read("/proc/thread-self/maps").ok()?).into_owned();
-    let own = maps.lines().find_map(|line| {
-        let (start, rest) = line.split_once('-')?;
-        let [start, end] = [start, rest.split(' ').next()?].map(|hex| usize::from_str_radix(hex, 16).unwrap_or(0));
-        (start..end).contains(&(&raw const MARK as usize)).then(|| line.find('/').map(|path| &line[path..]))?
-    })?;
-    let path = Path::new(own)
-        .ancestors()
-        .skip(1)
-        .take(2)
-        .map(|folder| folder.join("liboffblas.so"))
-        .find(|path| path.exists())?;
+    let own = own_path()?;
+    let folders = own.parent()?.ancestors().take(2);
+    let path = folders.map(|folder| folder.join("liboffblas.so")).find(|path| path.exists())?;
     CString::new(path.into_os_string().into_vec()).ok()
 }
 
-/// `liboffblas.so`, or null.
-fn open_library() -> *mut c_void {
-    const LIBRARY: &CStr = c"liboffblas.so";
-    // SAFETY: every name is a C string.
-    unsafe {
-        let loaded = dlopen(LIBRARY.as_ptr(), RTLD_LAZY | RTLD_NOLOAD);
-        if loaded.is_null() {
-            dlopen(installed_library().as_deref().unwrap_or(LIBRARY).as_ptr(), RTLD_LAZY)
-        } else {
-            loaded
-        }
+/// `liboffblas.so`, loaded now if need be.
+fn open_library() -> Option<Library> {
+    const NAME: &CStr = c"liboffblas.so";
+    Library::open(Some(NAME), RTLD_LAZY | RTLD_NOLOAD)
+        .or_else(|| Library::open(Some(installed_library().as_deref().unwrap_or(NAME)), RTLD_LAZY))
+}
+
+/// A handle from `dlopen`, which is never closed.
+#[derive(Clone, Copy)]
+struct Library(NonNull<c_void>);
+
+impl Library {
+    /// Without a name, the program.
+    fn open(name: Option<&CStr>, flags: c_int) -> Option<Self> {
+        // SAFETY: the name is a C string or null.
+        NonNull::new(unsafe { dlopen(name.map_or(std::ptr::null(), CStr::as_ptr), flags) }).map(Self)
     }
+
+    fn symbol(self, name: &CStr) -> Option<*mut c_void> {
+        // SAFETY: the handle is open, and the name is a C string.
+        let address = unsafe { dlsym(self.0.as_ptr(), name.as_ptr()) };
+        (!address.is_null()).then_some(address)
+    }
+}
+
+fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: glibc's `errno` is always there.
+    let errno = unsafe { *__errno_location() };
+    let result = work();
+    // SAFETY: as above.
+    unsafe { *__errno_location() = errno };
+    result
 }
 
 #[used]
@@ -122,39 +151,44 @@ static AT_LOAD: extern "C" fn() = expose_host;
 /// A program that was linked with a BLAS sees all of its symbols, and may look for
 /// `openblas_set_num_threads` before its first call. A plug-in's BLAS is not the program's to see.
 extern "C" fn expose_host() {
-    // SAFETY: every name is a C string, null opens the program, and the function has this type in `liboffblas.so`.
-    unsafe {
-        let errno = *__errno_location();
-        let is_the_programs = !dlsym(dlopen(std::ptr::null(), RTLD_LAZY), c"offblas_drop_in".as_ptr()).is_null();
+    keeping_errno(|| {
+        let program = Library::open(None, RTLD_LAZY);
+        let is_the_programs = program.and_then(|program| program.symbol(c"offblas_drop_in")).is_some();
         // That the library is missing is said at the first call, if there is one.
-        if let Some(library) = is_the_programs.then(open_library).filter(|library| !library.is_null()) {
-            let expose = dlsym(library, c"offblas_private_expose_host".as_ptr());
-            std::mem::transmute::<*mut c_void, Option<extern "C" fn()>>(expose).inspect(|expose| expose());
+        if is_the_programs
+            && let Some(library) = open_library()
+            && let Some(address) = library.symbol(c"offblas_private_expose_host")
+        {
+            // SAFETY: the function has this type in `liboffblas.so`.
+            let expose = unsafe { std::mem::transmute::<*mut c_void, extern "C" fn()>(address) };
+            expose();
         }
-        dlerror();
-        *__errno_location() = errno;
-    }
+        // SAFETY: this only clears this thread's last error, which the program must not take for its own.
+        unsafe { dlerror() };
+    })
 }
 
+/// Finds the function behind a slot, and stores it there.
 extern "C" fn bind(slot: &Slot) -> *mut c_void {
-    // SAFETY: every name is a C string, and the resolver has this type in `liboffblas.so`.
-    unsafe {
-        let errno = *__errno_location();
-        let library = open_library();
-        if library.is_null() {
-            let message = "offblas: libblas.so.3 needs liboffblas.so in its own folder or the one above. Run \"offblas install\".\n";
-            let _ = std::io::stderr().write_all(message.as_bytes());
-            std::process::exit(1);
-        }
-        let name = slot.name.as_ptr().cast();
-        let mut target = dlsym(library, name);
-        if target.is_null() {
-            type Resolve = unsafe extern "C" fn(*const c_char) -> *mut c_void;
-            target =
-                std::mem::transmute::<*mut c_void, Resolve>(dlsym(library, c"offblas_private_resolve".as_ptr()))(name);
-        }
-        slot.target.store(target, Ordering::Release);
-        *__errno_location() = errno;
-        target
+    let name = CStr::from_bytes_until_nul(slot.name.as_bytes()).expect("`forward!` has added the zero");
+    let Some(target) = keeping_errno(|| resolve(name)) else {
+        let message =
+            "offblas: libblas.so.3 needs liboffblas.so in its own folder or the one above. Run \"offblas install\".\n";
+        let _ = std::io::stderr().write_all(message.as_bytes());
+        std::process::exit(1);
+    };
+    slot.target.store(target, Ordering::Release);
+    target
+}
+
+/// The function of that name in `liboffblas.so`, or else the CPU BLAS's. `None` without `liboffblas.so`.
+fn resolve(name: &CStr) -> Option<*mut c_void> {
+    type Resolve = unsafe extern "C" fn(*const c_char) -> *mut c_void;
+    let library = open_library()?;
+    if let Some(own) = library.symbol(name) {
+        return Some(own);
     }
+    let resolve = library.symbol(c"offblas_private_resolve")?;
+    // SAFETY: the function has this type in `liboffblas.so`, and takes a C string.
+    Some(unsafe { std::mem::transmute::<*mut c_void, Resolve>(resolve)(name.as_ptr()) })
 }
