@@ -119,6 +119,43 @@ fn the_header_serves_c_and_cpp_through_pkg_config_and_matches_the_exports() {
     assert_eq!(declared.lines().map(String::from).collect::<BTreeSet<_>>(), public.collect());
 }
 
+/// Builds `on_cblas_sys.rs` as a user would, but from the versions that our own build has locked and fetched.
+fn rust_program() -> String {
+    let manifest = r#"
+        [package]
+        name = "program"
+        edition = "2024"
+
+        [dependencies]
+        cblas-sys = "*"
+
+        [workspace]
+    "#;
+    let script = format!(
+        "mkdir src; cp $T/programs/on_cblas_sys.rs src/main.rs; cp $T/../Cargo.lock .
+         CARGO_BUILD_BUILD_DIR=target {cargo} rustc --offline --target-dir target -- \\
+             -L {libraries} -l blas -C link-arg=-Wl,-rpath,{libraries}",
+        cargo = env!("CARGO"),
+        libraries = installed() + "/lib/offblas",
+    );
+    let folder = build::once("rust-program", |folder| {
+        std::fs::write(format!("{folder}/Cargo.toml"), manifest).unwrap();
+        shell(folder, &script);
+    });
+    folder + "/target/debug/program"
+}
+
+#[test]
+fn a_rust_program_on_cblas_sys_links_against_it_and_offloads() {
+    // Nothing is preloaded, and our folder is not on the loader's path.
+    let run = Run::bare(&rust_program(), "").unset("OFFBLAS_SYSROOT").on(Target::Cuda);
+    let ended = run.envs("OFFBLAS_MODE=threshold OFFBLAS_DGEMM_THRESH=100x100 OFFBLAS_REPORT=report.json").ok();
+    assert_eq!(ended.stdout, "right\n");
+    assert_eq!(ended.counts("dgemm"), [1, 1, 0]);
+    assert_eq!(ended.report()["routines"]["dgemm"]["device_flops"], 2.0 * 150.0 * 130.0 * 110.0);
+    assert_eq!(ended.report()["devices"][0]["backend"], "cuda");
+}
+
 #[test]
 fn installing_again_never_writes_into_a_library_that_may_be_mapped() {
     let prefix = tempfile::tempdir().unwrap();

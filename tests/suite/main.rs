@@ -2,6 +2,7 @@
 
 mod support {
     pub mod build;
+    mod checks;
     pub mod machine;
     pub mod run;
 }
@@ -19,6 +20,7 @@ mod guest;
 mod host;
 mod host_process;
 mod lapack;
+mod layers;
 mod libraries;
 mod limits;
 mod many_gpus;
