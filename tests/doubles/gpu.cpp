@@ -68,6 +68,31 @@ struct Buffer : Owned {
     bool read_only = false;
 };
 
+// The numbers that tests read. Each exists from the start, so that a name that is not one is an error and not a 0.
+struct Stats {
+    std::map<std::string, long> values;
+    Stats() {
+        for (const char *name : {"allocations", "busy_handles", "direct_down", "direct_up", "dying", "faults", "handles", "held", "kernels",
+                                 "near_node", "peak", "pinned", "pinnings", "refusals", "registered", "uploaded"}) {
+            values[name] = 0;
+        }
+        for (const char type : std::string("sdczbi")) {
+            values[std::string("pedantic_") + type] = 0;
+        }
+    }
+    void add_device(int device) {
+        values.emplace("device" + std::to_string(device), 0);
+        values.emplace("held" + std::to_string(device), 0);
+    }
+    long &operator[](const std::string &name) {
+        const auto found = values.find(name);
+        if (found == values.end()) {
+            require(false, ("there is no number named " + name).c_str());
+        }
+        return found->second;
+    }
+};
+
 struct State {
     std::recursive_mutex mutex;
     pid_t pid = 0;
@@ -78,7 +103,7 @@ struct State {
     std::vector<Handle *> handles;
     std::vector<Stream *> streams;
     std::vector<Owned *> owned;
-    std::map<std::string, long> stats;
+    Stats stats;
     std::minstd_rand random;
 };
 
@@ -94,7 +119,7 @@ struct Teardown {
         const std::lock_guard lock(state.mutex);
         state.torn_down = true;
         if (FILE *log = getenv("DOUBLE_LOG") ? fopen(getenv("DOUBLE_LOG"), "w") : nullptr) {
-            for (const auto &[name, value] : state.stats) {
+            for (const auto &[name, value] : state.stats.values) {
                 fprintf(log, "%s %ld\n", name.c_str(), value);
             }
             fclose(log);
@@ -283,6 +308,10 @@ const char *name() { return getenv("DOUBLE_NAME") ? getenv("DOUBLE_NAME") : "Tes
 void init() {
     require(state.pid == 0 || state.pid == getpid(), "initialisation in a forked child");
     state.pid = getpid();
+    for (int device = 0; device < devices(); ++device) {
+        const std::lock_guard lock(state.mutex);
+        state.stats.add_device(device);
+    }
     usleep(1000 * setting("DOUBLE_START_MS", 0));
 }
 

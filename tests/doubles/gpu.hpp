@@ -28,6 +28,7 @@ void double_arm(long step, Fault fault);
 // faults, kernels, uploaded, allocations, held, pinned, peak, handles, or device0, device1, ... for kernels.
 // Also registered (bytes now), refusals, direct_up, direct_down, pinnings, near_node (pinnings under a NUMA
 // preference), busy_handles (the most with kernels queued at once), and pedantic_s, pedantic_d, ... for kernels.
+// Any other name aborts the process.
 long double_stat(const char *name);
 // What the program's cudaDeviceReset does to us.
 void double_reset();

@@ -214,7 +214,7 @@ fn explain_prices_a_machine_that_is_not_here() {
         (&"host".into(), &Value::Null, &json!({ "known": true, "name": "Arc A770" }))
     );
     assert_eq!(explain("dgemm 900 900 900 --gpu Abacus")["gpu"], json!({ "known": false, "name": "Abacus" }));
-    assert_eq!(explain("dgemm 900 900 900")["device_seconds"], Value::Null);
+    assert_eq!(explain("dgemm 900 900 900").get("device_seconds"), Some(&Value::Null));
 }
 
 #[test]
@@ -239,7 +239,7 @@ fn explain_takes_every_routine_and_agrees_with_the_real_call() {
     for (panel, route, counts) in [(8, "device", [0, 1, 0]), (70, "host", [1, 0, 0])] {
         let on_double = |run: Run| run.on(Target::Cuda).env("OFFBLAS_PANEL", panel).ok();
         let answer = on_double(Run::command("explain dposv 70 70 1 --json")).json();
-        assert!(answer["route"] == route && !answer["reason"].to_string().contains("faster"), "{answer}");
+        assert!(answer["route"] == route && !answer["reason"].as_str().unwrap().contains("faster"), "{answer}");
         let real = on_double(
             Run::new(&build::program("lapack.c", &system("lapack/liblapack.so.3")), "").path(&system("lapack")),
         );

@@ -75,7 +75,10 @@ fn unaided(machine: &Machine, steps: &str) -> Run {
 }
 
 fn backend(ended: &Ended) -> String {
-    ended.report()["devices"][0]["backend"].as_str().unwrap_or("none").into()
+    match ended.report()["devices"].as_array().unwrap().first() {
+        Some(device) => device["backend"].as_str().unwrap().into(),
+        None => "none".into(),
+    }
 }
 
 #[test]

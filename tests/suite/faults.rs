@@ -53,7 +53,7 @@ fn a_product_larger_than_the_device_is_tiled(target: Target) {
         let ended = Run::scenario("product:100 product:600 product:333").on(target).envs(limit).ok();
         assert_eq!(ended.counts("dgemm"), [0, 3, 0], "{limit}");
         // A kilobyte is held besides, to notice a reset.
-        assert!(ended.stat("peak") <= (1 << 20) + 1024 || limit.contains("LARGEST"), "{limit}");
+        assert!((1..=(1 << 20) + 1024).contains(&ended.stat("peak")) || limit.contains("LARGEST"), "{limit}");
     }
 }
 
@@ -179,7 +179,7 @@ fn a_soak_with_random_faults_is_right_and_does_not_grow() {
         .ok();
     let [host, device, recovered] = ended.counts("");
     assert!(host + device + recovered == 100_000 && device > 50_000 && recovered > 1000, "{host} {device} {recovered}");
-    assert!(ended.stat("peak") <= 65 << 10);
+    assert!((1..=65 << 10).contains(&ended.stat("peak")));
 }
 
 on_each!(valgrind_finds_nothing: Cuda Rocm6);

@@ -45,7 +45,9 @@ fn the_wheels_factor_with_residuals_as_small_as_the_hosts(target: Target) {
     let on_host = residuals(python("python", "factor").ok());
     let offloaded = residuals(python("python", "factor").on(target).ok().offloaded("dgesv dgetrf dgetrs dpotrf"));
     assert!(
-        on_host.len() == 6 && on_host.iter().zip(&offloaded).all(|(host, device)| *device < 4.0 * host),
+        on_host.len() == 6
+            && offloaded.len() == 6
+            && on_host.iter().zip(&offloaded).all(|(host, device)| *device < 4.0 * host),
         "{on_host:?} {offloaded:?}"
     );
 }
@@ -58,7 +60,8 @@ fn at_8192_nine_tenths_of_the_flops_are_offloaded() {
         .ok();
     let offloaded = ended.report()["routines"]["sgetrf"]["device_flops"].as_f64().unwrap();
     assert!(offloaded >= 0.9 * 2.0 / 3.0 * 8192_f64.powi(3), "{}", ended.report());
-    assert_eq!([ended.counts("sgetrf"), ended.counts("sgetrs"), ended.counts("sgemm")], [[0, 1, 0], [1, 0, 0], [0; 3]]);
+    assert_eq!([ended.counts("sgetrf"), ended.counts("sgetrs")], [[0, 1, 0], [1, 0, 0]]);
+    assert!(!ended.routines().contains(&"sgemm".into()), "{}", ended.report());
 }
 
 #[test]

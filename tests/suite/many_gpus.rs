@@ -25,7 +25,8 @@ fn each_rank_takes_its_own_device(target: Target) {
             .env(launchers[rank % launchers.len()], rank);
         let ended = run.ok().offloaded("dgemm");
         let index = ended.report()["devices"][0]["index"].as_u64().unwrap();
-        assert_eq!(kernels(&ended)[index as usize], ended.stat("kernels"));
+        assert!(ended.stat("kernels") > 0);
+        assert_eq!(ended.stat(&format!("device{index}")), ended.stat("kernels"));
         index
     };
     assert_eq!([0, 1, 2, 3, 4, 5, 6, 7].map(|rank| device(rank, 4)), [0, 1, 2, 3, 0, 1, 2, 3]);
@@ -36,10 +37,8 @@ fn each_rank_takes_its_own_device(target: Target) {
 fn ranks_that_share_a_device_share_its_memory() {
     let run = || Run::scenario("product:700").on(Target::Cuda).envs("DOUBLE_MEMORY=16000000 DOUBLE_DEVICES=2");
     assert!(run().ok().stat("peak") > 4_000_000);
-    assert!(
-        run().envs("OMPI_COMM_WORLD_LOCAL_RANK=1 OMPI_COMM_WORLD_LOCAL_SIZE=8").ok().offloaded("dgemm").stat("peak")
-            < 2_002_000
-    );
+    let sharing = run().envs("OMPI_COMM_WORLD_LOCAL_RANK=1 OMPI_COMM_WORLD_LOCAL_SIZE=8").ok().offloaded("dgemm");
+    assert!((1..2_002_000).contains(&sharing.stat("peak")));
 }
 
 #[test]

@@ -9,7 +9,7 @@ fn selftest_passes(target: Target) {
     assert_eq!((&result["passed"], &result["devices"][0]["backend"]), (&true.into(), &target.backend().into()));
     for row in result["routines"].as_array().unwrap() {
         let lacking = target == Target::Opencl && ["sbgemm", "i8gemm"].contains(&row["routine"].as_str().unwrap());
-        assert_eq!(row["on_device"], if lacking { 0.into() } else { row["cases"].clone() }, "{row}");
+        assert_eq!(row["on_device"], if lacking { 0 } else { row["cases"].as_u64().unwrap() }, "{row}");
     }
 }
 

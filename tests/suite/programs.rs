@@ -61,7 +61,8 @@ fn what_stays_on_the_cpu_is_the_same_bit_for_bit() {
 fn kmeans_offloads_from_openmp_threads() {
     python("python", "kmeans").on(Target::Opencl).env("OMP_NUM_THREADS", 3).ok().offloaded("dgemm");
     let forwarded = python("python", "kmeans").ok().report();
-    assert!(!forwarded["host_blas"].to_string().contains("builtin"), "{forwarded}");
+    let hosts = forwarded["host_blas"].as_array().unwrap();
+    assert!(!hosts.is_empty() && hosts.iter().all(|host| !host.as_str().unwrap().contains("builtin")), "{forwarded}");
 }
 
 on_each!(python_forks_after_offloading: Cuda Oneapi Opencl);

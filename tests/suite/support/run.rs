@@ -26,7 +26,12 @@ impl Target {
     pub const EACH: [Self; 4] = [Self::Cuda, Self::Rocm6, Self::Oneapi, Self::Opencl];
 
     pub fn backend(self) -> &'static str {
-        ["cuda", "rocm", "rocm", "oneapi", "opencl"][self as usize]
+        match self {
+            Self::Cuda => "cuda",
+            Self::Rocm5 | Self::Rocm6 => "rocm",
+            Self::Oneapi => "oneapi",
+            Self::Opencl => "opencl",
+        }
     }
 }
 
@@ -231,19 +236,27 @@ impl Ended {
         self.json_file("report.json")
     }
 
-    /// The host, device and recovered calls of a routine; of all, if it is "".
+    /// The routines that the report lists, in order of name.
+    #[track_caller]
+    pub fn routines(&self) -> Vec<String> {
+        self.report()["routines"].as_object().unwrap().keys().cloned().collect()
+    }
+
+    /// The host, device and recovered calls of a routine, which must be in the report; of all, if it is "".
     #[track_caller]
     pub fn counts(&self, routine: &str) -> [u64; 3] {
         let report = self.report();
-        let tallies = || {
-            report["routines"].as_object().unwrap().iter().filter(|(name, _)| routine.is_empty() || *name == routine)
-        };
-        ["host", "device", "recovered"].map(|route| tallies().map(|(_, tally)| tally[route].as_u64().unwrap()).sum())
+        let all = report["routines"].as_object().unwrap();
+        let tallies: Vec<_> = all.iter().filter(|(name, _)| routine.is_empty() || *name == routine).collect();
+        assert!(!tallies.is_empty(), "the report has no call of {routine:?}: {report}\n{self}");
+        ["host", "device", "recovered"]
+            .map(|route| tallies.iter().map(|(_, tally)| tally[route].as_u64().unwrap()).sum())
     }
 
     /// Asserts that each of a list of routines ran on the device, and that no call met a fault.
     #[track_caller]
     pub fn offloaded(self, routines: &str) -> Self {
+        assert!(!routines.trim().is_empty(), "no routine was named");
         for routine in routines.split_whitespace() {
             assert!(
                 self.counts(routine)[1] > 0 && self.counts("")[2] == 0,
@@ -254,10 +267,13 @@ impl Ended {
         self
     }
 
-    /// One of the double's numbers, as it was at exit.
+    /// One of the double's numbers, as it was at exit. It lists them all, also those that are 0.
+    #[track_caller]
     pub fn stat(&self, name: &str) -> u64 {
         let log = self.run.read("double.log").unwrap_or_else(|| panic!("the double was not started: {self}"));
-        log.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok()).unwrap_or(0)
+        let value = log.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
+        let Some(value) = value else { panic!("the double has no number named {name:?}:\n{log}") };
+        value.parse().unwrap_or_else(|_| panic!("the double's {name} is {value}"))
     }
 }
 

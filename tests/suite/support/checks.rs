@@ -1,0 +1,21 @@
+//! The helpers that read a run's results can fail.
+
+use super::run::{Ended, Run, Target};
+
+fn one_product() -> Ended {
+    Run::scenario("product:50").on(Target::Cuda).ok()
+}
+
+#[test]
+#[should_panic(expected = "no number named \"device1\"")]
+fn a_number_that_the_double_lacks_is_not_0() {
+    let ended = one_product();
+    assert_eq!(ended.stat("refusals"), 0);
+    ended.stat("device1");
+}
+
+#[test]
+#[should_panic(expected = "no call of \"sgemm\"")]
+fn a_routine_that_was_not_called_has_no_counts() {
+    one_product().counts("sgemm");
+}
