@@ -4,7 +4,7 @@
 //! them, and a new thread inherits the binding.
 
 use super::dl::{Address, Object};
-use super::files;
+use super::paths;
 use super::process::PerProcess;
 use libc::{c_int, cpu_set_t};
 use std::mem::transmute;
@@ -92,7 +92,7 @@ fn openmp_binds() -> bool {
 /// The cores of all places, if `object` is GNU's OpenMP. That binds the main thread in its
 /// constructor, which runs before ours. The others bind later, and asking them would start them.
 fn gnu_places(object: &Object) -> Option<Vec<usize>> {
-    if !files::is_named(&object.path, "libgomp") || object.defines("__kmpc_fork_call") {
+    if !paths::is_named(&object.path, "libgomp") || object.defines("__kmpc_fork_call") {
         return None;
     }
     let library = object.pin()?;

@@ -1,16 +1,11 @@
 //! Reading and writing files without blocking the program or raising a signal in it.
 
+use super::paths::is_stream;
 use super::signals;
 use std::fs::{self, OpenOptions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
-
-/// Whether `path` is something that must not be replaced by a regular file.
-pub fn is_stream(path: &Path) -> bool {
-    let is_device = path.starts_with("/dev") && !path.starts_with("/dev/shm");
-    is_device || path.starts_with("/proc") || path.metadata().is_ok_and(|found| !found.is_file())
-}
+use std::path::Path;
 
 /// Writes a file whole or not at all, and never changes one that a process has mapped.
 ///
@@ -42,17 +37,4 @@ pub fn read_limited(path: &Path, limit_bytes: u64) -> io::Result<Vec<u8>> {
         return Err(io::Error::other(format!("it is larger than the limit of {} KiB", limit_bytes / 1024)));
     }
     Ok(contents)
-}
-
-/// The entries of a folder in order of name; none if it cannot be read.
-pub fn list(folder: impl AsRef<Path>) -> Vec<PathBuf> {
-    let Ok(entries) = fs::read_dir(folder) else { return Vec::new() };
-    let mut paths: Vec<_> = entries.filter_map(Result::ok).map(|entry| entry.path()).collect();
-    paths.sort();
-    paths
-}
-
-/// Whether the last part of `path` begins with `prefix`.
-pub fn is_named(path: &Path, prefix: &str) -> bool {
-    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
 }

@@ -6,7 +6,7 @@
 //! a `sigaction` that, on our threads, only reads.
 
 use super::dl::{Address, Object};
-use super::{files, imports, thread_names};
+use super::{imports, paths, thread_names};
 use libc::{c_int, sighandler_t};
 
 /// How the files are named that hold an LLVM, or that set handlers around one.
@@ -26,7 +26,7 @@ const LLVM_LIBRARIES: [&str; 10] = [
 const STANDARD_SIGNALS: std::ops::Range<c_int> = 1..32;
 
 fn sets_handlers(object: &Object) -> bool {
-    LLVM_LIBRARIES.iter().any(|name| files::is_named(&object.path, name))
+    LLVM_LIBRARIES.iter().any(|name| paths::is_named(&object.path, name))
 }
 
 unsafe extern "C" fn guarded_sigaction(signal: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int {

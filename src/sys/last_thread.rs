@@ -5,7 +5,7 @@
 //! a hook, the main one where possible, and from its end on a watcher looks for the others.
 
 use super::signals::Mask;
-use super::{files, process, thread_start};
+use super::{paths, process, thread_start};
 use libc::c_void;
 use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
@@ -109,7 +109,7 @@ fn program_has_ended() -> std::io::Result<bool> {
             name != field(&main, "Name:") && NOT_THE_PROGRAMS.iter().any(|prefix| name.starts_with(prefix))
         })
     };
-    let mut guests = files::list(process.join("task"));
+    let mut guests = paths::list(process.join("task"));
     guests.retain(|task| is_guest(task));
     // A listing may miss threads that come and go, but the kernel's count does not. Guests that were
     // there before it and after it are in it.

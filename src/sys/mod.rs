@@ -10,6 +10,7 @@ pub mod imports;
 mod last_thread;
 pub mod load;
 pub mod memory_limit;
+mod paths;
 pub mod private_folder;
 pub mod process;
 pub mod signals;
@@ -19,7 +20,8 @@ mod thread_names;
 mod thread_start;
 pub mod threads;
 
-pub use files::{is_named, is_stream, list, read_limited, replace_file};
+pub use files::{read_limited, replace_file};
+pub use paths::{is_named, is_stream, list};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
