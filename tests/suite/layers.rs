@@ -7,8 +7,9 @@
 use crate::support::build::source;
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use syn::punctuated::Punctuated;
 use syn::visit::{self, Visit};
-use syn::{Item, UseTree};
+use syn::{Expr, ExprLit, Item, Lit, Meta, Token, UseTree};
 
 /// The text of each file, by its path within `src/`.
 type Sources = BTreeMap<String, String>;
@@ -21,7 +22,7 @@ const MOST_IMPORTS_FOLLOWED: usize = 8;
 /// What one module declares, and the paths that it holds, as they are written.
 #[derive(Default)]
 struct Module {
-    file: String,
+    files: Vec<String>,
     /// In the order of their `mod` lines.
     children: Vec<String>,
     /// Its own types, functions and constants.
@@ -41,13 +42,17 @@ fn joined(path: &[String], name: impl ToString) -> Segments {
 }
 
 impl Module {
-    fn new(file: &str, items: &[Item]) -> Self {
-        let mut module = Self { file: file.into(), ..Self::default() };
+    /// A module may be declared once for each processor. It then has the items of all.
+    fn add_items(&mut self, file: &str, items: &[Item]) {
+        self.files.push(format!("src/{file}"));
         for item in items {
-            module.defined.extend(name_of(item).map(ToString::to_string));
-            module.visit_item(item);
+            self.defined.extend(name_of(item).map(ToString::to_string));
+            self.visit_item(item);
         }
-        module
+    }
+
+    fn evidence(&self, path: &[String]) -> String {
+        format!("{} names {}", self.files.join(" or "), path.join("::"))
     }
 
     fn add_use(&mut self, prefix: &[String], tree: &UseTree) {
@@ -143,6 +148,29 @@ fn is_unit_tests(module: &syn::ItemMod) -> bool {
     lists.any(|list| list.path.is_ident("cfg") && list.tokens.to_string() == "test")
 }
 
+/// The files that `#[path = "..."]` gives for a module, also inside `cfg_attr`.
+fn named_files(module: &syn::ItemMod) -> Vec<String> {
+    let file_in = |meta: &Meta| {
+        let pair = meta.require_name_value().ok().filter(|pair| pair.path.is_ident("path"))?;
+        let Expr::Lit(ExprLit { lit: Lit::Str(file), .. }) = &pair.value else { return None };
+        Some(file.value())
+    };
+    let mut files = Vec::new();
+    for attribute in &module.attrs {
+        files.extend(file_in(&attribute.meta));
+        if attribute.path().is_ident("cfg_attr") {
+            let parts = attribute.parse_args_with(Punctuated::<Meta, Token![,]>::parse_terminated).unwrap();
+            files.extend(parts.iter().filter_map(file_in));
+        }
+    }
+    files
+}
+
+/// With its final slash.
+fn folder_of(file: &str) -> &str {
+    file.rfind('/').map_or("", |slash| &file[..=slash])
+}
+
 /// The modules of one crate, by their paths.
 struct Crate {
     modules: BTreeMap<Segments, Module>,
@@ -167,31 +195,34 @@ enum UnitTests {
 impl Crate {
     fn read(sources: &Sources, root: &str, tests: UnitTests) -> Self {
         let mut whole = Self { modules: BTreeMap::new() };
-        let folder = root.rfind('/').map_or("", |slash| &root[..=slash]);
-        whole.add(sources, tests, Vec::new(), root, folder, &parse(sources, root));
+        whole.add(sources, tests, Vec::new(), root, folder_of(root), &parse(sources, root));
         whole
     }
 
     /// Adds a module and its descendants, whose files lie in `folder`.
     fn add(&mut self, sources: &Sources, tests: UnitTests, path: Segments, file: &str, folder: &str, items: &[Item]) {
-        let mut module = Module::new(file, items);
+        self.modules.entry(path.clone()).or_default().add_items(file, items);
         for item in items {
             let Item::Mod(child) = item else { continue };
             if tests == UnitTests::Skipped && is_unit_tests(child) {
                 continue;
             }
             let name = &child.ident;
-            module.children.push(name.to_string());
+            self.modules.entry(path.clone()).or_default().children.push(name.to_string());
             let inner_folder = format!("{folder}{name}/");
             if let Some((_, items)) = &child.content {
                 self.add(sources, tests, joined(&path, name), file, &inner_folder, items);
-            } else {
+                continue;
+            }
+            let mut files: Vec<_> = named_files(child).iter().map(|named| folder_of(file).to_owned() + named).collect();
+            if files.is_empty() {
                 let beside = format!("{folder}{name}.rs");
-                let file = if sources.contains_key(&beside) { beside } else { format!("{inner_folder}mod.rs") };
+                files.push(if sources.contains_key(&beside) { beside } else { format!("{inner_folder}mod.rs") });
+            }
+            for file in files {
                 self.add(sources, tests, joined(&path, name), &file, &inner_folder, &parse(sources, &file));
             }
         }
-        self.modules.insert(path, module);
     }
 
     /// Where `path`, written in the module `from`, leads.
@@ -255,7 +286,7 @@ impl Crate {
                     parent: user[..fork].into(),
                     user: user[fork].clone(),
                     used: target[fork].clone(),
-                    evidence: format!("src/{} names {}", module.file, path.join("::")),
+                    evidence: module.evidence(path),
                 });
             }
         }
@@ -331,7 +362,7 @@ fn uses_beyond_the_facade(sources: &Sources) -> BTreeSet<String> {
     for module in Crate::read(sources, COMMAND_ROOT, UnitTests::Read).modules.values() {
         for path in module.used.iter().chain(module.inline.iter().filter(|path| path.len() > 1)) {
             if path[0] == "offblas" && path.get(1).is_none_or(|name| name != "facade") {
-                faults.insert(format!("src/{} names {}", module.file, path.join("::")));
+                faults.insert(module.evidence(path));
             }
         }
     }
@@ -438,6 +469,16 @@ mod checker {
         ] {
             assert_eq!(cycles_with(inner), [""; 0], "{inner}");
         }
+    }
+
+    #[test]
+    fn every_processors_file_is_read() {
+        let lib = r#"#[cfg_attr(x, path = "x.rs")] #[cfg_attr(y, path = "y.rs")] mod arch; #[path = "z.rs"] mod b;"#;
+        let files = [("lib.rs", lib), ("x.rs", ""), ("y.rs", "use crate::b;"), ("z.rs", "use crate::arch;")];
+        assert_eq!(
+            Vec::from_iter(cycles(&sources(&files), "lib.rs")),
+            ["src/x.rs or src/y.rs names crate::b; src/z.rs names crate::arch"]
+        );
     }
 
     #[test]
