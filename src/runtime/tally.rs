@@ -60,7 +60,7 @@ impl Subject {
 #[derive(Default)]
 struct Details {
     routines: BTreeMap<String, Tally>,
-    shapes: HashMap<(String, [u32; 3], bool), Shape>,
+    shapes: HashMap<report::ShapeKey, Shape>,
 }
 
 static DETAILS: PerProcess<Mutex<Details>> = PerProcess::new(Mutex::default);
