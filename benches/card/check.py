@@ -164,9 +164,9 @@ class Check:
     def guests(self) -> None:
         def scenario(steps: str, status: int, threads: str) -> list[str]:
             words = steps.format(n=min(3000, self.largest)).split()
-            self.run(
-                [HERE / "scenarios", *words], "always", status=status, settings={"OFFBLAS_THREADS": threads}
-            ).offloaded()
+            # OpenBLAS itself may hang at an exit during its calls, and its thread-local data fills a small stack.
+            command, settings = [str(HERE / "scenarios"), *words], {"OFFBLAS_THREADS": threads}
+            self.run(command, "always", blas="netlib", status=status, settings=settings).offloaded()
             return ["right"]
 
         def guest(name: str) -> list[str]:
