@@ -188,7 +188,8 @@ impl<'a> Router<'a> {
             readiness: if is_cold { Readiness::Starting } else { Readiness::Running },
             hands: team.hands(),
             speedup: team.speedup(call),
-            queue_seconds: team.leader().queue_seconds(),
+            // What is queued on a cold device is its warm-up, and no call waits for that.
+            queue_seconds: if is_cold { 0.0 } else { team.leader().queue_seconds() },
         }
     }
 

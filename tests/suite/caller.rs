@@ -87,7 +87,7 @@ fn packing_follows_a_thread_limit_that_is_set_at_run_time() {
             .offloaded("dgemm")
             .stderr;
         let of = |n: usize| {
-            log.split(&format!("dgemm {n}x{n}x{n}: 1 tiles"))
+            log.split(&format!("dgemm {n}x{n}x{n}: resident"))
                 .nth(1)?
                 .split("hands: ")
                 .nth(1)?
