@@ -113,7 +113,8 @@ fn a_device_that_is_slower_than_its_name_is_left_unless_learning_is_off() {
             .file("p.json", profile.to_string())
             .envs("OFFBLAS_PROFILE=p.json OFFBLAS_MODE=auto")
     };
-    assert!(matches!(run().ok().counts("dgemm"), [_, 1..=5, 0]));
+    // Under strictness the device starts at once. Otherwise these calls may be over before it has.
+    assert!(matches!(run().env("OFFBLAS_STRICT", 1).ok().counts("dgemm"), [_, 1..=5, 0]));
     assert_eq!(run().env("OFFBLAS_LEARN", 0).ok().counts("dgemm"), [0, 20, 0]);
 }
 
