@@ -115,8 +115,7 @@ impl DeviceSpeed {
     /// Plays the plan of `call` through on the host's clock and on one for each queue. Where
     /// nothing `overlaps`, the times add up.
     pub fn play(&self, call: &Call<()>, plan: &Plan, copy_rate: f64, overlaps: bool) -> Price {
-        let [mut a, mut b, c] =
-            [Operand::A, Operand::B, Operand::C].map(|operand| self.registration(call, plan, operand));
+        let [mut a, mut b, c] = Operand::ALL.map(|operand| self.registration(call, plan, operand));
         let is_c_direct = plan.ways.output == Delivery::Direct;
         let mut clocks =
             Clocks { host: self.call_seconds, ends: Vec::with_capacity(plan.steps.len()), ..Clocks::default() };

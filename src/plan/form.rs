@@ -7,7 +7,7 @@ use super::tiling::Tiling;
 use super::ways::{Delivery, Ways};
 use super::{resident, schedule};
 use crate::op::{Call, Origin, Place, Tile};
-use crate::routine::{Operand, Scalar};
+use crate::routine::Scalar;
 use std::fmt;
 
 /// Whether a call is on the device all at once, or passes through it.
@@ -48,12 +48,11 @@ pub struct Plan {
 
 /// The part of `call` that the device computes, with each matrix at its own first element.
 pub(super) fn on_device(call: &Call<()>, ways: Ways) -> Call<Origin> {
-    let origins = [Operand::A, Operand::B, Operand::C].map(|operand| Origin { operand, row: 0, col: 0 });
     let beta = match ways.output {
         Delivery::Added => Scalar::ZERO,
         Delivery::Staged | Delivery::Direct => call.beta,
     };
-    Call { beta, ..call.placed(origins) }
+    Call { beta, ..call.at_origins() }
 }
 
 impl Plan {
