@@ -9,6 +9,8 @@ compile_error!("offblas runs on Linux, on x86-64 and aarch64");
 
 pub mod sys;
 
+pub mod watch;
+
 pub mod routine;
 
 pub mod config;
@@ -18,6 +20,8 @@ pub mod op;
 pub mod pack;
 
 pub mod plan;
+
+pub mod solve;
 
 pub mod report;
 

@@ -10,7 +10,7 @@ pub use current::settings;
 pub use rank::Rank;
 pub use values::{Backend, Devices, HostChoice, Memory, Mode, REPORT_TO_STDERR};
 
-use crate::routine::Routine;
+use crate::routine::Entry;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -40,8 +40,10 @@ pub const DEFAULT_IDLE: Duration = Duration::from_secs(10);
 #[expect(missing_docs, reason = "each is the variable of that name")]
 pub struct Settings {
     pub mode: Mode,
-    /// By [`Routine::index`]. `None` falls back on gemm's; a bad value is [`u64::MAX`].
-    pub thresholds: [Option<u64>; Routine::COUNT],
+    /// By [`Entry::index`]. `None` falls back on gemm's; a bad value is [`u64::MAX`].
+    pub thresholds: Vec<Option<u64>>,
+    pub skip: Vec<Entry>,
+    pub keep: bool,
     pub backend: Backend,
     pub devices: Devices,
     pub host: HostChoice,

@@ -4,7 +4,7 @@ use super::rank::Rank;
 use super::reader::{PREFIXES, Reader, Reading};
 use super::values::{self, Backend, Devices, HostChoice, Memory, Mode};
 use super::{Settings, VENDOR_VARIABLES};
-use crate::routine::Routine;
+use crate::routine::Entry;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -32,19 +32,22 @@ impl Settings {
         let mut env = Reader::new(variables);
 
         let mode = env.first(&["OFFBLAS_MODE", "BLIS_OFFLOAD"], str::parse, "using the CPU").valid();
-        let mut thresholds = [None; Routine::COUNT];
-        for routine in Routine::all() {
+        let mut thresholds = vec![None; Entry::COUNT];
+        for routine in Entry::all() {
             thresholds[routine.index()] = threshold(&mut env, routine);
         }
         let backend = env.vital("OFFBLAS_BACKEND", str::parse).unwrap_or(Backend::Auto);
         let devices = env.vital("OFFBLAS_DEVICE", str::parse).unwrap_or(Devices::Default);
         let memory = env.vital("OFFBLAS_MEMORY", str::parse).unwrap_or(DEFAULT_MEMORY);
         let verify = env.vital("OFFBLAS_VERIFY", values::switch).unwrap_or(false);
+        let skip = env.vital("OFFBLAS_SKIP", values::routines).unwrap_or_default();
         let cache = cache_folder(&env);
         let named_threads = env.optional("OFFBLAS_THREADS", values::count);
         Self {
             mode: mode.unwrap_or(Mode::Never),
             thresholds,
+            skip,
+            keep: env.optional("OFFBLAS_KEEP", values::switch).unwrap_or(false),
             backend: if env.forbids_offload() { Backend::Cpu } else { backend },
             devices,
             host: env.optional("OFFBLAS_HOST", str::parse).unwrap_or(HostChoice::Callers),

@@ -1,5 +1,6 @@
 //! Values as people type them. Each parser's error says what it accepts.
 
+use crate::routine::Entry;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::ops::Range;
@@ -84,6 +85,24 @@ words!(
     /// No device.
     Cpu = ["cpu"]
 );
+
+/// A list of routines: each in one type, such as `dsyevr`, or in all, such as `gesdd`; or `lapack`.
+pub fn routines(text: &str) -> Result<Vec<Entry>, Expected> {
+    let mut routines = Vec::new();
+    for word in text.split([',', ';', ' ', '\t']).map(|word| unwrapped(word).to_ascii_lowercase()) {
+        let is_named = |entry: &Entry| {
+            word == entry.to_string()
+                || word == entry.row().name
+                || word == "lapack" && matches!(entry, Entry::Lapack(..))
+        };
+        let before = routines.len();
+        routines.extend(Entry::all().filter(is_named));
+        if routines.len() == before && !word.is_empty() {
+            return Err("expected routines that offblas routes, such as dsyevr,gesdd, or lapack");
+        }
+    }
+    Ok(routines)
+}
 
 /// Parses a switch.
 pub fn switch(text: &str) -> Result<bool, Expected> {

@@ -3,6 +3,7 @@
 use super::fault::{Fault, Unusable};
 use super::handles::{Buffer, Event, HostAddress};
 use super::info::Info;
+use super::solver::Solver;
 use super::work::Work;
 use std::ops::Range;
 use std::sync::Arc;
@@ -103,6 +104,11 @@ pub trait Device: Send {
     /// A way for several calls to overlap on this device, if the back end has one.
     fn lane_opener(&self) -> Option<LaneOpener> {
         None
+    }
+
+    /// The vendor's LAPACK, which the first call loads. [`Fault::Unsupported`] says why there is none.
+    fn solver(&mut self) -> Result<&mut dyn Solver, Fault> {
+        Err(Fault::Unsupported("this back end has no LAPACK".into()))
     }
 
     /// Queues work, to begin once the events in `after` are complete. It may run at any later time.

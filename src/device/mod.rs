@@ -13,6 +13,7 @@ mod interface;
 pub mod locate;
 mod room;
 pub mod select;
+mod solver;
 pub mod table;
 mod work;
 
@@ -27,4 +28,5 @@ pub use fault::{Fault, Unusable};
 pub use handles::{Buffer, DeviceAddress, Event, HostAddress};
 pub use info::{Class, Info, Vendor};
 pub use interface::{Access, Candidate, Device, LaneOpener, Opener, Progress, Resumed};
+pub use solver::{Solved, Solver};
 pub use work::{Columns, Direction, KernelKind, Transfer, Work};

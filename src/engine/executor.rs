@@ -47,13 +47,13 @@ pub fn kernels_of(routine: Routine) -> impl Iterator<Item = Routine> {
 
 /// One set of a device's queues, with the memory that it keeps between calls.
 pub struct Engine<'s> {
-    device: Box<dyn Device>,
+    pub(super) device: Box<dyn Device>,
     info: Info,
-    settings: &'s Settings,
-    shared: Arc<Shared>,
-    memory: Memory<'s>,
-    heartbeat: Arc<AtomicU64>,
-    upload_stores: Stores,
+    pub(super) settings: &'s Settings,
+    pub(super) shared: Arc<Shared>,
+    pub(super) memory: Memory<'s>,
+    pub(super) heartbeat: Arc<AtomicU64>,
+    pub(super) upload_stores: Stores,
 }
 
 impl<'s> Engine<'s> {
@@ -172,7 +172,7 @@ impl<'s> Engine<'s> {
         Ok(verdict == Verdict::Passed)
     }
 
-    fn resume(&mut self) -> Result<(), Fault> {
+    pub(super) fn resume(&mut self) -> Result<(), Fault> {
         self.heartbeat.fetch_add(1, Relaxed);
         match self.device.resume()? {
             Resumed::Intact => {}

@@ -1,12 +1,13 @@
 //! The memory that an engine keeps between calls, and fitting a plan into it.
 
+use super::holding::Holding;
 use super::pages;
 use super::pool::Pool;
 use super::shared::{Lane, Shared};
 use super::staging::Staging;
 use super::stop::Stop;
 use crate::config::{self, Settings};
-use crate::device::{Buffer, Class, Device, Fault, Info};
+use crate::device::{Buffer, Class, Device, Fault, HostAddress, Info};
 use crate::op::Call;
 use crate::plan::{BLOCK_BYTES, Limits, Plan, Ways};
 use crate::routine::Format;
@@ -82,13 +83,15 @@ pub struct Memory<'s> {
     shared: Arc<Shared>,
     pool: Pool,
     staging: Option<Staging>,
+    holding: Holding,
     reading: Option<Reading>,
     last: Option<Planned>,
 }
 
 impl<'s> Memory<'s> {
     pub fn new(info: Info, settings: &'s Settings, sharers: usize, lane: Lane, shared: Arc<Shared>) -> Self {
-        Self { info, settings, sharers, lane, shared, pool: Pool::default(), staging: None, reading: None, last: None }
+        let (pool, holding) = (Pool::default(), Holding::default());
+        Self { info, settings, sharers, lane, shared, pool, staging: None, holding, reading: None, last: None }
     }
 
     /// The limits of the whole device, as they are now.
@@ -136,12 +139,14 @@ impl<'s> Memory<'s> {
     pub fn forget(&mut self) {
         self.pool = Pool::default();
         self.staging = None;
+        self.holding = Holding::default();
         self.reading = None;
     }
 
     /// Gives back memory.
     pub fn release(&mut self, device: &mut dyn Device, what: Release) {
         self.pool.clear(device);
+        self.holding.release(device);
         self.shared.settle(self.lane, 0);
         let staging = match what {
             Release::DeviceMemory => None,
@@ -167,6 +172,30 @@ impl<'s> Memory<'s> {
         let provision = self.fit(device, call, ways);
         self.shared.settle(self.lane, self.pool.bytes());
         provision
+    }
+
+    /// Buffers of these sizes, for work that cannot be cut to fit.
+    pub fn buffers(&mut self, device: &mut dyn Device, sizes: &[usize]) -> Result<Vec<Buffer>, Stop> {
+        let whole = *self.limits(device);
+        let budget = self.shared.claim(self.lane, whole.memory_bytes);
+        let fits =
+            sizes.iter().sum::<usize>() <= budget && sizes.iter().all(|&size| size <= whole.largest_buffer_bytes);
+        let buffers = match fits.then(|| self.pool.provide(device, sizes, budget)) {
+            Some(Ok(buffers)) => Ok(buffers),
+            Some(Err(Fault::OutOfMemory(_))) => {
+                self.pool.clear(device);
+                Err(Stop::NoRoom)
+            }
+            Some(Err(fault @ (Fault::Unsupported(_) | Fault::Lost(_)))) => Err(fault.into()),
+            None => Err(Stop::NoRoom),
+        };
+        self.shared.settle(self.lane, self.pool.bytes());
+        buffers
+    }
+
+    /// Pinned room for a driver's results, unless they are too large.
+    pub fn holding(&mut self, device: &mut dyn Device, bytes: usize) -> Result<Option<HostAddress>, Fault> {
+        pages::near_node(self.info.numa_node, || self.holding.provide(device, bytes))
     }
 
     /// Plans and allocates, with tighter limits for as long as memory runs out.

@@ -6,6 +6,7 @@ mod layout;
 mod operation;
 mod owned;
 mod problem;
+mod solver_call;
 mod terms;
 mod valid;
 
@@ -15,5 +16,6 @@ pub use layout::Layout;
 pub use operation::Operation;
 pub use owned::{OwnedCall, OwnedOutput};
 pub use problem::{Factoring, Problem, Stage, Swaps};
+pub use solver_call::{Primitive, SolverCall, Vectors};
 pub use terms::{Tile, cuts};
 pub use valid::{Matrices, Valid, ValidBlock, ValidCall};

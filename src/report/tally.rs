@@ -19,6 +19,7 @@ pub struct Tally {
     pub device_flops: f64,
     pub upload_bytes: u64,
     pub download_bytes: u64,
+    pub kept_bytes: u64,
     pub reasons: BTreeMap<String, u64>,
 }
 
@@ -38,6 +39,7 @@ impl Tally {
             device_flops,
             upload_bytes,
             download_bytes,
+            kept_bytes,
             reasons,
         } = other;
         self.host = self.host.saturating_add(*host);
@@ -51,6 +53,7 @@ impl Tally {
         self.device_flops += device_flops;
         self.upload_bytes = self.upload_bytes.saturating_add(*upload_bytes);
         self.download_bytes = self.download_bytes.saturating_add(*download_bytes);
+        self.kept_bytes = self.kept_bytes.saturating_add(*kept_bytes);
         for (reason, &count) in reasons {
             let total = self.reasons.entry(reason.clone()).or_default();
             *total = total.saturating_add(count);
@@ -76,6 +79,7 @@ mod tests {
             device_flops: 9.0 * unit as f64,
             upload_bytes: 10 * unit,
             download_bytes: 11 * unit,
+            kept_bytes: 13 * unit,
             reasons: [("small".into(), 12 * unit)].into(),
         }
     }

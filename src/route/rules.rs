@@ -102,7 +102,7 @@ impl Rules {
     pub fn new(settings: &Settings) -> Self {
         Self {
             mode: (settings.mode as usize).into(),
-            thresholds: settings.thresholds.map(|threshold| threshold.unwrap_or(UNSET).into()),
+            thresholds: std::array::from_fn(|index| settings.thresholds[index].unwrap_or(UNSET).into()),
             panel: settings.panel,
         }
     }

@@ -1,0 +1,1 @@
+//! The short programs of vendor calls that compute LAPACK's drivers.

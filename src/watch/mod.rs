@@ -1,0 +1,1 @@
+//! Asking the kernel whether a range of memory has been written.

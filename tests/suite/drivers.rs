@@ -1,0 +1,1 @@
+//! LAPACK's drivers, whole on a device.

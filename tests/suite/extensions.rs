@@ -1,0 +1,1 @@
+//! Batched products and the other extensions.

@@ -1,0 +1,1 @@
+//! What a report tells, and how it survives.
