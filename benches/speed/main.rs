@@ -1,15 +1,19 @@
 //! The benchmarks behind `docs/performance.md` and `docs/model.md`: `cargo bench -- NAME...`.
 //! Each figure is a ratio to a peer in the same run. They use what `tests/setup` installs.
 
+mod advice;
 mod auto;
+mod batch;
 mod cpu;
+mod drivers;
 mod engine;
 mod h200;
+mod keep;
 mod published;
 mod regret;
 mod support;
 
-const BENCHMARKS: [(&str, fn()); 10] = [
+const BENCHMARKS: [(&str, fn()); 14] = [
     ("forwarding", cpu::forwarding),
     ("preload", cpu::preload),
     ("builtin", cpu::builtin),
@@ -19,6 +23,10 @@ const BENCHMARKS: [(&str, fn()); 10] = [
     ("h200-auto", h200::auto),
     ("h200-explain", h200::explain),
     ("h200-engine", h200::engine),
+    ("drivers", drivers::run),
+    ("keep", keep::run),
+    ("batch", batch::run),
+    ("advice", advice::run),
     ("regret-measured", regret::measured),
 ];
 

@@ -1,0 +1,3 @@
+//! Advice from a CPU-only report, against what `auto` then takes.
+
+pub fn run() {}

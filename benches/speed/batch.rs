@@ -1,0 +1,3 @@
+//! Batched products.
+
+pub fn run() {}

@@ -1,0 +1,3 @@
+//! LAPACK's drivers, whole on a device.
+
+pub fn run() {}

@@ -1,0 +1,3 @@
+//! Matrices that stay on the device.
+
+pub fn run() {}
