@@ -1,7 +1,7 @@
 //! The settings of this process, and what a wrong one does to it.
 
 use super::Settings;
-use crate::sys::{stderr, threads};
+use crate::sys::{identity, stderr, threads};
 use once_cell::race::OnceBox;
 use std::ffi::OsString;
 
@@ -30,12 +30,18 @@ fn read() -> &'static Settings {
 }
 
 impl Settings {
-    /// Reads settings from this process's environment. A set-uid program takes none from its invoker.
+    /// Reads this process's settings. A set-uid program takes none, from its invoker or from a file.
     pub fn from_environment() -> Self {
-        // SAFETY: this only reads the auxiliary vector.
-        let trusted = unsafe { libc::getauxval(libc::AT_SECURE) } == 0;
+        Self::for_program(identity::program_names)
+    }
+
+    /// The settings that a program with these names would have here. They are asked for only if there is a file.
+    pub fn for_program(names: impl FnOnce() -> Vec<String>) -> Self {
+        if identity::is_privileged() {
+            return Self::parse::<&str, &str>([]);
+        }
         let text = |value: OsString| value.to_string_lossy().into_owned();
-        Self::parse(std::env::vars_os().filter(|_| trusted).map(|(name, value)| (text(name), text(value))))
+        Self::load(std::env::vars_os().map(|(name, value)| (text(name), text(value))), names)
     }
 
     /// Warns of a bad setting or an unusable back end, or under `OFFBLAS_STRICT` ends the process.

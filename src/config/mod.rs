@@ -1,13 +1,16 @@
-//! Settings: the environment in, a plain value out.
+//! Settings: the environment and the settings files in, a plain value out.
 
 mod current;
+mod file;
 mod parse;
 mod rank;
 mod reader;
 pub mod values;
 
 pub use current::settings;
+pub use file::SettingsFile;
 pub use rank::Rank;
+pub use reader::Source;
 pub use values::{Backend, Devices, HostChoice, Memory, Mode, REPORT_TO_STDERR};
 
 use crate::routine::Entry;
@@ -35,7 +38,7 @@ pub const VENDOR_VARIABLES: [&str; 13] = [
 /// How long a device may go unused before its memory is freed, unless `OFFBLAS_IDLE` says.
 pub const DEFAULT_IDLE: Duration = Duration::from_secs(10);
 
-/// Everything that the environment says. `docs/settings.md` describes each.
+/// Everything that the environment and the settings files say. `docs/settings.md` describes each.
 #[derive(Clone, Debug)]
 #[expect(missing_docs, reason = "each is the variable of that name")]
 pub struct Settings {
@@ -49,6 +52,8 @@ pub struct Settings {
     pub host: HostChoice,
     pub memory: Memory,
     pub report: Option<PathBuf>,
+    /// `OFFBLAS_JOB`, or what the batch system calls the job.
+    pub job: Option<String>,
     pub log: Option<String>,
     pub profile: Option<PathBuf>,
     pub learn: bool,
@@ -71,7 +76,11 @@ pub struct Settings {
     pub rank: Rank,
     /// The vendors' variables that are set, even if empty: see [`VENDOR_VARIABLES`].
     pub vendor: BTreeMap<String, String>,
-    /// One message for each variable that is wrong or unknown.
+    /// The settings files that were read. The first counts most.
+    pub files: Vec<SettingsFile>,
+    /// Where each setting that has been made was made, by its key in a file.
+    pub sources: BTreeMap<String, Source>,
+    /// One message for each variable that is wrong or unknown, and one for each file that is wrong.
     pub problems: Vec<String>,
 }
 

@@ -1,7 +1,8 @@
 //! Which variable gives which setting, and its default.
 
+use super::file::SettingsFile;
 use super::rank::Rank;
-use super::reader::{PREFIXES, Reader, Reading};
+use super::reader::{Findings, PREFIXES, Reader, Reading};
 use super::values::{self, Backend, Devices, HostChoice, Memory, Mode};
 use super::{Settings, VENDOR_VARIABLES};
 use crate::routine::Entry;
@@ -19,19 +20,49 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 const NEVER_REACHED: u64 = u64::MAX;
 /// The variables that limit the CPU BLAS's threads, in order of precedence.
 const HOST_THREAD_VARIABLES: [&str; 2] = ["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"];
+/// Where Slurm, PBS, LSF, Flux, OAR and Grid Engine name the job.
+const JOB_VARIABLES: [&str; 6] = ["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID", "OAR_JOB_ID", "JOB_ID"];
+/// The settings file, in the user's folder of settings and in the site's.
+const FILE_NAME: &str = "offblas/config.toml";
+
+type Variables = BTreeMap<String, String>;
+
+fn unwrapped<N: AsRef<str>, V: AsRef<str>>(environment: impl IntoIterator<Item = (N, V)>) -> Variables {
+    let unwrap = |(name, value): (N, V)| (name.as_ref().to_owned(), values::unwrapped(value.as_ref()).to_owned());
+    environment.into_iter().map(unwrap).collect()
+}
+
+fn of_vendors(variables: &Variables) -> Variables {
+    let is_vendors = |name: &str| VENDOR_VARIABLES.iter().any(|prefix| name.starts_with(prefix));
+    variables.iter().filter(|(name, _)| is_vendors(name)).map(|(name, value)| (name.clone(), value.clone())).collect()
+}
 
 impl Settings {
-    /// Reads settings from these variables.
+    /// Reads settings from these variables alone.
     pub fn parse<N: AsRef<str>, V: AsRef<str>>(environment: impl IntoIterator<Item = (N, V)>) -> Self {
-        let variables: BTreeMap<String, String> = environment
-            .into_iter()
-            .map(|(name, value)| (name.as_ref().to_owned(), values::unwrapped(value.as_ref()).to_owned()))
-            .collect();
-        let mut vendor = variables.clone();
-        vendor.retain(|name, _| VENDOR_VARIABLES.iter().any(|prefix| name.starts_with(prefix)));
-        let mut env = Reader::new(variables);
+        let variables = unwrapped(environment);
+        Self::read(of_vendors(&variables), Reader::new(variables))
+    }
 
-        let mode = env.first(&["OFFBLAS_MODE", "BLIS_OFFLOAD"], str::parse, "using the CPU").valid();
+    /// Reads settings from these variables and the files that they lead to, for a program of these names.
+    pub(super) fn load(
+        environment: impl IntoIterator<Item = (String, String)>,
+        program_names: impl FnOnce() -> Vec<String>,
+    ) -> Self {
+        let variables = unwrapped(environment);
+        let (vendor, env) = (of_vendors(&variables), Reader::new(variables));
+        let files = settings_files(&env);
+        let names = if files.is_empty() { Vec::new() } else { program_names() };
+        Self::read(vendor, env.with_files(files, names))
+    }
+
+    fn read(vendor: Variables, mut env: Reader) -> Self {
+        let mode = match env.first(&["OFFBLAS_MODE", "BLIS_OFFLOAD"], str::parse, "using the CPU") {
+            Reading::Valid(mode) => mode,
+            // `offblas run` leaves its default here, where a file can override it.
+            Reading::Unset => env.optional("OFFBLAS_RUN_MODE", str::parse).unwrap_or(Mode::Never),
+            Reading::Wrong => Mode::Never,
+        };
         let mut thresholds = vec![None; Entry::COUNT];
         for routine in Entry::all() {
             thresholds[routine.index()] = threshold(&mut env, routine);
@@ -41,18 +72,19 @@ impl Settings {
         let memory = env.vital("OFFBLAS_MEMORY", str::parse).unwrap_or(DEFAULT_MEMORY);
         let verify = env.vital("OFFBLAS_VERIFY", values::switch).unwrap_or(false);
         let skip = env.vital("OFFBLAS_SKIP", values::routines).unwrap_or_default();
-        let cache = cache_folder(&env);
+        let cache = user_folder(&env, "XDG_CACHE_HOME", ".cache").map(|folder| folder.join("offblas"));
         let named_threads = env.optional("OFFBLAS_THREADS", values::count);
-        Self {
-            mode: mode.unwrap_or(Mode::Never),
+        let as_read = Self {
+            mode,
             thresholds,
             skip,
             keep: env.optional("OFFBLAS_KEEP", values::switch).unwrap_or(false),
-            backend: if env.forbids_offload() { Backend::Cpu } else { backend },
+            backend,
             devices,
             host: env.optional("OFFBLAS_HOST", str::parse).unwrap_or(HostChoice::Callers),
             memory,
-            report: env.optional("OFFBLAS_REPORT", values::report_target),
+            report: env.optional("OFFBLAS_REPORT", values::report_target).flatten(),
+            job: env.optional("OFFBLAS_JOB", |name| Ok(name.into())).or_else(|| batch_job(&env)),
             log: env.optional("OFFBLAS_LOG", values::log_filter),
             profile: env.path("OFFBLAS_PROFILE").or(cache.as_ref().map(|cache| cache.join("profile.json"))),
             learn: env.optional("OFFBLAS_LEARN", values::switch).unwrap_or(true),
@@ -70,9 +102,33 @@ impl Settings {
             cache,
             rank: Rank::read(|name| env.text(name)),
             vendor,
-            problems: env.into_problems(),
+            files: Vec::new(),
+            sources: BTreeMap::new(),
+            problems: Vec::new(),
+        };
+        let Findings { files, sources, problems, has_wrong_vital, has_wrong_file } = env.finish();
+        // What is wrong in a file may have been meant to hold something back.
+        let mode = if has_wrong_file { Mode::Never } else { mode };
+        let backend = if has_wrong_vital || has_wrong_file { Backend::Cpu } else { backend };
+        Self { mode, backend, files, sources, problems, ..as_read }
+    }
+}
+
+/// The file that `OFFBLAS_CONFIG` names, or else the user's and the site's.
+fn settings_files(env: &Reader) -> Vec<SettingsFile> {
+    match env.text("OFFBLAS_CONFIG") {
+        Some(text) if values::is_none(text) => Vec::new(),
+        Some(path) => vec![SettingsFile::named(path.as_ref())],
+        None => {
+            let site = Path::new(env.text("OFFBLAS_SYSROOT").unwrap_or("/")).join("etc");
+            let folders = user_folder(env, "XDG_CONFIG_HOME", ".config").into_iter().chain([site]);
+            folders.filter_map(|folder| SettingsFile::if_present(&folder.join(FILE_NAME))).collect()
         }
     }
+}
+
+fn batch_job(env: &Reader) -> Option<String> {
+    JOB_VARIABLES.iter().find_map(|name| env.text(name)).map(String::from)
 }
 
 fn threshold(env: &mut Reader, routine: impl std::fmt::Display) -> Option<u64> {
@@ -84,11 +140,11 @@ fn threshold(env: &mut Reader, routine: impl std::fmt::Display) -> Option<u64> {
     }
 }
 
-fn cache_folder(env: &Reader) -> Option<PathBuf> {
+/// One of the XDG folders: the one that `variable` names, or else its usual place in the user's home.
+fn user_folder(env: &Reader, variable: &str, in_home: &str) -> Option<PathBuf> {
     // The XDG specification says to ignore a relative path.
-    let named = env.text("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let in_home = env.text("HOME").map(|home| Path::new(home).join(".cache"));
-    Some(named.or(in_home)?.join("offblas"))
+    let named = env.text(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    named.or_else(|| Some(Path::new(env.text("HOME")?).join(in_home)))
 }
 
 fn host_threads(env: &Reader) -> Option<usize> {

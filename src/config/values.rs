@@ -89,6 +89,9 @@ words!(
 /// A list of routines: each in one type, such as `dsyevr`, or in all, such as `gesdd`; or `lapack`.
 pub fn routines(text: &str) -> Result<Vec<Entry>, Expected> {
     let mut routines = Vec::new();
+    if is_none(text) {
+        return Ok(routines);
+    }
     for word in text.split([',', ';', ' ', '\t']).map(|word| unwrapped(word).to_ascii_lowercase()) {
         let is_named = |entry: &Entry| {
             word == entry.to_string()
@@ -113,6 +116,11 @@ pub fn switch(text: &str) -> Result<bool, Expected> {
     } else {
         Err("expected 1, on, true or yes, or 0, off, false or no")
     }
+}
+
+/// Whether the value of a path or a list says that there is to be none.
+pub(super) fn is_none(text: &str) -> bool {
+    is_one_of(text, &["none"]) || switch(text) == Ok(false)
 }
 
 /// A comma, a space, an apostrophe, and the two spaces that do not break.
@@ -208,8 +216,8 @@ fn share(percent: &str) -> Option<f64> {
 /// A size in lower case. Its unit is a power of 1024, and may end in `b` or `ib`.
 fn bytes(text: &str) -> Option<u64> {
     const KIB: f64 = 1024.0;
-    /// A bare "512" was not meant as bytes.
-    const LEAST_WITHOUT_UNIT: f64 = 64.0 * KIB;
+    /// A bare "512" or "80000" was not meant as bytes: Slurm and `nvidia-smi` count in MiB.
+    const LEAST_WITHOUT_UNIT: f64 = KIB * KIB;
 
     let text = text.strip_suffix("ib").or(text.strip_suffix('b')).unwrap_or(text);
     for (letter, power) in [('k', 1), ('m', 2), ('g', 3), ('t', 4)] {
@@ -271,12 +279,23 @@ impl FromStr for HostChoice {
 /// The value of `OFFBLAS_REPORT` that asks for a table.
 pub const REPORT_TO_STDERR: &str = "stderr";
 
-/// Parses where the report goes: [`REPORT_TO_STDERR`], or a path, which is made absolute.
-pub(super) fn report_target(text: &str) -> Result<PathBuf, Expected> {
-    if is_one_of(text, &[REPORT_TO_STDERR]) {
-        return Ok(REPORT_TO_STDERR.into());
+/// Parses where the report goes: nowhere, [`REPORT_TO_STDERR`], or a path, which is made absolute.
+/// A switch that is on means the table.
+pub fn report_target(text: &str) -> Result<Option<PathBuf>, Expected> {
+    let expected = "expected stderr, off or a file's path";
+    let text = unwrapped(text);
+    if is_none(text) {
+        Ok(None)
+    } else if is_one_of(text, &[REPORT_TO_STDERR]) || switch(text).is_ok() {
+        Ok(Some(REPORT_TO_STDERR.into()))
+    } else if is_one_of(text, &["stdout", "-"]) {
+        Err("expected stderr, off or a file's path, since stdout is the program's")
+    } else if text.bytes().all(|byte| byte.is_ascii_digit()) {
+        // A level of detail or a descriptor was meant, and no file of this name.
+        Err(expected)
+    } else {
+        std::path::absolute(text).map(Some).map_err(|_| expected)
     }
-    std::path::absolute(text).map_err(|_| "expected stderr or a file's path")
 }
 
 /// Parses an `env_logger` filter. A switch that is on means `debug`.
@@ -344,12 +363,12 @@ mod tests {
 
     #[test]
     fn memory_is_a_share_or_a_size_in_powers_of_1024() {
-        let sizes = [("1k", 1 << 10), ("3MB", 3 << 20), ("1.5 GiB", 3 << 29), ("2T", 2 << 40), ("65536", 1 << 16)];
+        let sizes = [("1k", 1 << 10), ("3MB", 3 << 20), ("1.5 GiB", 3 << 29), ("2T", 2 << 40), ("1048576", 1 << 20)];
         for (text, bytes) in sizes {
             assert_eq!(text.parse(), Ok(Memory::Bytes(bytes)), "{text:?}");
         }
         assert_eq!(["25%", "100%"].map(str::parse), [Ok(Memory::Share(0.25)), Ok(Memory::Share(1.0))]);
-        assert_eq!(["65535", "0.5k", "0%", "101%", "1P"].map(|text| text.parse::<Memory>().ok()), [None; 5]);
+        assert_eq!(["80000", "0.5k", "0%", "101%", "1P"].map(|text| text.parse::<Memory>().ok()), [None; 5]);
     }
 
     #[test]
@@ -364,7 +383,10 @@ mod tests {
     fn a_word_is_not_taken_for_a_path() {
         assert_eq!("Built-In".parse(), Ok(HostChoice::Builtin));
         assert_eq!("libBlas.so".parse(), Ok(HostChoice::Path("libBlas.so".into())));
-        assert_eq!(["STDERR", "/r.json"].map(report_target), [Ok("stderr".into()), Ok("/r.json".into())]);
+        let target = |text| report_target(text).unwrap();
+        assert_eq!(["STDERR", "/r.json"].map(target), [Some("stderr".into()), Some("/r.json".into())]);
+        assert_eq!(["1", "Off", "none"].map(target), [Some("stderr".into()), None, None]);
+        assert!(["stdout", "-", "2"].iter().all(|text| report_target(text).is_err()));
     }
 
     #[test]

@@ -60,17 +60,14 @@ fn decompose(shape: &Shape, panel: usize) -> Option<Decomposed> {
     if m.max(n).max(k) > LONGEST_EDGE {
         return None;
     }
-    match shape.routine.parse().ok()? {
-        Entry::Blas(routine) => {
-            let call = Call { beta: f64::from(shape.reads_c).into(), ..Call::shaped(routine, m, n, k) };
-            Some(Decomposed { calls: vec![call], flops: call.flops() })
-        }
-        Entry::Lapack(..) if m.min(n) > LARGEST_FACTORED_ORDER => None,
-        Entry::Lapack(elem, driver) => {
-            let problem = Problem::shaped(elem, driver, [m, n, k]);
-            Some(Decomposed { calls: problem.updates(panel), flops: problem.flops() })
-        }
+    let entry = shape.routine.parse().ok()?;
+    if let Entry::Blas(routine) = entry {
+        let call = Call { beta: f64::from(shape.reads_c).into(), ..Call::shaped(routine, m, n, k) };
+        return Some(Decomposed { calls: vec![call], flops: call.flops() });
     }
+    let Entry::Lapack(elem, driver) = entry else { return None };
+    let problem = (m.min(n) <= LARGEST_FACTORED_ORDER).then(|| Problem::shaped(elem, driver, [m, n, k]))?;
+    Some(Decomposed { calls: problem.updates(panel), flops: problem.flops() })
 }
 
 fn average_flops(groups: &[Group]) -> BTreeMap<Elem, f64> {

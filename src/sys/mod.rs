@@ -6,6 +6,7 @@ mod files;
 mod float;
 pub mod guest;
 pub mod handlers;
+pub mod identity;
 pub mod imports;
 mod last_thread;
 pub mod load;
