@@ -1,7 +1,7 @@
 // A stand-in for libcuda and cuBLAS that takes as long as an H200 on PCIe 5 did, in real time. Its constants
 // are fitted to measurements of that card, and are not to be changed for any other reason.
 //
-// It moves only small blocks and computes only the first small kernels of each kind, which is enough for a
+// It moves only small blocks and computes only tiny kernels and the first small ones of each kind, which is enough for a
 // first-use check. Other results are garbage. So the host's own work (copies, threads, waits, decisions) is real,
 // and the card costs the host no more than a card does. It checks no rules: the strict double does that.
 //
@@ -21,9 +21,10 @@
 namespace {
 
 constexpr double US = 1e-6, LINK = 55.4e9, DUPLEX_LINK = 50e9, PAGEABLE_LINK = 14e9, DEVICE_MEMORY = 4e12;
+constexpr double BATCH_RATE = 26e12;
 constexpr double PINNING = 1.7e9, REGISTERING = 33e9, UNREGISTERING = 68e9;
 constexpr size_t CAPACITY = 139ul << 30, REAL_COPY_BYTES = 256 << 10;
-constexpr int REAL_ORDER = 128, REAL_KERNELS = 4, NOT_READY = 600;
+constexpr int TINY_ORDER = 64, REAL_ORDER = 128, REAL_KERNELS = 4, NOT_READY = 600;
 
 enum Engine { UP, DOWN, COMPUTE };
 struct Stream { double done = 0; };
@@ -74,18 +75,22 @@ int copy(Engine engine, char *to, size_t to_pitch, const char *from, size_t from
 }
 
 // Queues a kernel, and says whether to compute it too.
-bool launch(Handle *handle, char type, char kind, int m, int n, int k, int ld) {
+bool launch(Handle *handle, char type, char kind, int m, int n, int k, int ld, int members = 1) {
     int earlier = locked([&] { return launches[{type, kind}]++; });
     busy(earlier ? 6 * US : 0.05);
     static const double extra_kernel = handicap("CARD_KERNEL_US"), extra_launch = handicap("CARD_LAUNCH_US");
     burn(extra_launch);
     bool complex = type == 'c' || type == 'z';
-    double flops = (complex ? 4.0 : 1.0) * m * n * k * (kind == 'g' ? 2 : 1);
-    double bytes = (double(m) * k + double(k) * n + double(m) * n) * (type == 's' ? 4 : type == 'z' ? 16 : 8);
+    double flops = (complex ? 4.0 : 1.0) * members * m * n * k * (kind == 'g' || kind == 'b' ? 2 : 1);
+    double bytes = members * (double(m) * k + double(k) * n + double(m) * n) * (type == 's' ? 4 : type == 'z' ? 16 : 8);
     double rate = type == 'z' ? 55e12 : type != 'd' ? 50e12 : ld % 2 ? 41e12 : handle->pedantic ? 46e12 : 59e12;
-    double seconds = kind == 'g' ? 8 * US + std::max(flops / rate, bytes / DEVICE_MEMORY) : 0.2 * US * k + flops / 40e12;
+    // A batch was measured at order 128. From 1024 on, a member is as fast as it would be alone.
+    if (kind == 'b') rate = std::clamp(BATCH_RATE + (rate - BATCH_RATE) * std::log2(std::cbrt(double(m) * n * k) / 128) / 3, BATCH_RATE, rate);
+    double seconds = kind == 'g' || kind == 'b' ? 8 * US + std::max(flops / rate, bytes / DEVICE_MEMORY) : 0.2 * US * k + flops / 40e12;
     enqueue(handle->stream, COMPUTE, [&](bool) { return seconds + extra_kernel; });
-    return earlier < REAL_KERNELS && std::max({m, n, k}) <= REAL_ORDER;
+    // Of a batch, only what small copies can have brought.
+    if (members > 1 && bytes > 3 * REAL_COPY_BYTES) return false;
+    return std::max({m, n, k}) <= (earlier < REAL_KERNELS ? REAL_ORDER : TINY_ORDER);
 }
 
 template <class... Arguments> void blas(const char *name, Arguments... arguments) {
@@ -97,6 +102,15 @@ int gemm(const char *name, Handle *handle, int ta, int tb, int m, int n, int k, 
          void *beta, void *c, int ldc) {
     if (launch(handle, *name, 'g', m, n, k, lda | ldb | ldc))
         blas(name, &"NTC"[ta], &"NTC"[tb], &m, &n, &k, alpha, a, &lda, b, &ldb, beta, c, &ldc);
+    return 0;
+}
+
+int batch(const char *name, Handle *handle, int ta, int tb, int m, int n, int k, void *alpha, char *a, int lda, long sa, char *b, int ldb, long sb,
+          void *beta, char *c, int ldc, long sc, int members) {
+    long bytes = *name == 's' ? 4 : *name == 'z' ? 16 : 8;
+    if (launch(handle, *name, 'b', m, n, k, lda | ldb | ldc, members))
+        for (long at = 0; at < members * bytes; at += bytes)
+            blas(name, &"NTC"[ta], &"NTC"[tb], &m, &n, &k, alpha, a + at * sa, &lda, b + at * sb, &ldb, beta, c + at * sc, &ldc);
     return 0;
 }
 
@@ -124,6 +138,13 @@ struct Copy2D { Side from, to; size_t width, height; };
 } // namespace
 
 extern "C" {
+
+// For solver.cpp.
+void card_run(Stream *stream, double host_seconds, double card_seconds) {
+    static const double extra_kernel = handicap("CARD_KERNEL_US");
+    busy(host_seconds);
+    enqueue(stream, COMPUTE, [&](bool) { return card_seconds + extra_kernel; });
+}
 
 int cuInit(unsigned) { static int once = idle(0.111); return once; }
 int cuDevicePrimaryCtxRetain(void **context, int) { static int once = idle(0.135); *context = &once; return 0; }
@@ -196,6 +217,9 @@ int cublasGemmEx() { return 15; }
         return triangular(#t #routine "_", h, side, uplo, trans, diag, m, n, alpha, a, lda, b, ldb); }
 #define KERNELS(T, t) \
     TRIANGULAR(T, t, trsm) TRIANGULAR(T, t, trmm) \
+    int cublas##T##gemmStridedBatched(Handle *h, int ta, int tb, int m, int n, int k, void *alpha, char *a, int lda, long sa, char *b, int ldb, long sb, \
+                                      void *beta, char *c, int ldc, long sc, int members) { \
+        return batch(#t "gemm_", h, ta, tb, m, n, k, alpha, a, lda, sa, b, ldb, sb, beta, c, ldc, sc, members); } \
     int cublas##T##gemm_v2(Handle *h, int ta, int tb, int m, int n, int k, void *alpha, void *a, int lda, void *b, int ldb, void *beta, void *c, int ldc) { \
         return gemm(#t "gemm_", h, ta, tb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc); }
 KERNELS(S, s) KERNELS(D, d) KERNELS(C, c) KERNELS(Z, z)

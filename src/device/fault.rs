@@ -1,5 +1,6 @@
 //! What goes wrong with a device, and with a back end.
 
+use crate::sys::process;
 use serde::Serialize;
 
 /// Why a device did not do something.
@@ -17,6 +18,11 @@ pub enum Fault {
 }
 
 impl Fault {
+    /// Comes before each slow step of loading: `exit` waits for the one that is running.
+    pub(super) fn if_exiting() -> Result<(), Self> {
+        if process::is_exiting() { Err(Self::Lost("the program is exiting".into())) } else { Ok(()) }
+    }
+
     /// For a back end that never registers memory, and is given a direct copy all the same.
     pub(super) fn no_direct_copies() -> Self {
         Self::Unsupported("a copy without staging".into())

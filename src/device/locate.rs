@@ -35,6 +35,27 @@ pub fn site_packages(settings: &Settings) -> Vec<PathBuf> {
     loaded.chain(pythons.map(|python| python.join("site-packages"))).chain(listed).collect()
 }
 
+/// Loads the library that goes with the one in `partner`: the program's own copy, or else the first in
+/// `folders`, which are relative to the partner's, or else the loader's.
+pub fn companion(soname: &str, partner: &Path, folders: &[&str]) -> Result<Library, String> {
+    if let Some(loaded) = Library::loaded(soname) {
+        return Ok(loaded);
+    }
+    let mut paths = folders.iter().map(|folder| partner.with_file_name(folder).join(soname));
+    Library::open(paths.find(|path| path.exists()).unwrap_or_else(|| soname.into())).map_err(|cause| {
+        if cause.starts_with(&format!("{soname}: cannot open")) {
+            format!("{soname} was not found beside {}, nor in the loader's path", partner.display())
+        } else {
+            cause
+        }
+    })
+}
+
+/// The file that has a library's function.
+pub fn file_of(library: Library, function: &str) -> PathBuf {
+    library.symbol(function).and_then(Object::containing).map(|object| object.path).unwrap_or_default()
+}
+
 /// A search for one library, which remembers what went wrong.
 pub struct Search {
     sonames: &'static [&'static str],

@@ -3,6 +3,7 @@
 //! A back end implements gemm, trmm and trsm on dense blocks. Validation, tiling, the rest of
 //! level 3 and recovery all happen above it.
 
+mod array;
 mod backends;
 pub mod cache;
 pub mod detect;
@@ -23,10 +24,10 @@ pub mod opencl;
 pub mod rocm;
 pub mod streams;
 
-pub use backends::{BACKENDS, Lister};
+pub use backends::{BACKENDS, Lister, solver_status};
 pub use fault::{Fault, Unusable};
 pub use handles::{Buffer, DeviceAddress, Event, HostAddress};
 pub use info::{Class, Info, Vendor};
 pub use interface::{Access, Candidate, Device, LaneOpener, Opener, Progress, Resumed};
 pub use solver::{Solved, Solver};
-pub use work::{Columns, Direction, KernelKind, Transfer, Work};
+pub use work::{Batch, Columns, Direction, KernelKind, Strides, Transfer, Work};

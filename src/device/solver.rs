@@ -5,6 +5,7 @@ use super::handles::Buffer;
 use crate::host::Width;
 use crate::op::SolverCall;
 use crate::plan::View;
+use std::path::Path;
 
 /// How a call of the solver ended, on a device that still works.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,6 +18,9 @@ pub enum Solved {
 
 /// A vendor's LAPACK on an open device. It shares that device's thread, and its compute queue.
 pub trait Solver {
+    /// The file that it was loaded from.
+    fn file(&self) -> &Path;
+
     /// The width of its pivots.
     fn pivot_width(&self) -> Width;
 

@@ -30,6 +30,11 @@ impl Symbols {
         Self { column, letter: "" }
     }
 
+    /// For a table whose first column has the names in real types, and whose second has those in complex ones.
+    pub const fn by_field(elem: Elem) -> Self {
+        Self::in_column(elem.is_complex() as usize).typed(elem)
+    }
+
     pub const fn typed(self, elem: Elem) -> Self {
         Self { letter: elem.prefix(), ..self }
     }

@@ -4,7 +4,7 @@ use super::fault::Fault;
 use super::handles::{Buffer, HostAddress};
 use crate::op::Call;
 use crate::plan::{Queue, View};
-use crate::routine::{Kind, Routine};
+use crate::routine::{Elem, Kind, Routine};
 
 /// Which way a copy goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +53,63 @@ pub struct Columns {
     pub count: usize,
 }
 
+/// How many elements lie between the beginnings of a batch's members.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Strides {
+    /// 0 if the members share A.
+    pub a: usize,
+    /// 0 if they share B.
+    pub b: usize,
+    /// At least `ldc * n`.
+    pub c: usize,
+}
+
+/// Products that differ only in where their matrices begin.
+#[derive(Clone, Copy, Debug)]
+pub struct Batch {
+    /// A gemm in a standard type, which is not degenerate.
+    pub first: Call<View<Buffer>>,
+    /// How many there are: at least 1.
+    pub count: usize,
+    /// Where the others are.
+    pub strides: Strides,
+}
+
+impl Batch {
+    /// Libraries spread the members over a grid's third dimension, which GPUs limit to this.
+    const MOST_IN_A_LAUNCH: usize = 65_535;
+
+    fn member(&self, index: usize) -> Call<View<Buffer>> {
+        let Self { first, strides, .. } = *self;
+        let moved = |view: View<Buffer>, stride| View { offset: view.offset + index * stride, ..view };
+        first.placed([moved(first.a, strides.a), moved(first.b, strides.b), moved(first.c, strides.c)])
+    }
+
+    /// For a library that cannot take this batch whole.
+    pub(super) fn members(&self) -> impl Iterator<Item = Call<View<Buffer>>> {
+        (0..self.count).map(|index| self.member(index))
+    }
+
+    /// The same work in batches that one launch can take.
+    pub(super) fn launches(&self) -> impl Iterator<Item = Self> {
+        (0..self.count).step_by(Self::MOST_IN_A_LAUNCH).map(|index| Self {
+            first: self.member(index),
+            count: Self::MOST_IN_A_LAUNCH.min(self.count - index),
+            ..*self
+        })
+    }
+
+    /// Refuses any other routine, so that it never runs as a gemm in a standard type.
+    pub(super) fn check(&self) -> Result<(), Fault> {
+        let routine = self.first.routine;
+        if routine.kind == Kind::Gemm && Elem::STANDARD.contains(&routine.elem) {
+            Ok(())
+        } else {
+            Err(Fault::Unsupported(format!("{routine} has no batches")))
+        }
+    }
+}
+
 /// What can be queued.
 #[derive(Clone, Copy, Debug)]
 pub enum Work<'a> {
@@ -62,13 +119,15 @@ pub enum Work<'a> {
     Direct(Columns),
     /// A gemm, trmm or trsm that is not degenerate, with fewer than 2^31 elements in each buffer.
     Kernel(&'a Call<View<Buffer>>),
+    /// Many products at once, with the same limit.
+    Batch(&'a Batch),
 }
 
 impl Work<'_> {
     pub(super) fn queue(&self) -> Queue {
         match self {
             Self::Staged(Transfer { direction, .. }) | Self::Direct(Columns { direction, .. }) => direction.queue(),
-            Self::Kernel(_) => Queue::Compute,
+            Self::Kernel(_) | Self::Batch(_) => Queue::Compute,
         }
     }
 }

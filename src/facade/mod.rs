@@ -28,7 +28,7 @@ pub use diagnosis::{device_is_expected, reported_device};
 pub use matrices::Matrices;
 
 // `doctor` and `setup`.
-pub use bridge::{Bridge, BridgeFolder, environment_prefixes, store_bridge};
+pub use bridge::{BridgeFolder, Bridges, BuiltBridges, environment_prefixes, store_bridges};
 pub use cpu::CpuBlas;
 pub use diagnosis::{BackendState, Diagnosis, KernelCheck};
 
@@ -57,7 +57,7 @@ pub use crate::routine::{Elem, Entry, Kind, Routine};
 // What the command must read, write and spell exactly as the library does.
 pub use crate::config::values::{threshold as parse_number, unwrapped};
 pub use crate::device::locate::versions as library_versions;
-pub use crate::device::oneapi::BRIDGE_SOURCE;
+pub use crate::device::oneapi::BRIDGE_SOURCES;
 pub use crate::device::rocm::serve_trial as serve_rocblas_trial;
 pub use crate::report::seconds;
 pub use crate::sys::private_folder::create as create_private_folder;

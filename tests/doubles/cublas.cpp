@@ -1,4 +1,5 @@
 // libcublas.so. With -DTOO_NEW it has no kernels for the card.
+#include "cuda_flags.hpp"
 #include "gpu.hpp"
 
 #include <cublasXt.h>
@@ -7,11 +8,6 @@
 namespace {
 
 gpu::Handle *own(cublasHandle_t handle) { return reinterpret_cast<gpu::Handle *>(handle); }
-
-char letter(cublasOperation_t op) { return op == CUBLAS_OP_N ? 'N' : op == CUBLAS_OP_T ? 'T' : op == CUBLAS_OP_C ? 'C' : 0; }
-char letter(cublasSideMode_t side) { return side == CUBLAS_SIDE_LEFT ? 'L' : side == CUBLAS_SIDE_RIGHT ? 'R' : 0; }
-char letter(cublasFillMode_t fill) { return fill == CUBLAS_FILL_MODE_UPPER ? 'U' : fill == CUBLAS_FILL_MODE_LOWER ? 'L' : 0; }
-char letter(cublasDiagType_t diag) { return diag == CUBLAS_DIAG_UNIT ? 'U' : diag == CUBLAS_DIAG_NON_UNIT ? 'N' : 0; }
 
 cublasStatus_t launch([[maybe_unused]] cublasHandle_t handle, [[maybe_unused]] const gpu::Kernel &kernel) {
 #ifdef TOO_NEW
@@ -50,6 +46,11 @@ cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t mode) {
     cublasStatus_t cublas##X##gemm(cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb, int m, int n, int k, const T *alpha, \
                                    const T *a, int lda, const T *b, int ldb, const T *beta, T *c, int ldc) { \
         return launch(handle, {type, 'g', 'L', 'L', letter(transa), letter(transb), 'N', m, n, k, alpha, a, lda, b, ldb, beta, c, ldc}); \
+    } \
+    cublasStatus_t cublas##X##gemmStridedBatched(cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb, int m, int n, int k, \
+                                                 const T *alpha, const T *a, int lda, long long sa, const T *b, int ldb, long long sb, const T *beta, \
+                                                 T *c, int ldc, long long sc, int count) { \
+        return launch(handle, {type, 'g', 'L', 'L', letter(transa), letter(transb), 'N', m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, 0, {count, sa, sb, sc}}); \
     } \
     cublasStatus_t cublas##X##trsm(TRIANGLE, const T *alpha, const T *a, int lda, T *b, int ldb) { return launch(handle, TRIANGLE_KERNEL(type, 's')); } \
     cublasStatus_t cublas##X##trmm(TRIANGLE, const T *alpha, const T *a, int lda, const T *input, int input_ld, T *b, int ldb) { \

@@ -55,6 +55,7 @@ struct Event : Owned {
 struct Handle : Owned {
     Stream *stream = nullptr;
     bool tf32 = false, pedantic = false;
+    Rocblas rocblas;
 };
 
 namespace {
@@ -72,9 +73,12 @@ struct Buffer : Owned {
 struct Stats {
     std::map<std::string, long> values;
     Stats() {
-        for (const char *name : {"allocations", "busy_handles", "direct_down", "direct_up", "dying", "faults", "handles", "held", "kernels",
+        for (const char *name : {"allocations", "batches", "busy_handles", "direct_down", "direct_up", "dying", "faults", "handles", "held", "kernels",
                                  "near_node", "peak", "pinned", "pinnings", "refusals", "registered", "uploaded"}) {
             values[name] = 0;
+        }
+        for (const char *name : {"calls", "getrf", "getrs", "potrf", "geqrf", "orgqr", "ormqr", "syevd", "gesvd", "gesvdp", "geev"}) {
+            values[std::string("solver_") + name] = 0;
         }
         for (const char type : std::string("sdczbi")) {
             values[std::string("pedantic_") + type] = 0;
@@ -425,6 +429,13 @@ Handle *create_handle() {
     return state.handles.emplace_back(new Handle);
 }
 
+void check(Handle *handle) {
+    const auto lock = enter();
+    handle->check();
+}
+
+Rocblas &rocblas(Handle *handle) { return handle->rocblas; }
+
 void set_stream(Handle *handle, Stream *stream) { handle->stream = stream; }
 
 void set_tf32(Handle *handle, bool tf32) { handle->tf32 = tf32; }
@@ -474,24 +485,27 @@ Fault launch(Handle *handle, const Kernel &given) {
     Kernel x = given;
     require(x.m > 0 && x.n > 0 && x.k > 0, "a size that is not positive");
     require(x.side && x.uplo && x.transa && x.transb && x.diag, "a flag that is not of its enumeration");
-    require(x.type == 'z' || (x.lda | x.ldb | x.ldc) % 2 == 0, "an odd leading dimension, which costs a card a third of its speed");
+    const auto batch = x.batch;
+    require(batch.count > 0 && batch.count <= 65535, "a batch that is empty, or beyond a grid's third dimension");
+    require(batch.a >= 0 && batch.b >= 0 && (batch.count == 1 || batch.c >= long{x.ldc} * x.n), "members whose outputs overlap");
     require(x.type != 'i' || (x.lda % 4 == 0 && x.ldb % 4 == 0), "int8 needs leading dimensions that are multiples of 4");
     std::vector<Buffer *> uses;
-    const auto place = [&](const void *address, long rows, long cols, long ld, bool output) {
+    const auto place = [&](const void *address, long rows, long cols, long ld, long stride, bool output) {
         require(ld >= rows, "a leading dimension below the rows");
+        require(x.type == 'z' || rows == 1 || ld % 2 == 0, "an odd leading dimension, which costs a card a third of its speed");
         const size_t size = element_bytes(x.type, output);
         require(reinterpret_cast<uintptr_t>(address) % size == 0, "a misaligned matrix");
         char *contents;
-        uses.push_back(&buffer_at(address, ((cols - 1) * ld + rows) * size, false, &contents));
+        uses.push_back(&buffer_at(address, ((batch.count - 1) * stride + (cols - 1) * ld + rows) * size, false, &contents));
         return contents;
     };
     if (x.kind == 'g') {
-        x.a = x.transa == 'N' ? place(x.a, x.m, x.k, x.lda, false) : place(x.a, x.k, x.m, x.lda, false);
-        x.b = x.transb == 'N' ? place(x.b, x.k, x.n, x.ldb, false) : place(x.b, x.n, x.k, x.ldb, false);
+        x.a = x.transa == 'N' ? place(x.a, x.m, x.k, x.lda, batch.a, false) : place(x.a, x.k, x.m, x.lda, batch.a, false);
+        x.b = x.transb == 'N' ? place(x.b, x.k, x.n, x.ldb, batch.b, false) : place(x.b, x.n, x.k, x.ldb, batch.b, false);
     } else {
-        x.a = place(x.a, x.k, x.k, x.lda, false);
+        x.a = place(x.a, x.k, x.k, x.lda, 0, false);
     }
-    x.c = place(x.c, x.m, x.n, x.ldc, true);
+    x.c = place(x.c, x.m, x.n, x.ldc, batch.c, true);
     if (const Fault fault = lists("DOUBLE_LACKS", x.type) ? REFUSED : step(lock)) {
         return fault;
     }
@@ -500,6 +514,7 @@ Fault launch(Handle *handle, const Kernel &given) {
     memcpy(&scalars[0], x.alpha, element_bytes(x.type, true));
     memcpy(&scalars[1], x.beta ? x.beta : x.alpha, element_bytes(x.type, true));
     const long number = ++state.stats["kernels"];
+    state.stats["batches"] += batch.count > 1;
     ++state.stats["device" + std::to_string(current)];
     state.stats[std::string("pedantic_") + x.type] += handle->pedantic;
     long busy = 0;
@@ -511,7 +526,12 @@ Fault launch(Handle *handle, const Kernel &given) {
         x.alpha = &scalars[0];
         x.beta = &scalars[1];
         sleep(number == setting("DOUBLE_SLOW_KERNEL", 0) ? 2 : 0);
-        compute(x, tf32);
+        for (long index = 0; index < batch.count; ++index) {
+            const auto moved = [&](const void *first, long stride) { return (char *)first + index * stride * element_bytes(x.type, false); };
+            Kernel member = x;
+            member.a = moved(x.a, batch.a), member.b = moved(x.b, batch.b), member.c = moved(x.c, batch.c);
+            compute(member, tf32);
+        }
         if (lists("DOUBLE_CORRUPT", x.type) && number > setting("DOUBLE_HONEST_KERNELS", 0)) {
             // Element (0, 0) is in either triangle.
             if (x.type == 'd' || x.type == 'z') {
@@ -521,6 +541,27 @@ Fault launch(Handle *handle, const Kernel &given) {
             }
         }
     });
+    return NONE;
+}
+
+Fault solve(Handle *handle, const char *routine, char type, const std::vector<Span> &arrays, std::function<void(char *const *, long)> run) {
+    auto lock = enter();
+    handle->check();
+    std::vector<Buffer *> uses;
+    std::vector<char *> contents(arrays.size());
+    for (size_t i = 0; i < arrays.size(); ++i) {
+        if (arrays[i].bytes) {
+            uses.push_back(&buffer_at(arrays[i].address, arrays[i].bytes, false, &contents[i]));
+        }
+        for (size_t j = 0; j < i && contents[i]; ++j) {
+            require(contents[i] + arrays[i].bytes <= contents[j] || contents[j] + arrays[j].bytes <= contents[i], "a routine's arrays overlap");
+        }
+    }
+    if (const Fault fault = lists("DOUBLE_LACKS", type) ? REFUSED : step(lock)) {
+        return fault;
+    }
+    ++state.stats["solver_calls"];
+    enqueue(handle->stream, uses, [=, number = ++state.stats[std::string("solver_") + routine]] { run(contents.data(), number); });
     return NONE;
 }
 

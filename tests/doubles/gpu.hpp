@@ -18,6 +18,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <vector>
 
 extern "C" {
 // What a step can fail with. A lost device stays lost. LATE is a loss that shows only at a wait.
@@ -28,6 +30,7 @@ void double_arm(long step, Fault fault);
 // faults, kernels, uploaded, allocations, held, pinned, peak, handles, or device0, device1, ... for kernels.
 // Also registered (bytes now), refusals, direct_up, direct_down, pinnings, near_node (pinnings under a NUMA
 // preference), busy_handles (the most with kernels queued at once), and pedantic_s, pedantic_d, ... for kernels.
+// batches counts the kernels with several members, and solver.hpp has more.
 // Any other name aborts the process.
 long double_stat(const char *name);
 // What the program's cudaDeviceReset does to us.
@@ -53,6 +56,23 @@ struct Kernel {
     int ldc;
     // trsm multiplies by the inverses of diagonal blocks of this order; with 0 it substitutes.
     int inverted_order = 0;
+    // A gemm's members, and the elements between their matrices.
+    struct {
+        long count, a, b, c;
+    } batch = {1, 0, 0, 0};
+};
+
+// Bytes on the device. There may be none.
+struct Span {
+    const void *address;
+    size_t bytes;
+};
+
+// What a handle of rocBLAS has besides, which rocSOLVER reads too.
+struct Rocblas {
+    bool has_atomics = true, is_querying = false;
+    size_t queried_bytes = 0;
+    Span workspace = {};
 };
 
 void require(bool condition, const char *rule);
@@ -75,6 +95,9 @@ void unregister_pages(void *start);
 Stream *create_stream();
 Event *create_event();
 Handle *create_handle();
+// Requires that it is of the current device, and from after any reset.
+void check(Handle *handle);
+Rocblas &rocblas(Handle *handle);
 void set_stream(Handle *handle, Stream *stream);
 // Whether sgemm rounds its inputs to TF32.
 void set_tf32(Handle *handle, bool tf32);
@@ -87,6 +110,8 @@ Fault copy(Stream *stream, void *to, const void *from, size_t bytes, bool upload
 // Between registered memory and the device.
 Fault copy_columns(Stream *stream, void *host, size_t host_pitch, void *device, size_t device_pitch, size_t width, size_t height, bool upload);
 Fault launch(Handle *handle, const Kernel &kernel);
+// Queues a solver's routine on arrays that must not overlap. `run` gets their contents, and the call's number among that routine's.
+Fault solve(Handle *handle, const char *routine, char type, const std::vector<Span> &arrays, std::function<void(char *const *, long)> run);
 Fault record(Event *event, Stream *stream);
 Fault order(Stream *stream, Event *event);
 // Lets a little queued work run, and says whether the event has been reached.

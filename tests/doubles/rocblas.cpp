@@ -3,27 +3,18 @@
 // the first gemm adds a line to that file and aborts. DOUBLE_ABORTS_IN=b limits that to some types.
 // With DOUBLE_HANGS=1 the first gemm never returns.
 #include "gpu.hpp"
-
-#include <rocblas/rocblas.h>
+#include "rocm_flags.hpp"
 
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include <unistd.h>
 
 namespace {
 
 gpu::Handle *own(rocblas_handle handle) { return reinterpret_cast<gpu::Handle *>(handle); }
-
-char letter(rocblas_operation op) {
-    return op == rocblas_operation_none ? 'N' : op == rocblas_operation_transpose ? 'T' : op == rocblas_operation_conjugate_transpose ? 'C' : 0;
-}
-char letter(rocblas_side side) { return side == rocblas_side_left ? 'L' : side == rocblas_side_right ? 'R' : 0; }
-char letter(rocblas_fill fill) { return fill == rocblas_fill_upper ? 'U' : fill == rocblas_fill_lower ? 'L' : 0; }
-char letter(rocblas_diagonal diag) { return diag == rocblas_diagonal_unit ? 'U' : diag == rocblas_diagonal_non_unit ? 'N' : 0; }
-
-bool atomics = true;
 
 rocblas_status launch(rocblas_handle handle, gpu::Kernel kernel) {
     while (gpu::setting("DOUBLE_HANGS", 0)) {
@@ -39,7 +30,7 @@ rocblas_status launch(rocblas_handle handle, gpu::Kernel kernel) {
         fputs("rocBLAS error: Cannot read TensileLibrary.dat\n", stderr);
         abort();
     }
-    gpu::require(!atomics, "with atomics, results do not repeat");
+    gpu::require(!gpu::rocblas(own(handle)).has_atomics, "with atomics, results do not repeat");
     switch (gpu::launch(own(handle), kernel)) {
     // What trsm says when it is short of workspace is only a warning.
     case NONE: return kernel.kind == 's' ? rocblas_status_perf_degraded : rocblas_status_success;
@@ -59,8 +50,22 @@ rocblas_status rocblas_set_stream(rocblas_handle handle, hipStream_t stream) {
     gpu::set_stream(own(handle), reinterpret_cast<gpu::Stream *>(stream));
     return rocblas_status_success;
 }
-rocblas_status rocblas_set_atomics_mode(rocblas_handle, rocblas_atomics_mode mode) {
-    atomics = mode != rocblas_atomics_not_allowed;
+rocblas_status rocblas_set_atomics_mode(rocblas_handle handle, rocblas_atomics_mode mode) {
+    gpu::rocblas(own(handle)).has_atomics = mode != rocblas_atomics_not_allowed;
+    return rocblas_status_success;
+}
+rocblas_status rocblas_destroy_handle(rocblas_handle) { return rocblas_status_success; }
+rocblas_status rocblas_start_device_memory_size_query(rocblas_handle handle) {
+    gpu::require(!std::exchange(gpu::rocblas(own(handle)).is_querying, true), "a size query within another");
+    return rocblas_status_success;
+}
+rocblas_status rocblas_stop_device_memory_size_query(rocblas_handle handle, size_t *bytes) {
+    gpu::require(std::exchange(gpu::rocblas(own(handle)).is_querying, false), "ending a size query that has not begun");
+    *bytes = std::exchange(gpu::rocblas(own(handle)).queried_bytes, 0);
+    return rocblas_status_success;
+}
+rocblas_status rocblas_set_workspace(rocblas_handle handle, void *address, size_t bytes) {
+    gpu::rocblas(own(handle)).workspace = {address, bytes};
     return rocblas_status_success;
 }
 
@@ -82,6 +87,11 @@ rocblas_status rocblas_set_atomics_mode(rocblas_handle, rocblas_atomics_mode mod
     rocblas_status rocblas_##x##gemm(rocblas_handle handle, rocblas_operation transa, rocblas_operation transb, int m, int n, int k, const T *alpha, \
                                      const T *a, int lda, const T *b, int ldb, const T *beta, T *c, int ldc) { \
         return launch(handle, {*#x, 'g', 'L', 'L', letter(transa), letter(transb), 'N', m, n, k, alpha, a, lda, b, ldb, beta, c, ldc}); \
+    } \
+    rocblas_status rocblas_##x##gemm_strided_batched(rocblas_handle handle, rocblas_operation transa, rocblas_operation transb, int m, int n, int k, \
+                                                     const T *alpha, const T *a, int lda, rocblas_stride sa, const T *b, int ldb, rocblas_stride sb, \
+                                                     const T *beta, T *c, int ldc, rocblas_stride sc, int count) { \
+        return launch(handle, {*#x, 'g', 'L', 'L', letter(transa), letter(transb), 'N', m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, 0, {count, sa, sb, sc}}); \
     } \
     rocblas_status rocblas_##x##trsm(TRIANGLE, const T *alpha, const T *a, int lda, T *b, int ldb) { return launch(handle, TRIANGLE_KERNEL(*#x, 's')); } \
     TRMM(x, T)

@@ -1,1 +1,456 @@
-//! Each vendor's LAPACK, called directly.
+//! Each vendor's LAPACK and batched gemm, called directly through its back end.
+//!
+//! A back end reads the process's environment, so each test runs itself again in a child that has the target's.
+
+mod rig;
+
+use crate::support::build;
+use crate::support::run::{Run, Target, on_each};
+use offblas::device::{Batch, Fault, Resumed, Solved, Strides, Work, solver_status};
+use offblas::op::{Call, Primitive::*, Vectors};
+use offblas::plan::View;
+use offblas::routine::{Elem, Kind, Routine, Scalar, Side, Trans, Uplo};
+use rig::{Dense, Injected, Rig, host, with_rig};
+
+/// Tall, and with no size that is a multiple of a block.
+const M: usize = 45;
+const N: usize = 37;
+
+fn on_solver(target: Target) -> impl FnOnce(Run) -> Run {
+    move |run| run.on_solver(target)
+}
+
+fn lu_and_its_solves_agree(rig: &mut Rig) {
+    for (m, n) in [(M, N), (N, M), (1, 1), (N, N)] {
+        let matrix = rig.random(m, n);
+        let (a, pivots) = (rig.upload(&matrix), rig.room(m, 1));
+        rig.solves(Getrf { m, n, a, pivots });
+        let (factors, expected) = host::getrf(&matrix);
+        assert_eq!(rig.pivots(pivots, m.min(n)), expected);
+        rig.holds(a, &factors, "getrf");
+        let transpositions = &Trans::ALL[..if rig.elem.is_complex() { 3 } else { 2 }];
+        for &trans in transpositions.iter().filter(|_| m == n) {
+            let solution = rig.random(n, 5);
+            let b = rig.upload(&matrix.op(trans).times(&solution));
+            rig.solves(Getrs { trans, n, nrhs: 5, a, pivots, b });
+            let solved = rig.download(b, n, 5);
+            rig.is_near(&matrix.op(trans).times(&solved), &matrix.op(trans).times(&solution), "getrs");
+        }
+    }
+}
+
+fn cholesky_agrees(rig: &mut Rig) {
+    for &uplo in Uplo::ALL {
+        let matrix = rig.positive_definite(N);
+        let a = rig.upload(&matrix.triangle(uplo, f64::NAN));
+        rig.solves(Potrf { uplo, n: N, a });
+        let factor = rig.download(a, N, N).triangle(uplo, 0.0);
+        rig.is_near(&factor, &host::potrf(uplo, &matrix).triangle(uplo, 0.0), "potrf");
+    }
+}
+
+fn qr_agrees(rig: &mut Rig) {
+    let adjoint = if rig.elem.is_complex() { Trans::C } else { Trans::T };
+    for (m, n) in [(M, N), (N, M)] {
+        let (matrix, k) = (rig.random(m, n), m.min(n));
+        let (a, tau) = (rig.upload(&matrix), rig.room(k, 1));
+        rig.solves(Geqrf { m, n, a, tau });
+        let (factors, scales) = host::geqrf(&matrix);
+        rig.holds(a, &factors, "geqrf");
+        rig.holds(tau, &scales, "tau");
+        let q = host::full_q(&factors, &scales);
+        for trans in [Trans::N, adjoint] {
+            let (left, right) = (rig.random(m, 6), rig.random(6, m));
+            let c = rig.upload(&left);
+            rig.solves(Ormqr { side: Side::Left, trans, m, n: 6, k, a, tau, c });
+            rig.holds(c, &q.op(trans).times(&left), "ormqr from the left");
+            let c = rig.upload(&right);
+            rig.solves(Ormqr { side: Side::Right, trans, m: 6, n: m, k, a, tau, c });
+            rig.holds(c, &right.times(&q.op(trans)), "ormqr from the right");
+        }
+        for n in [k, m] {
+            let a = rig.upload(&factors.with_columns(n));
+            rig.solves(Orgqr { m, n, k, a, tau });
+            rig.holds(a, &q.with_columns(n), "orgqr");
+        }
+    }
+}
+
+fn hermitian_eigenvalues_agree(rig: &mut Rig) {
+    for (&uplo, vectors) in Uplo::ALL.iter().flat_map(|uplo| [(uplo, Vectors::None), (uplo, Vectors::Thin)]) {
+        let matrix = rig.positive_definite(N);
+        let (a, values) = (rig.upload(&matrix.triangle(uplo, f64::NAN)), rig.room(N, 1));
+        rig.solves(Syevd { vectors, uplo, n: N, a, values });
+        let values = rig.reals(values, N);
+        rig.is_near(&values, &host::heev(&matrix), "syevd's values");
+        if vectors != Vectors::None {
+            let z = rig.download(a, N, N);
+            rig.is_near(&z.scaled(&values).times(&z.op(Trans::C)), &matrix, "syevd's vectors");
+        }
+    }
+}
+
+/// Room for `vectors` of a side of this length, and how many there are.
+fn room_for(rig: &mut Rig, vectors: Vectors, length: usize) -> (rig::Placed, usize) {
+    match vectors {
+        Vectors::None => (rig.room(1, 1), 0),
+        Vectors::Thin => (rig.room(length, N), N),
+        Vectors::All => (rig.room(length, length), length),
+    }
+}
+
+/// `u` and `v` have no columns where they were not computed.
+fn is_svd(rig: &Rig, matrix: &Dense, values: &Dense, u: &Dense, v: &Dense) {
+    rig.is_near(values, &host::singular_values(matrix), "singular values");
+    for (vectors, side) in [(u, matrix.op(Trans::C)), (v, matrix.clone())].into_iter().filter(|(x, _)| x.cols > 0) {
+        rig.is_near(&vectors.op(Trans::C).times(vectors), &Dense::identity(vectors.cols), "orthogonality");
+        let images = side.times(&vectors.with_columns(N));
+        let squares = Dense::identity(N).scaled(values).scaled(values);
+        rig.is_near(&images.op(Trans::C).times(&images), &squares, "singular vectors");
+    }
+    if u.cols > 0 && v.cols > 0 {
+        rig.is_near(&u.with_columns(N).scaled(values).times(&v.op(Trans::C)), matrix, "the SVD's product");
+    }
+}
+
+fn svd_agrees(rig: &mut Rig) {
+    for left in [Vectors::None, Vectors::Thin, Vectors::All] {
+        for right in [Vectors::None, Vectors::Thin] {
+            let matrix = rig.random(M, N);
+            let (a, values) = (rig.upload(&matrix), rig.room(N, 1));
+            let ((u, u_count), (vt, v_count)) = (room_for(rig, left, M), room_for(rig, right, N));
+            rig.solves(Gesvd { left, right, m: M, n: N, a, values, u, vt });
+            let (values, u, vt) = (rig.reals(values, N), rig.download(u, M, u_count), rig.download(vt, v_count, N));
+            is_svd(rig, &matrix, &values, &u, &vt.op(Trans::C));
+        }
+    }
+}
+
+fn the_common_primitives_agree_with_the_host(target: Target) {
+    with_rig(on_solver(target), |rig| {
+        for elem in Elem::STANDARD {
+            rig.elem = elem;
+            for check in [lu_and_its_solves_agree, cholesky_agrees, qr_agrees, hermitian_eigenvalues_agree, svd_agrees]
+            {
+                check(rig);
+            }
+        }
+    });
+}
+on_each!(the_common_primitives_agree_with_the_host: Cuda Rocm6 Oneapi);
+
+fn polar_svd_agrees(rig: &mut Rig) {
+    for vectors in [Vectors::None, Vectors::Thin, Vectors::All] {
+        let matrix = rig.random(M, N);
+        let (a, values) = (rig.upload(&matrix), rig.room(N, 1));
+        let ((u, u_count), (v, v_count)) = (room_for(rig, vectors, M), room_for(rig, vectors, N));
+        rig.solves(Gesvdp { vectors, m: M, n: N, a, values, u, v });
+        let (values, u, v) = (rig.reals(values, N), rig.download(u, M, u_count), rig.download(v, N, v_count));
+        is_svd(rig, &matrix, &values, &u, &v);
+    }
+}
+
+fn general_eigenvalues_agree(rig: &mut Rig) {
+    for vectors in [Vectors::None, Vectors::Thin] {
+        let matrix = rig.random(N, N);
+        let (a, values, (right, count)) = (rig.upload(&matrix), rig.room(2 * N, 1), room_for(rig, vectors, N));
+        rig.solves(Geev { vectors, n: N, a, values, right });
+        let (mut found, mut z) = (rig.download(values, N, 1), rig.download(right, N, count));
+        if !rig.elem.is_complex() {
+            let (parts, packed) = (rig.reals(values, 2 * N), z);
+            found = Dense::from_fn(N, 1, |row, _| parts.at(row, 0) + Scalar::I * parts.at(N + row, 0));
+            z = Dense::from_fn(N, count, |row, col| match found.at(col, 0).im {
+                0.0 => packed.at(row, col),
+                0.0.. => packed.at(row, col) + Scalar::I * packed.at(row, col + 1),
+                _ => packed.at(row, col - 1) - Scalar::I * packed.at(row, col),
+            });
+        }
+        let expected = host::eigenvalues(&matrix);
+        let nearest = Dense::from_fn(N, 1, |row, _| {
+            let distance = |value: &Scalar| (value - expected.at(row, 0)).norm();
+            (0..N).map(|i| found.at(i, 0)).min_by(|x, y| distance(x).total_cmp(&distance(y))).unwrap()
+        });
+        rig.is_near(&nearest, &expected, "geev's values");
+        if count > 0 {
+            rig.is_near(&matrix.times(&z), &z.scaled(&found), "geev's vectors");
+        }
+    }
+}
+
+#[test]
+fn the_primitives_of_cusolver_alone_agree_with_the_host() {
+    let ended = with_rig(on_solver(Target::Cuda), |rig| {
+        for elem in Elem::STANDARD {
+            rig.elem = elem;
+            polar_svd_agrees(rig);
+            general_eigenvalues_agree(rig);
+        }
+    });
+    assert_eq!(["solver_gesvdp", "solver_geev", "solver_calls"].map(|name| ended.stat(name)), [12, 8, 20]);
+}
+
+fn a_rejected_matrix_leaves_the_solver_working(target: Target) {
+    with_rig(on_solver(target), |rig| {
+        let (zeros, pivots) = (Dense::from_fn(N, N, |_, _| Scalar::ZERO), rig.room(N, 1));
+        let a = rig.upload(&zeros);
+        assert_eq!(rig.run(Potrf { uplo: Uplo::Lower, n: N, a }), Ok(Solved::No));
+        cholesky_agrees(rig);
+        let a = rig.upload(&zeros);
+        assert_eq!(rig.run(Getrf { m: N, n: N, a, pivots }), Ok(Solved::No));
+        // These have no info of their own in rocSOLVER.
+        qr_agrees(rig);
+    });
+}
+on_each!(a_rejected_matrix_leaves_the_solver_working: Cuda Rocm6 Oneapi);
+
+#[test]
+fn cusolver_giving_up_or_perturbing_is_no_result() {
+    with_rig(on_solver(Target::Cuda), |rig| {
+        let (values, none) = (rig.room(2 * N, 1), rig.room(1, 1));
+        let a = rig.upload(&Dense::identity(N).triangle(Uplo::Lower, f64::NAN));
+        assert_eq!(rig.run(Geev { vectors: Vectors::None, n: N, a, values, right: none }), Ok(Solved::No));
+        let low_rank = rig.random(M, 3).times(&rig.random(3, N));
+        let a = rig.upload(&low_rank);
+        assert_eq!(rig.run(Gesvdp { vectors: Vectors::None, m: M, n: N, a, values, u: none, v: none }), Ok(Solved::No));
+        cholesky_agrees(rig);
+    });
+}
+
+fn what_a_solver_lacks_is_refused_alone(target: Target) {
+    let lacking = |run: Run| run.on_solver(target).env("DOUBLE_SOLVER_LACKS", "geev,modes,potrf");
+    with_rig(lacking, |rig| {
+        let (a, vectors) = (rig.room(N, N), Vectors::None);
+        rig.refuses(Geev { vectors, n: N, a, values: a, right: a }, "geev");
+        if target != Target::Oneapi {
+            rig.refuses(Potrf { uplo: Uplo::Lower, n: N, a }, "potrf");
+            let a = View { ld: 50_000, ..a };
+            rig.refuses(Orgqr { m: a.ld, n: a.ld, k: 1, a, tau: a }, "32-bit");
+            let a = View { ld: 46_100, ..a };
+            rig.refuses(Syevd { vectors, uplo: Uplo::Lower, n: a.ld, a, values: a }, "sizing a workspace");
+        }
+        qr_agrees(rig);
+    });
+}
+on_each!(what_a_solver_lacks_is_refused_alone: Cuda Rocm6 Oneapi);
+
+#[test]
+fn cusolver_is_refused_a_type_that_a_variable_would_lower() {
+    let lowered = |run: Run| run.on_solver(Target::Cuda).env("NVIDIA_TF32_OVERRIDE", 1);
+    with_rig(lowered, |rig| {
+        cholesky_agrees(rig);
+        rig.elem = Elem::S;
+        let a = rig.room(N, N);
+        rig.refuses(Potrf { uplo: Uplo::Lower, n: N, a }, "NVIDIA_TF32_OVERRIDE");
+    });
+}
+
+fn a_missing_solver_is_named_with_its_cure(target: Target) {
+    let (cause, cure) = match target {
+        Target::Cuda => ("libcusolver.so.12 was not found beside", "nvidia-cusolver"),
+        Target::Rocm5 | Target::Rocm6 => ("librocsolver.so.0 was not found beside", "rocSOLVER"),
+        Target::Oneapi => ("oneapi-lapack-1.so is not built", "onemkl-sycl-lapack"),
+        Target::Opencl => ("no LAPACK", "vendor's"),
+    };
+    with_rig(
+        |run| run.on(target),
+        |rig| {
+            let missing = solver_status(rig.backend, &mut *rig.device).unwrap_err();
+            assert!(missing.cause.contains(cause) && missing.cure.contains(cure), "{missing:?}");
+        },
+    );
+}
+on_each!(a_missing_solver_is_named_with_its_cure: Cuda Rocm6 Oneapi Opencl);
+
+#[test]
+fn cusolver_is_found_in_the_wheel_beside_that_of_cublas() {
+    let wheels = |run: Run| {
+        let script = format!(
+            "mkdir -p nvidia/cublas/lib nvidia/cusolver/lib
+             cp {0}/libcublas.so.13 nvidia/cublas/lib/libcublas.so.12
+             cp {0}/libcusolver.so.12 nvidia/cusolver/lib/libcusolver.so.11",
+            build::cusolver_double()
+        );
+        let site = build::once("cu12-wheels", |folder| _ = build::shell(folder, &script));
+        run.on(Target::Cuda).env("PYTHONPATH", site).env("DOUBLE_DRIVER", 12040)
+    };
+    with_rig(wheels, |rig| {
+        let file = solver_status(rig.backend, &mut *rig.device).unwrap();
+        assert!(file.ends_with("cusolver/lib/libcusolver.so.11"), "{file:?}");
+        cholesky_agrees(rig);
+    });
+}
+
+#[test]
+fn a_rocsolver_of_another_rocblas_is_not_used() {
+    let mixed = |run: Run| {
+        let script = format!("cp {}/lib/librocsolver.so.0 .", build::rocsolver_double());
+        run.on(Target::Rocm5).path(&build::once("rocsolver-alone", |folder| _ = build::shell(folder, &script)))
+    };
+    with_rig(mixed, |rig| {
+        let missing = solver_status(rig.backend, &mut *rig.device).unwrap_err();
+        assert!(missing.cause.contains("built for another rocBLAS"), "{missing:?}");
+    });
+}
+
+fn a_solver_follows_the_compute_queue_in_every_lane(target: Target) {
+    let square_then_factor = |rig: &mut Rig| {
+        let root = rig.positive_definite(N);
+        let (b, a) = (rig.upload(&root), rig.room(N, N));
+        let product = Call::shaped(Routine::new(rig.elem, Kind::Gemm), N, N, N).placed([b, b, a]);
+        // SAFETY: the buffers have these sizes, and are never freed.
+        unsafe { rig.device.submit(Work::Kernel(&product), &[]) }.unwrap();
+        rig.solves(Potrf { uplo: Uplo::Lower, n: N, a });
+        let factor = rig.download(a, N, N).triangle(Uplo::Lower, 0.0);
+        rig.is_near(&factor.times(&factor.op(Trans::C)), &root.times(&root), "a product's factor");
+    };
+    with_rig(on_solver(target), |rig| {
+        let (open, backend) = (rig.device.lane_opener().unwrap(), rig.backend);
+        std::thread::scope(|scope| {
+            for _ in 0..3 {
+                scope.spawn(|| square_then_factor(&mut Rig::new(backend, open().unwrap())));
+            }
+            square_then_factor(rig);
+        });
+    });
+}
+on_each!(a_solver_follows_the_compute_queue_in_every_lane: Cuda Rocm6 Oneapi);
+
+fn a_solver_survives_a_reset(target: Target) {
+    with_rig(on_solver(target), |rig| {
+        cholesky_agrees(rig);
+        rig::reset_double();
+        assert_eq!(rig.device.resume(), Ok(Resumed::AfterReset));
+        cholesky_agrees(rig);
+    });
+}
+on_each!(a_solver_survives_a_reset: Cuda Rocm6);
+
+fn a_fault_at_any_step_is_told_as_what_it_is(target: Target) {
+    /// The workspace, info's upload, the routine, info's download and the wait.
+    const STEPS: i64 = 5;
+    with_rig(on_solver(target), |rig| {
+        cholesky_agrees(rig);
+        let faulty_run = |rig: &mut Rig, step, fault| {
+            let (a, values) = (rig.upload(&Dense::identity(N)), rig.room(N, 1));
+            rig::arm_double(step, fault);
+            rig.run(Syevd { vectors: Vectors::Thin, uplo: Uplo::Upper, n: N, a, values })
+        };
+        for step in 1..=STEPS {
+            let ended = faulty_run(rig, step, Injected::OutOfMemory);
+            assert!(matches!(ended, Err(Fault::OutOfMemory(_))), "step {step}: {ended:?}");
+            hermitian_eigenvalues_agree(rig);
+        }
+        assert!(matches!(faulty_run(rig, 3, Injected::Refused), Err(Fault::Unsupported(_))));
+        assert!(matches!(faulty_run(rig, 3, Injected::Lost), Err(Fault::Lost(_))));
+    });
+}
+on_each!(a_fault_at_any_step_is_told_as_what_it_is: Cuda Rocm6);
+
+#[test]
+fn the_double_corrupts_one_routine_after_its_honest_calls() {
+    let corrupt = |run: Run| run.on_solver(Target::Rocm6).envs("DOUBLE_SOLVER_CORRUPT=potrf DOUBLE_HONEST_SOLVES=2");
+    with_rig(corrupt, |rig| {
+        cholesky_agrees(rig);
+        let a = rig.upload(&Dense::identity(N));
+        rig.solves(Potrf { uplo: Uplo::Lower, n: N, a });
+        assert_eq!(rig.download(a, 1, 1).at(0, 0).re, 1.5);
+        qr_agrees(rig);
+    });
+}
+
+/// Members lie side by side, after one that is not of the batch.
+fn batch_agrees(rig: &mut Rig, [m, n, k]: [usize; 3], count: usize, shares_a: bool) {
+    let (alpha, beta) = (Scalar::from(0.5), Scalar::from(-2.0));
+    let [a, b, c] = [(k, m), (k, n), (m, n)].map(|(rows, cols)| rig.random(rows, cols * (count + 1)));
+    let [(on_a, sa), (on_b, sb), (on_c, sc)] = [(&a, m), (&b, n), (&c, n)].map(|(matrix, cols)| {
+        let view = rig.upload(matrix);
+        (View { offset: view.ld * cols, ..view }, view.ld * cols)
+    });
+    let first = Call { transa: Trans::C, alpha, beta, ..Call::shaped(Routine::new(rig.elem, Kind::Gemm), m, n, k) };
+    let strides = Strides { a: if shares_a { 0 } else { sa }, b: sb, c: sc };
+    let batch = Batch { first: first.placed([on_a, on_b, on_c]), count, strides };
+    // SAFETY: the buffers hold every member, and are never freed.
+    let event = unsafe { rig.device.submit(Work::Batch(&batch), &[]) }.unwrap();
+    rig.device.wait(event).unwrap();
+    let expected = Dense::from_fn(m, c.cols, |row, col| {
+        let a_col = if shares_a { m } else { col / n * m } + row;
+        let product: Scalar = (0..k).map(|i| a.at(i, a_col).conj() * b.at(i, col)).sum();
+        if col < n { c.at(row, col) } else { alpha * product + beta * c.at(row, col) }
+    });
+    rig.holds(View { offset: 0, ..on_c }, &expected, "a batch");
+}
+
+fn batches_agree(rig: &mut Rig, elems: &[Elem]) {
+    for &elem in elems {
+        rig.elem = elem;
+        for shares_a in [false, true] {
+            batch_agrees(rig, [7, 6, 5], 9, shares_a);
+            batch_agrees(rig, [16, 16, 16], 3, shares_a);
+        }
+    }
+}
+
+fn a_batch_computes_each_member(target: Target) {
+    // PoCL compiles for many seconds in each type.
+    let elems: &[Elem] = if target == Target::Opencl { &[Elem::D] } else { &Elem::STANDARD };
+    let ended = with_rig(
+        |run| run.on(target),
+        |rig| {
+            batches_agree(rig, elems);
+            batch_agrees(rig, [1, 1, 1], 70_000, false);
+        },
+    );
+    if matches!(target, Target::Cuda | Target::Rocm6) {
+        assert_eq!(ended.stat("batches"), 4 * 4 + 2);
+    }
+}
+on_each!(a_batch_computes_each_member: Cuda Rocm6 Oneapi Opencl);
+
+#[test]
+fn an_earlier_bridge_runs_batches_member_by_member_and_has_no_solver() {
+    let earlier = |run: Run| {
+        let script = format!(
+            "cp -r {}/offblas .; sed -i -E 's/offblas_bridge_(batch|queue)/offblas_absent_\\1/g' offblas/oneapi-bridge-*",
+            build::solver_bridges()
+        );
+        run.on(Target::Oneapi).env("XDG_CACHE_HOME", build::once("earlier", |folder| _ = build::shell(folder, &script)))
+    };
+    with_rig(earlier, |rig| {
+        batches_agree(rig, &Elem::STANDARD);
+        let missing = solver_status(rig.backend, &mut *rig.device).unwrap_err();
+        assert!(missing.cause.contains("was built before") && missing.cure.contains("setup oneapi"), "{missing:?}");
+    });
+}
+
+/// `offblas setup oneapi`, with a compiler that hands over the bridges that the other tests have built.
+fn setup(root: &str, arguments: &str) -> Run {
+    let compiler = format!(
+        "case \"$*\" in *lapack.cpp*) name=lapack ;; *) name=bridge ;; esac
+         while [ $1 != -o ]; do shift; done; cp {}/offblas/oneapi-$name-* $2",
+        build::solver_bridges()
+    );
+    Run::command(&format!("setup oneapi --root {root} {arguments}")).file("cxx", compiler).env("CXX", "sh cxx")
+}
+
+#[test]
+fn bridges_under_the_librarys_prefix_serve_every_user() {
+    let stage = tempfile::tempdir().unwrap();
+    let folder = stage.path().join("opt/site/lib/offblas");
+    let staged = |root: &str| setup(root, "--prefix /opt/site").env("DESTDIR", stage.path().display()).ok();
+    staged(&build::dependency("oneapi"));
+    assert_eq!(offblas::sys::list(&folder), ["oneapi-bridge-1.so", "oneapi-lapack-1.so"].map(|name| folder.join(name)));
+
+    let library = folder.with_file_name("liboffblas.so");
+    std::fs::copy(build::library(), &library).unwrap();
+    let run = || Run::scenario("product:99").on(Target::Oneapi).env("LD_PRELOAD", library.display());
+    run().unset("XDG_CACHE_HOME").ok().offloaded("dgemm");
+
+    // A LAPACK bridge from before must not stay beside a bridge to another oneMKL.
+    let ended = staged(&build::oneapi_without_lapack());
+    assert!(ended.stdout.contains("no bridge for LAPACK") && ended.stdout.contains("onemkl-sycl-lapack"), "{ended}");
+    assert_eq!(offblas::sys::list(&folder), [folder.join("oneapi-bridge-1.so")]);
+
+    // The user's own comes first.
+    std::fs::write(folder.join("oneapi-bridge-1.so"), "").unwrap();
+    run().ok().offloaded("dgemm");
+}

@@ -2,10 +2,10 @@
 
 use crate::support::build;
 use num_complex::{Complex32, Complex64};
-use offblas::device::cuda::{self, direct};
+use offblas::device::cuda::{self, cusolver_api as cusolver, direct};
 use offblas::device::opencl::{self, Gemm, OpenCl};
-use offblas::device::rocm;
-use offblas::device::streams::{self, Blas, Kernels, Runtime};
+use offblas::device::rocm::{self, rocsolver_api as rocsolver};
+use offblas::device::streams::{self, Batched, Blas, Kernels, Runtime};
 use offblas::device::table::{Constant, Declaration, typed_symbol};
 
 /// `Shape<F>::is(...)` holds if F's arguments have these sizes, negative for floating point.
@@ -78,7 +78,7 @@ fn agrees(
 fn streams_functions(vendor: usize, own: &[&[Declaration]]) -> Vec<(String, Vec<isize>)> {
     [
         functions(&[Runtime::DECLARATIONS, Blas::DECLARATIONS], vendor, " "),
-        functions(&[Kernels::DECLARATIONS], vendor, "sdcz"),
+        functions(&[Kernels::DECLARATIONS, Batched::DECLARATIONS], vendor, "sdcz"),
         functions(own, 0, " "),
     ]
     .concat()
@@ -95,11 +95,52 @@ fn cuda_is_as_nvidia_declares_it() {
     assert!(agrees("cuda", includes, &flags, &ours, &[streams::CONSTANTS[0], cuda::CONSTANTS, direct::CONSTANTS]));
     assert!(!agrees("old-name", includes, &flags, &[("cuMemFree".into(), vec![8])], &[]));
     assert!(!agrees("wrong-width", includes, &flags, &[("cuMemFree_v2".into(), vec![4])], &[]));
+    exports("libcublas.so.13", ours.iter().filter(|(symbol, _)| symbol.starts_with("cublas")));
+}
 
-    let exports = build::shell(".", &format!("nm -D --defined-only {}", build::cuda("lib/libcublas.so.13")));
-    for (symbol, _) in ours.iter().filter(|(symbol, _)| symbol.starts_with("cublas")) {
-        assert!(exports.contains(&format!(" {symbol}@")), "the real cuBLAS lacks {symbol}");
+/// Asserts that one of NVIDIA's real libraries has each function.
+fn exports<'a>(library: &str, functions: impl IntoIterator<Item = &'a (String, Vec<isize>)>) {
+    let exports = build::shell(".", &format!("nm -D --defined-only {}", build::cuda(&format!("lib/{library}"))));
+    for (symbol, _) in functions {
+        assert!(exports.contains(&format!(" {symbol}@")), "the real {library} lacks {symbol}");
     }
+}
+
+/// The functions of tables that have a column for real types and one for complex types.
+fn by_field(tables: &[&[Declaration]]) -> Vec<(String, Vec<isize>)> {
+    [functions(tables, 0, "sd"), functions(tables, 1, "cz")].concat()
+}
+
+#[test]
+fn cusolver_is_as_nvidia_declares_it() {
+    use cusolver::{Geev, Geqrf, Gesvd, Gesvdp, Getrf, Getrs, Mode, Orgqr, Ormqr, Potrf, Setup, Syevd};
+    let plain = [
+        Setup::DECLARATIONS,
+        Mode::DECLARATIONS,
+        Getrf::DECLARATIONS,
+        Getrs::DECLARATIONS,
+        Potrf::DECLARATIONS,
+        Geqrf::DECLARATIONS,
+        Syevd::DECLARATIONS,
+        Gesvd::DECLARATIONS,
+        Gesvdp::DECLARATIONS,
+        Geev::DECLARATIONS,
+    ];
+    let legacy = by_field(&[Orgqr::DECLARATIONS, Ormqr::DECLARATIONS]);
+    let ours = [functions(&plain, 0, " "), functions(&[Mode::DECLARATIONS], 1, " "), legacy].concat();
+    let flags = format!("-I{}", build::cuda("include"));
+    assert!(agrees("cusolver", "#include <cusolverDn.h>", &flags, &ours, &[cusolver::CONSTANTS]));
+    exports("libcusolver.so.12", &ours);
+}
+
+#[test]
+fn rocsolver_is_as_amd_declares_it() {
+    let ours = [by_field(rocsolver::ROUTINES), functions(&[rocsolver::Workspace::DECLARATIONS], 0, " ")].concat();
+    assert!(agrees("rocsolver", "#include <rocsolver/rocsolver.h>", &rocm_flags(), &ours, &[rocsolver::CONSTANTS]));
+}
+
+fn rocm_flags() -> String {
+    format!("-D__HIP_PLATFORM_AMD__ -I{}", build::dependency("rocm/usr/include"))
 }
 
 #[test]
@@ -108,11 +149,10 @@ fn rocm_is_as_amd_declares_it() {
     ours.extend(functions(&[rocm::Properties::DECLARATIONS], 1, " "));
     // ROCm 6 gave this signature the plain name.
     ours.iter_mut().filter(|(symbol, _)| symbol.ends_with("trmm")).for_each(|(symbol, _)| *symbol += "_outofplace");
-    let flags = format!("-D__HIP_PLATFORM_AMD__ -I{}", build::dependency("rocm/usr/include"));
     // Two of HIP's names are also templates, which this leaves out.
     let includes =
         "#define __HIP_DISABLE_CPP_FUNCTIONS__\n#include <hip/hip_runtime_api.h>\n#include <rocblas/rocblas.h>";
-    assert!(agrees("rocm", includes, &flags, &ours, &[streams::CONSTANTS[1], rocm::CONSTANTS]));
+    assert!(agrees("rocm", includes, &rocm_flags(), &ours, &[streams::CONSTANTS[1], rocm::CONSTANTS]));
 }
 
 #[test]

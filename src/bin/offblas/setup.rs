@@ -1,18 +1,21 @@
 //! `offblas setup`.
 
 use crate::{Error, Outcome, Output};
-use offblas::facade::{self, BridgeFolder};
+use offblas::facade::{self, BridgeFolder, BuiltBridges};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 #[derive(clap::Subcommand)]
 pub enum Target {
-    /// Build the oneMKL bridge, with $CXX (else g++ or icpx) and $CXXFLAGS
+    /// Build the oneMKL bridges, with $CXX (else g++ or icpx) and $CXXFLAGS
     Oneapi {
         /// A folder that holds include and lib, or a toolkit's root [default: ONEAPI_ROOT, the active environment, /opt/intel/oneapi]
         #[arg(long, value_name = "DIR")]
         root: Option<PathBuf>,
+        /// Put them under the prefix of "offblas install", for every user, and not in the cache. DESTDIR is honoured
+        #[arg(long, value_name = "DIR")]
+        prefix: Option<PathBuf>,
         #[command(flatten)]
         output: Output,
     },
@@ -29,6 +32,9 @@ const LIBRARIES: [&str; 6] = [
     "libsycl.so",
 ];
 const WHEELS: &str = "onemkl-sycl-blas onemkl-sycl-include mkl-include intel-sycl-rt";
+/// BLAS works without this.
+const LAPACK_LIBRARY: &str = "libmkl_sycl_lapack.so";
+const LAPACK_WHEEL: &str = "onemkl-sycl-lapack";
 
 /// Where a toolkit keeps its components. An environment has them all in its root.
 const COMPONENTS: [&str; 4] = ["", "mkl/latest", "compiler/latest", "tbb/latest"];
@@ -41,6 +47,7 @@ const FLAGS: [&str; 7] =
 struct Toolkit {
     include_folders: BTreeSet<PathBuf>,
     libraries: Vec<PathBuf>,
+    lapack: Option<PathBuf>,
 }
 
 impl Toolkit {
@@ -54,7 +61,9 @@ impl Toolkit {
             }
         }
         let gaps = gaps.join("; ");
-        Err(format!("oneMKL was not found: {gaps}. Pass --root, or \"pip install {WHEELS}\" in a virtual environment."))
+        Err(format!(
+            "oneMKL was not found: {gaps}. Pass --root, or \"pip install {WHEELS} {LAPACK_WHEEL}\" in a virtual environment."
+        ))
     }
 
     /// The toolkit under `root`, or the name of a file that is missing.
@@ -72,6 +81,7 @@ impl Toolkit {
         Ok(Self {
             include_folders: HEADERS.into_iter().map(include_folder).collect::<Result<_, _>>()?,
             libraries: LIBRARIES.into_iter().map(library).collect::<Result<_, _>>()?,
+            lapack: library(LAPACK_LIBRARY).ok(),
         })
     }
 }
@@ -97,12 +107,14 @@ fn compiler() -> Result<String, &'static str> {
     COMPILERS.into_iter().find(runs).map(String::from).ok_or("no C++ compiler was found: install g++, or set CXX")
 }
 
-/// Compiles the bridge, and gives the library's bytes.
-fn build(toolkit: &Toolkit) -> Result<Vec<u8>, Error> {
+/// Compiles one of the bridges' sources, and gives the library's bytes. `libraries` come before the toolkit's.
+fn build(toolkit: &Toolkit, source: &str, libraries: &[PathBuf]) -> Result<Vec<u8>, Error> {
     let work = tempfile::tempdir()?;
-    let source = work.path().join("bridge.cpp");
-    let built = work.path().join("bridge.so");
-    std::fs::write(&source, facade::BRIDGE_SOURCE)?;
+    for (name, contents) in facade::BRIDGE_SOURCES {
+        std::fs::write(work.path().join(name), contents)?;
+    }
+    let (source, built) = (work.path().join(source), work.path().join("bridge.so"));
+    let libraries = [libraries, &toolkit.libraries].concat();
 
     let compiler = compiler()?;
     let mut words = compiler.split_whitespace();
@@ -113,32 +125,58 @@ fn build(toolkit: &Toolkit) -> Result<Vec<u8>, Error> {
     }
     command.arg(&source).args(std::env::var("CXXFLAGS").unwrap_or_default().split_whitespace()).arg("-o").arg(&built);
     // An old-style rpath also serves the libraries' own dependencies, and what they load later.
-    command.arg("-Wl,--no-as-needed,--disable-new-dtags").args(&toolkit.libraries);
-    for folder in toolkit.libraries.iter().filter_map(|library| library.parent()).collect::<BTreeSet<_>>() {
+    command.arg("-Wl,--no-as-needed,--disable-new-dtags").args(&libraries);
+    for folder in libraries.iter().filter_map(|library| library.parent()).collect::<BTreeSet<_>>() {
         command.args(["-Xlinker", "-rpath", "-Xlinker"]).arg(folder);
     }
     command.stdout(std::io::stderr());
 
     let status = command.status().map_err(|error| format!("cannot run {compiler}: {error}"))?;
     if !status.success() {
-        return Err(format!("{compiler} could not build the bridge ({status}); any earlier one is unchanged").into());
+        return Err(format!("{compiler} could not build the bridge ({status})").into());
     }
     Ok(std::fs::read(built).map_err(|error| format!("{compiler} left no bridge: {error}"))?)
 }
 
-pub fn main(Target::Oneapi { root, output }: Target) -> Outcome {
+/// The LAPACK bridge, or why there is none.
+fn build_lapack(toolkit: &Toolkit) -> Result<Vec<u8>, String> {
+    let Some(library) = &toolkit.lapack else {
+        return Err(format!("this oneMKL has no {LAPACK_LIBRARY} (pip install {LAPACK_WHEEL})"));
+    };
+    build(toolkit, "lapack.cpp", std::slice::from_ref(library)).map_err(|error| error.to_string())
+}
+
+pub fn main(Target::Oneapi { root, prefix, output }: Target) -> Outcome {
     let usual = usual_roots();
     let roots = root.map_or(usual, |root| vec![root]);
-    let bridge = facade::store_bridge(&build(&Toolkit::find(&roots)?)?)?;
-    let caveat = match bridge.folder {
-        BridgeFolder::Cache => "",
+    let prefix = prefix.map(|prefix| std::path::absolute(prefix).map(|prefix| staged(&prefix))).transpose()?;
+    let toolkit = Toolkit::find(&roots)?;
+    let blas = build(&toolkit, "bridge.cpp", &[]).map_err(|error| format!("{error}; any earlier one is unchanged"))?;
+    let lapack = build_lapack(&toolkit);
+    let without_lapack = lapack.as_ref().err().cloned();
+    let bridges = facade::store_bridges(&BuiltBridges { blas, lapack: lapack.ok() }, prefix.as_deref())?;
+
+    let second = bridges.lapack.as_ref().map_or(String::new(), |path| format!(" and {}", path.display()));
+    let mut text = format!("Built {}{second}. \"offblas doctor\" shows its devices.\n", bridges.blas.display());
+    if let Some(cause) = &without_lapack {
+        text += &format!("There is no bridge for LAPACK, so eigenvalues, SVD and QR stay on the CPU: {cause}.\n");
+    }
+    text += match bridges.folder {
+        BridgeFolder::Cache | BridgeFolder::Prefix => "",
         BridgeFolder::Temporary => {
             "The cache cannot be written, so the bridge is in a temporary folder, which other machines may not see. \
              To keep it, set XDG_CACHE_HOME to a folder that you can write to, here and in your jobs."
         }
     };
-    let text = format!("Built {}. \"offblas doctor\" shows its devices.\n{caveat}", bridge.path.display());
-    output.print(&serde_json::json!({ "bridge": bridge.path }), text)
+    let json = serde_json::json!({ "bridge": bridges.blas, "lapack_bridge": bridges.lapack, "without_lapack": without_lapack });
+    output.print(&json, text)
+}
+
+/// Where an absolute path is written: under `DESTDIR`, if a packager has set that.
+fn staged(path: &Path) -> PathBuf {
+    let mut staged = std::env::var_os("DESTDIR").unwrap_or_default();
+    staged.push(path);
+    staged.into()
 }
 
 #[cfg(test)]

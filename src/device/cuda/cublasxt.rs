@@ -1,6 +1,6 @@
 //! cuBLASXt, which `offblas bench` measures as a peer. No call of a program goes here.
 
-use super::dialect::operation;
+use super::flags::operation;
 use crate::device::table::{Symbols, functions, handles};
 use crate::op::Call;
 use crate::routine::Elem;

@@ -1,13 +1,15 @@
 //! Where CUDA and cuBLAS go their own way.
 
 use super::api::{self, Context, Contexts, Extras};
+use super::cusolver::CuSolver;
 use super::direct::Direct;
+use super::flags;
 use crate::device::streams::{Arguments, BlasHandle, Dialect, Flags, MixedInput, Ordinal, SUCCESS, Stream};
 use crate::device::table::Symbols;
 use crate::device::{Access, Buffer, Columns, Fault, HostAddress};
 use crate::op::Call;
 use crate::plan::View;
-use crate::routine::{Diag, Elem, Side, Trans, Uplo};
+use crate::routine::Elem;
 use libc::c_int;
 use std::ops::Range;
 
@@ -24,16 +26,9 @@ pub(super) struct Cuda {
     pub pedantic: Vec<Elem>,
 }
 
-/// cuBLAS's number for a transposition.
-pub(super) fn operation(trans: Trans) -> c_int {
-    match trans {
-        Trans::N => api::OP_N,
-        Trans::T => api::OP_T,
-        Trans::C => api::OP_C,
-    }
-}
-
 impl Dialect for Cuda {
+    type Lapack = CuSolver;
+
     const SYMBOLS: Symbols = Symbols::in_column(0);
     const RUNTIME_NAME: &str = "CUDA";
     const BLAS_NAME: &str = "cuBLAS";
@@ -64,22 +59,20 @@ impl Dialect for Cuda {
         unsafe { (self.extras.set_math_mode)(handle, mode) }
     }
 
+    // cuSOLVER's products run on a cuBLAS handle that we cannot reach, and it has no pedantic mode.
+    fn forbids_solver(&self, elem: Elem) -> Option<String> {
+        self.pedantic.contains(&elem).then(|| {
+            format!("NVIDIA_TF32_OVERRIDE or CUBLAS_EMULATE_* would lower cuSOLVER's precision in {}", elem.prefix())
+        })
+    }
+
     fn flags(call: &Call<View<Buffer>>) -> Flags {
         Flags {
-            side: match call.side {
-                Side::Left => api::SIDE_LEFT,
-                Side::Right => api::SIDE_RIGHT,
-            },
-            uplo: match call.uplo {
-                Uplo::Lower => api::FILL_LOWER,
-                Uplo::Upper => api::FILL_UPPER,
-            },
-            transa: operation(call.transa),
-            transb: operation(call.transb),
-            diag: match call.diag {
-                Diag::NonUnit => api::DIAG_NON_UNIT,
-                Diag::Unit => api::DIAG_UNIT,
-            },
+            side: flags::side(call.side),
+            uplo: flags::fill(call.uplo),
+            transa: flags::operation(call.transa),
+            transb: flags::operation(call.transb),
+            diag: flags::diagonal(call.diag),
         }
     }
 

@@ -2,8 +2,11 @@
 
 mod api;
 pub mod cublasxt;
+mod cusolver;
+pub mod cusolver_api;
 mod dialect;
 pub mod direct;
+mod flags;
 mod list;
 
 pub use api::{CONSTANTS, Contexts, Extras};

@@ -1,12 +1,18 @@
-//! The structures and functions of `bridge.cpp`.
+//! The structures and functions of `bridge.cpp` and `lapack.cpp`.
 
+use crate::device::array::Array;
 use crate::device::table::{functions, handles};
 use crate::device::{DeviceAddress, Event, Fault};
+use crate::routine::Elem;
 use libc::{c_char, c_int, c_void};
 
 handles! {
     /// An open device, with its queues and events.
     Session;
+    /// A `sycl::queue` of a session.
+    SyclQueue;
+    /// The LAPACK bridge's queue on an open device.
+    LapackQueue;
 }
 
 // The bridge's `Status`. Any other means that the device is lost.
@@ -59,6 +65,59 @@ pub(in crate::device) struct Kernel {
     pub c: DeviceAddress,
 }
 
+#[repr(C)]
+pub(in crate::device) struct Batch {
+    pub first: Kernel,
+    pub count: usize,
+    pub stride_a: usize,
+    pub stride_b: usize,
+    pub stride_c: usize,
+}
+
+#[derive(Clone, Copy)]
+#[repr(i64)]
+pub(in crate::device) enum Routine {
+    Getrf,
+    Getrs,
+    Potrf,
+    Geqrf,
+    Orgqr,
+    Ormqr,
+    Syevd,
+    Gesvd,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(in crate::device) struct Primitive {
+    pub elem: usize,
+    pub routine: Routine,
+    pub side: u8,
+    pub uplo: u8,
+    pub trans: u8,
+    pub left: u8,
+    pub right: u8,
+    pub m: usize,
+    pub n: usize,
+    pub k: usize,
+    pub a: Array,
+    pub vector: Array,
+    pub c: Array,
+    pub vt: Array,
+}
+
+/// The bridges' `Elem`.
+pub(super) fn elem_number(elem: Elem) -> usize {
+    match elem {
+        Elem::S => 0,
+        Elem::D => 1,
+        Elem::C => 2,
+        Elem::Z => 3,
+        Elem::Bf16 => 4,
+        Elem::I8 => 5,
+    }
+}
+
 functions!(
     /// The bridge.
     Bridge {
@@ -76,16 +135,44 @@ functions!(
     }
 );
 
+functions!(
+    /// What a bridge from an earlier release lacks.
+    Additions {
+        batch: ["offblas_bridge_batch"](Session, usize, *const Batch, *const Event, usize, *mut Event);
+        queue: ["offblas_bridge_queue"](Session) -> SyclQueue;
+    }
+);
+
+functions!(
+    /// The LAPACK bridge.
+    Lapack {
+        error: ["offblas_lapack_error"]() -> *const c_char;
+        open: ["offblas_lapack_open"](SyclQueue, *mut LapackQueue);
+        workspace: ["offblas_lapack_workspace"](LapackQueue, *const Primitive, *mut usize);
+        run: ["offblas_lapack_run"](LapackQueue, *const Primitive, DeviceAddress, *mut bool);
+    }
+);
+
+fn check(status: c_int, error: unsafe extern "C" fn() -> *const c_char) -> Result<(), Fault> {
+    let fault = match status {
+        OK => return Ok(()),
+        OUT_OF_MEMORY => Fault::OutOfMemory,
+        UNSUPPORTED => Fault::Unsupported,
+        _ => Fault::Lost,
+    };
+    // SAFETY: each bridge keeps this thread's last message as a C string.
+    let message = unsafe { std::ffi::CStr::from_ptr(error()) };
+    Err(fault(format!("oneMKL: {}", message.to_string_lossy().replace('\n', " "))))
+}
+
 impl Bridge {
     pub(super) fn check(&self, status: c_int) -> Result<(), Fault> {
-        let fault = match status {
-            OK => return Ok(()),
-            OUT_OF_MEMORY => Fault::OutOfMemory,
-            UNSUPPORTED => Fault::Unsupported,
-            _ => Fault::Lost,
-        };
-        // SAFETY: the bridge keeps this thread's last message as a C string.
-        let message = unsafe { std::ffi::CStr::from_ptr((self.error)()) };
-        Err(fault(format!("oneMKL: {}", message.to_string_lossy().replace('\n', " "))))
+        check(status, self.error)
+    }
+}
+
+impl Lapack {
+    pub(super) fn check(&self, status: c_int) -> Result<(), Fault> {
+        check(status, self.error)
     }
 }

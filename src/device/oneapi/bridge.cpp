@@ -2,20 +2,12 @@
 // this bridge. `offblas setup oneapi` compiles it. No exception leaves it.
 //
 // The structures and functions here are declared again in api.rs. The bridge's file name carries
-// a version, which must change whenever they do.
+// a version, which must change whenever they do. A new function is optional, and needs no new version.
+
+#include "bridge.hpp"
 
 #include <oneapi/mkl/blas.hpp>
-#include <oneapi/mkl/exceptions.hpp>
-#include <sycl/sycl.hpp>
 
-#include <complex>
-#include <cstdint>
-#include <cstdio>
-#include <mutex>
-#include <utility>
-#include <vector>
-
-namespace mkl = oneapi::mkl;
 namespace blas = oneapi::mkl::blas::column_major;
 
 struct Description {
@@ -23,8 +15,6 @@ struct Description {
     uint64_t vendor_id, is_cpu, shares_memory, reads_in_place, has_fp64;
     uint64_t memory_bytes, largest_buffer_bytes, compute_units, clock_mhz;
 };
-
-enum Elem : int64_t { S, D, C, Z, BF16, I8 };
 
 struct Kernel {
     Elem elem;
@@ -35,39 +25,12 @@ struct Kernel {
     void *a, *b, *c;
 };
 
+struct Batch {
+    Kernel first;
+    int64_t count, stride_a, stride_b, stride_c;
+};
+
 namespace {
-
-enum Status { OK, OUT_OF_MEMORY, UNSUPPORTED, LOST };
-
-thread_local char last_error[512];
-
-Status failed(Status status, const char *what) noexcept {
-    std::snprintf(last_error, sizeof last_error, "%s", what);
-    return status;
-}
-
-template <class Work> Status guarded(Work work) noexcept {
-    try {
-        work();
-        return OK;
-    } catch (const mkl::device_bad_alloc &error) {
-        return failed(OUT_OF_MEMORY, error.what());
-    } catch (const mkl::host_bad_alloc &error) {
-        return failed(OUT_OF_MEMORY, error.what());
-    } catch (const std::bad_alloc &error) {
-        return failed(OUT_OF_MEMORY, error.what());
-    } catch (const mkl::unsupported_device &error) {
-        return failed(UNSUPPORTED, error.what());
-    } catch (const mkl::unimplemented &error) {
-        return failed(UNSUPPORTED, error.what());
-    } catch (const sycl::exception &error) {
-        return failed(error.code() == sycl::errc::memory_allocation ? OUT_OF_MEMORY : LOST, error.what());
-    } catch (const std::exception &error) {
-        return failed(LOST, error.what());
-    } catch (...) {
-        return failed(LOST, "an unknown C++ exception");
-    }
-}
 
 // Intel's GPUs, once each: Level Zero and OpenCL both list them. Without any, the CPU device.
 std::vector<sycl::device> usable_devices() {
@@ -92,10 +55,6 @@ template <class T> T scalar(const double (&value)[2]) {
     }
 }
 
-mkl::transpose transpose(char letter) {
-    return letter == 'N' ? mkl::transpose::nontrans : letter == 'T' ? mkl::transpose::trans : mkl::transpose::conjtrans;
-}
-
 // Left unset, the mode would come from MKL_BLAS_COMPUTE_MODE, which can ask for bf16 or TF32.
 constexpr auto FULL_PRECISION = mkl::blas::compute_mode::standard;
 
@@ -105,26 +64,23 @@ sycl::event launch(sycl::queue &queue, const Kernel &x, const std::vector<sycl::
     auto *c = static_cast<Out *>(x.c);
     const auto alpha = scalar<Scalar>(x.alpha), beta = scalar<Scalar>(x.beta);
     if constexpr (std::is_same_v<In, Out>) {
-        const auto side = x.side == 'L' ? mkl::side::left : mkl::side::right;
-        const auto uplo = x.uplo == 'U' ? mkl::uplo::upper : mkl::uplo::lower;
         const auto diag = x.diag == 'U' ? mkl::diag::unit : mkl::diag::nonunit;
         if (x.kind == 's') {
-            return blas::trsm(queue, side, uplo, transpose(x.transa), diag, x.m, x.n, alpha, a, x.lda, c, x.ldc, FULL_PRECISION, after);
+            return blas::trsm(queue, side(x.side), uplo(x.uplo), transpose(x.transa), diag, x.m, x.n, alpha, a, x.lda, c, x.ldc, FULL_PRECISION, after);
         }
         if (x.kind == 'm') {
-            return blas::trmm(queue, side, uplo, transpose(x.transa), diag, x.m, x.n, alpha, a, x.lda, c, x.ldc, FULL_PRECISION, after);
+            return blas::trmm(queue, side(x.side), uplo(x.uplo), transpose(x.transa), diag, x.m, x.n, alpha, a, x.lda, c, x.ldc, FULL_PRECISION, after);
         }
     }
     return blas::gemm(queue, transpose(x.transa), transpose(x.transb), x.m, x.n, x.k, alpha, a, x.lda, b, x.ldb, beta, c, x.ldc,
                       FULL_PRECISION, after);
 }
 
-// One wait can return before a copy that depends on a host task has finished (intel/llvm#14623),
-// and on the CPU device oneMKL runs as host tasks. The event's status is the truth.
-void finish(sycl::event &event) {
-    while (event.get_info<sycl::info::event::command_execution_status>() != sycl::info::event_command_status::complete) {
-        event.wait();
-    }
+template <class T> sycl::event launch_batch(sycl::queue &queue, const Batch &batch, const std::vector<sycl::event> &after) {
+    const Kernel &x = batch.first;
+    return blas::gemm_batch(queue, transpose(x.transa), transpose(x.transb), x.m, x.n, x.k, scalar<T>(x.alpha), static_cast<const T *>(x.a), x.lda,
+                            batch.stride_a, static_cast<const T *>(x.b), x.ldb, batch.stride_b, scalar<T>(x.beta), static_cast<T *>(x.c), x.ldc,
+                            batch.stride_c, batch.count, FULL_PRECISION, after);
 }
 
 } // namespace
@@ -133,17 +89,10 @@ void finish(sycl::event &event) {
 struct Session {
     std::vector<sycl::queue> queues;
     std::vector<sycl::event> events;
-    std::mutex mutex;
-    std::exception_ptr asynchronous_error;
+    AsynchronousErrors errors;
 
     explicit Session(const sycl::device &device) {
-        // SYCL's default handler ends the process.
-        const auto handler = [this](const sycl::exception_list &errors) {
-            const std::lock_guard lock(mutex);
-            for (const auto &error : errors) {
-                asynchronous_error = error;
-            }
-        };
+        const auto handler = errors.handler();
         const sycl::context context(device, handler);
         for (int queue = 0; queue < 3; ++queue) {
             queues.emplace_back(context, device, handler, sycl::property::queue::in_order());
@@ -168,10 +117,7 @@ struct Session {
         for (auto &queue : queues) {
             queue.throw_asynchronous();
         }
-        const std::lock_guard lock(mutex);
-        if (asynchronous_error) {
-            std::rethrow_exception(std::exchange(asynchronous_error, nullptr));
-        }
+        errors.rethrow();
     }
 };
 
@@ -232,6 +178,16 @@ int offblas_bridge_launch(Session *session, size_t queue, const Kernel *kernel, 
         launch<mkl::bfloat16, float>, launch<int8_t, int32_t, float>};
     return guarded([&] { *event = session->add(launchers[kernel->elem](session->queues.at(queue), *kernel, session->chosen(after, count))); });
 }
+
+int offblas_bridge_batch(Session *session, size_t queue, const Batch *batch, const size_t *after, size_t count, size_t *event) noexcept {
+    // In the order of Elem.
+    static constexpr decltype(&launch_batch<float>) launchers[] = {
+        launch_batch<float>, launch_batch<double>, launch_batch<std::complex<float>>, launch_batch<std::complex<double>>};
+    return guarded([&] { *event = session->add(launchers[batch->first.elem](session->queues.at(queue), *batch, session->chosen(after, count))); });
+}
+
+// For the LAPACK bridge, which takes its context and device from it.
+const sycl::queue *offblas_bridge_queue(Session *session) noexcept { return &session->queues[0]; }
 
 int offblas_bridge_wait(Session *session, size_t event) noexcept {
     return guarded([&] {

@@ -1,26 +1,94 @@
 //! An open SYCL device.
 
-use super::api::{Bridge, Kernel, Session, Space};
-use crate::device::{Buffer, Device, Direction, Event, Fault, HostAddress, KernelKind, LaneOpener, Transfer, Work};
-use crate::op::Call;
+use super::api::{self, Additions, Bridge, Kernel, Session, Space, elem_number};
+use super::load::{self, Loaded};
+use super::solver::MklLapack;
+use crate::device::{
+    Batch, Buffer, Device, Direction, Event, Fault, HostAddress, KernelKind, LaneOpener, Solved, Solver, Transfer, Work,
+};
+use crate::host::Width;
+use crate::op::{Call, SolverCall};
 use crate::plan::{Queue, View};
-use crate::routine::{Elem, Operand};
+use crate::routine::Operand;
+use std::path::Path;
 use std::sync::Arc;
+
+/// The compute queue's place in the bridge's list.
+const COMPUTE: usize = 1;
 
 pub struct Sycl {
     bridge: Bridge,
+    loaded: Loaded,
     /// Its place in the bridge's list.
     index: usize,
     /// The bridge never destroys it.
     session: Session,
+    /// The end of the compute queue, unless that has been drained.
+    last_kernel: Option<Event>,
+    /// Once it has been asked for, and has loaded.
+    lapack: Option<MklLapack>,
 }
 
 impl Sycl {
-    pub fn open(bridge: Bridge, index: usize) -> Result<Box<dyn Device>, Fault> {
-        let mut session = Session::default();
+    pub fn open(loaded: Loaded, index: usize) -> Result<Box<dyn Device>, Fault> {
+        let (bridge, mut session) = (loaded.bridge, Session::default());
         // SAFETY: the output is a local, and the bridge checks the index.
         bridge.check(unsafe { (bridge.open)(index, &mut session) })?;
-        Ok(Box::new(Self { bridge, index, session }))
+        Ok(Box::new(Self { bridge, loaded, index, session, last_kernel: None, lapack: None }))
+    }
+
+    fn open_lapack(&self) -> Result<MklLapack, Fault> {
+        let Some(Additions { queue, .. }) = self.loaded.additions else {
+            return Err(Fault::Unsupported("the oneMKL bridge was built before offblas had LAPACK's drivers".into()));
+        };
+        Fault::if_exiting()?;
+        let library = load::lapack(&self.loaded).map_err(Fault::Unsupported)?;
+        // SAFETY: the session is live.
+        unsafe { MklLapack::open(library, queue(self.session)) }
+    }
+
+    fn lapack(&mut self) -> Result<&MklLapack, Fault> {
+        let lapack = match self.lapack.take() {
+            Some(lapack) => lapack,
+            None => self.open_lapack()?,
+        };
+        Ok(self.lapack.insert(lapack))
+    }
+
+    /// # Safety
+    /// As for [`Device::submit`].
+    unsafe fn launch(&mut self, call: &Call<View<Buffer>>, after: &[Event]) -> Result<Event, Fault> {
+        let (kernel, mut event) = (describe(call)?, Event(0));
+        // SAFETY: the buffers outlast the kernel. The bridge copies the description, and checks the events.
+        let status =
+            unsafe { (self.bridge.launch)(self.session, COMPUTE, &kernel, after.as_ptr(), after.len(), &mut event) };
+        self.bridge.check(status).map(|()| *self.last_kernel.insert(event))
+    }
+
+    /// # Safety
+    /// As for [`Device::submit`].
+    unsafe fn launch_batch(&mut self, batch: &Batch, after: &[Event]) -> Result<Event, Fault> {
+        batch.check()?;
+        let mut event = Event(0);
+        let Some(additions) = self.loaded.additions else {
+            for member in batch.members() {
+                // SAFETY: as this function requires.
+                event = unsafe { self.launch(&member, after) }?;
+            }
+            return Ok(event);
+        };
+        let Batch { first, count, strides } = *batch;
+        let batch = api::Batch {
+            first: describe(&first)?,
+            count,
+            stride_a: strides.a,
+            stride_b: strides.b,
+            stride_c: strides.c,
+        };
+        // SAFETY: the buffers outlast the batch. The bridge copies the description, and checks the events.
+        let status =
+            unsafe { (additions.batch)(self.session, COMPUTE, &batch, after.as_ptr(), after.len(), &mut event) };
+        self.bridge.check(status).map(|()| *self.last_kernel.insert(event))
     }
 
     fn allocate_in(&self, space: Space, bytes: usize) -> Result<*mut u8, Fault> {
@@ -38,15 +106,7 @@ fn describe(call: &Call<View<Buffer>>) -> Result<Kernel, Fault> {
         block.place.buffer.address_at(block.place.offset * block.format.bytes())
     };
     Ok(Kernel {
-        // The bridge's `Elem`.
-        elem: match call.routine.elem {
-            Elem::S => 0,
-            Elem::D => 1,
-            Elem::C => 2,
-            Elem::Z => 3,
-            Elem::Bf16 => 4,
-            Elem::I8 => 5,
-        },
+        elem: elem_number(call.routine.elem),
         kind: match KernelKind::of(call.routine)? {
             KernelKind::Gemm => b'g',
             KernelKind::Trmm => b'm',
@@ -91,15 +151,20 @@ impl Device for Sycl {
     }
 
     fn lane_opener(&self) -> Option<LaneOpener> {
-        let Self { bridge, index, .. } = *self;
-        Some(Arc::new(move || Self::open(bridge, index)))
+        let Self { loaded, index, .. } = *self;
+        Some(Arc::new(move || Self::open(loaded, index)))
+    }
+
+    fn solver(&mut self) -> Result<&mut dyn Solver, Fault> {
+        self.lapack()?;
+        Ok(self)
     }
 
     unsafe fn submit(&mut self, work: Work, after: &[Event]) -> Result<Event, Fault> {
         let Self { bridge, session, .. } = *self;
         let queue = match work.queue() {
             Queue::Upload => 0,
-            Queue::Compute => 1,
+            Queue::Compute => COMPUTE,
             Queue::Download => 2,
         };
         let mut event = Event(0);
@@ -125,11 +190,10 @@ impl Device for Sycl {
                     )
                 }
             }
-            Work::Kernel(call) => {
-                let kernel = describe(call)?;
-                // SAFETY: the buffers outlast the kernel, as the trait requires. The bridge copies the description.
-                unsafe { (bridge.launch)(session, queue, &kernel, after.as_ptr(), after.len(), &mut event) }
-            }
+            // SAFETY: the buffers outlast the kernel, as the trait requires.
+            Work::Kernel(call) => return unsafe { self.launch(call, after) },
+            // SAFETY: likewise.
+            Work::Batch(batch) => return unsafe { self.launch_batch(batch, after) },
         };
         bridge.check(status).map(|()| event)
     }
@@ -140,7 +204,30 @@ impl Device for Sycl {
     }
 
     fn drain(&mut self) -> Result<(), Fault> {
+        self.last_kernel = None;
         // SAFETY: the session is live.
         self.bridge.check(unsafe { (self.bridge.drain)(self.session) })
+    }
+}
+
+impl Solver for Sycl {
+    fn file(&self) -> &Path {
+        self.lapack.as_ref().map_or(Path::new(""), |lapack| &lapack.file)
+    }
+
+    fn pivot_width(&self) -> Width {
+        Width::Ilp64
+    }
+
+    fn workspace_bytes(&mut self, call: &SolverCall<View<Buffer>>) -> Result<usize, Fault> {
+        self.lapack()?.workspace_bytes(call)
+    }
+
+    unsafe fn run(&mut self, call: &SolverCall<View<Buffer>>, workspace: Buffer) -> Result<Solved, Fault> {
+        if let Some(event) = self.last_kernel {
+            self.wait(event)?;
+        }
+        // SAFETY: the compute queue is idle now, and the rest is as the trait requires.
+        unsafe { self.lapack()?.run(call, workspace) }
     }
 }

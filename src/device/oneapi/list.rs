@@ -1,10 +1,10 @@
 //! Listing the devices that oneMKL can use.
 
-use super::api::{Bridge, Description};
+use super::api::Description;
 use super::device::Sycl;
 use super::load;
 use crate::config::{Backend, Settings};
-use crate::device::table::{Symbols, c_text};
+use crate::device::table::c_text;
 use crate::device::{Candidate, Class, Info, Unusable, Vendor};
 
 /// Devices beyond this many are not listed.
@@ -34,8 +34,8 @@ fn describe(found: &Description) -> Info {
 /// Loads the bridge and lists Intel's GPUs, or without any the CPU device.
 pub fn list(settings: &Settings) -> Result<Vec<Candidate>, Unusable> {
     const DRIVER: &str = "install Intel's compute runtime (Level Zero), and check ONEAPI_DEVICE_SELECTOR";
-    let bridge = Bridge::load(load::bridge(settings)?, Symbols::PLAIN)
-        .map_err(|cause| Unusable::new(format!("the oneMKL bridge does not load: {cause}"), load::BUILD))?;
+    let loaded = load::bridge(settings)?;
+    let bridge = loaded.bridge;
     // SAFETY: all zeros is a valid description.
     let mut descriptions = vec![unsafe { std::mem::zeroed::<Description>() }; MOST_DEVICES];
     let mut count = 0;
@@ -47,7 +47,7 @@ pub fn list(settings: &Settings) -> Result<Vec<Candidate>, Unusable> {
     }
 
     let candidate = |(index, found): (usize, &Description)| {
-        let open = move || Sycl::open(bridge, index).map_err(|fault| Unusable::new(fault, DRIVER));
+        let open = move || Sycl::open(loaded, index).map_err(|fault| Unusable::new(fault, DRIVER));
         Candidate { info: describe(found), open: Box::new(open) }
     };
     Ok(descriptions.iter().take(count).enumerate().map(candidate).collect())

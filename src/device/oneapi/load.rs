@@ -1,32 +1,68 @@
 //! Loading the bridge into a process that may have its own allocator, BLAS or MKL.
 
+use super::api::{Additions, Bridge};
 use crate::config::Settings;
-use crate::device::{Unusable, cache};
+use crate::device::table::Symbols;
+use crate::device::{Unusable, cache, locate};
 use crate::host::find::BRIDGE_NAME;
 use crate::sys::dl::{Library, Object};
-use crate::sys::{imports, is_named};
-use std::path::PathBuf;
+use crate::sys::{imports, is_named, process};
+use std::path::{Path, PathBuf};
 
 /// What cures a bridge that is missing or out of date.
 pub const BUILD: &str = "run \"offblas setup oneapi\"";
+/// The file of the LAPACK bridge, which lies beside the other. The number is the version of its interface.
+pub const LAPACK_BRIDGE_NAME: &str = "oneapi-lapack-1.so";
+/// Where the bridges are under a prefix.
+pub const PREFIX_FOLDER: &str = "lib/offblas";
+
+/// The BLAS bridge.
+#[derive(Clone, Copy)]
+pub struct Loaded {
+    library: Library,
+    pub bridge: Bridge,
+    pub additions: Option<Additions>,
+}
 
 /// Where the compiled bridge is kept, if the cache can be written.
 pub fn bridge_path(settings: &Settings) -> Option<PathBuf> {
     Some(settings.cache.as_ref()?.join(BRIDGE_NAME))
 }
 
+/// The bridge of the prefix whose `lib` or `bin` this code was loaded from.
+fn installed_bridge() -> Option<PathBuf> {
+    let path = Object::own_path()?.parent()?.parent()?.join(PREFIX_FOLDER).join(BRIDGE_NAME);
+    path.exists().then_some(path)
+}
+
 fn is_mkl(object: &Object) -> bool {
     is_named(&object.path, "libmkl_")
 }
 
-/// Loads the bridge, and oneMKL with it.
-pub fn bridge(settings: &Settings) -> Result<Library, Unusable> {
-    let path = cache::find(settings.cache.as_deref(), BRIDGE_NAME).ok_or_else(|| {
+/// Loads the user's bridge, or else the installed one, and oneMKL with it.
+pub fn bridge(settings: &Settings) -> Result<Loaded, Unusable> {
+    let path = cache::find(settings.cache.as_deref(), BRIDGE_NAME).or_else(installed_bridge).ok_or_else(|| {
         let usual = bridge_path(settings).unwrap_or_else(|| BRIDGE_NAME.into());
         Unusable::new(format!("the oneMKL bridge {} is not built", usual.display()), BUILD)
     })?;
+    let library = open(&path)?;
+    let bridge = Bridge::load(library, Symbols::PLAIN)
+        .map_err(|cause| Unusable::new(format!("the oneMKL bridge does not load: {cause}"), BUILD))?;
+    Ok(Loaded { library, bridge, additions: Additions::load(library, Symbols::PLAIN).ok() })
+}
+
+/// Loads the LAPACK bridge that was built together with `blas`, and oneMKL's LAPACK with it.
+pub fn lapack(blas: &Loaded) -> Result<Library, String> {
+    let path = locate::file_of(blas.library, Bridge::DECLARATIONS[0].symbols[0]).with_file_name(LAPACK_BRIDGE_NAME);
+    if !path.exists() {
+        return Err(format!("oneMKL's LAPACK bridge {} is not built", path.display()));
+    }
+    process::loading(|| open(&path)).map_err(|unusable| unusable.cause)
+}
+
+fn open(path: &Path) -> Result<Library, Unusable> {
     let earlier = Object::all();
-    let bridge = Library::open(&path).map_err(|cause| explain(&cause, &earlier))?;
+    let bridge = Library::open(path).map_err(|cause| explain(&cause, &earlier))?;
     let mut brought = Object::all();
     brought.retain(|object| is_mkl(object) && !earlier.iter().any(|earlier| earlier.span == object.span));
     bind_within(bridge, &brought)
@@ -34,7 +70,7 @@ pub fn bridge(settings: &Settings) -> Result<Library, Unusable> {
     Ok(bridge)
 }
 
-/// oneMKL calls BLAS by name, and must reach its own rather than ours or the program's.
+/// oneMKL calls BLAS and LAPACK by name, and must reach its own rather than ours or the program's.
 /// `RTLD_DEEPBIND` would also give it the C library's `free` for what jemalloc has allocated, and
 /// sanitisers forbid that flag.
 fn bind_within(bridge: Library, brought: &[Object]) -> std::io::Result<()> {

@@ -77,6 +77,11 @@ functions!(
             T, Buffer, usize, usize, Buffer, usize, usize, T, Buffer, usize, usize,
             *mut ClQueue, *mut ClEvent, Buffer,
         );
+        batch: ["CLBlast#gemmStridedBatched"](
+            c_int, c_int, c_int, usize, usize, usize,
+            T, Buffer, usize, usize, usize, Buffer, usize, usize, usize, T, Buffer, usize, usize, usize,
+            usize, *mut ClQueue, *mut ClEvent,
+        );
     }
 );
 

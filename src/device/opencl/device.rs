@@ -1,6 +1,6 @@
 //! An open OpenCL device.
 
-use super::api::{BLOCKING, ClDevice, IN_PLACE, MAP_READ_WRITE, NON_BLOCKING, OpenCl, PINNED, check, create};
+use super::api::{BLOCKING, ClDevice, ClEvent, IN_PLACE, MAP_READ_WRITE, NON_BLOCKING, OpenCl, PINNED, check, create};
 use super::context::Context;
 use super::gemm::{ClBlast, Gemms};
 use super::triangle::{LARGEST_ORDER, Triangles};
@@ -44,6 +44,18 @@ impl OpenClDevice {
                 KernelKind::Trmm | KernelKind::Trsm => self.triangles.launch(&mut self.context, call),
             }
         }
+    }
+
+    /// Makes the compute queue wait for `events`, since CLBlast takes none to wait for.
+    fn follow(&mut self, events: &[ClEvent]) -> Result<(), Fault> {
+        if events.is_empty() {
+            return Ok(());
+        }
+        let queue = self.context.queues.compute;
+        // SAFETY: the queue and the events are live.
+        self.context.enqueue("ordering queues", |api, event| unsafe {
+            (api.barrier)(queue, events.len() as c_uint, events.as_ptr(), event)
+        })
     }
 
     /// An engine that holds no staging has given back everything, and the workspace goes with that.
@@ -128,16 +140,12 @@ impl Device for OpenClDevice {
                     copy(queue, device, NON_BLOCKING, offset, bytes, staging, count, after, event)
                 })?;
             }
-            Work::Kernel(call) => {
-                // CLBlast takes no events to wait for.
-                if count > 0 {
-                    // SAFETY: the queue and the events are live.
-                    self.context.enqueue("ordering queues", |api, event| unsafe {
-                        (api.barrier)(queue, count, after, event)
-                    })?;
-                }
-                // SAFETY: the buffers outlast the kernel, as the trait requires.
-                unsafe { self.launch(call) }?;
+            // SAFETY: the buffers outlast the kernel, as the trait requires.
+            Work::Kernel(call) => self.follow(&events).and_then(|()| unsafe { self.launch(call) })?,
+            Work::Batch(batch) => {
+                self.follow(&events)?;
+                // SAFETY: the buffers outlast the batch, as the trait requires.
+                unsafe { self.clblast.batch(&mut self.context, batch) }?;
             }
         }
         // Another queue may wait for this event, and nothing starts until it is flushed.

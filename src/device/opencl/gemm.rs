@@ -3,11 +3,11 @@
 use super::api::{Gemm, check};
 use super::context::Context;
 use crate::device::table::Symbols;
-use crate::device::{Buffer, Fault};
+use crate::device::{Batch, Buffer, Fault, Strides};
 use crate::host::COLUMN_MAJOR;
 use crate::op::Call;
 use crate::plan::View;
-use crate::routine::{Elem, Scalar};
+use crate::routine::{Elem, Operand, Scalar};
 use crate::sys::dl::Library;
 use num_complex::{Complex32, Complex64};
 
@@ -31,6 +31,16 @@ impl Gemms {
     }
 }
 
+/// Where a matrix has no padding and fits its tiles, CLBlast's kernel for larger members reads it in place, and
+/// then ignores its offset and its stride.
+fn may_be_misread(batch: &Batch) -> bool {
+    let Strides { a, b, c } = batch.strides;
+    Operand::ALL.into_iter().zip([a, b, c]).any(|(operand, stride)| {
+        let block = batch.first.block(operand);
+        block.place.ld == block.rows && (block.place.offset != 0 || stride != block.rows * block.cols)
+    })
+}
+
 struct Workspace {
     buffer: Buffer,
     bytes: usize,
@@ -52,17 +62,81 @@ impl ClBlast {
     /// # Safety
     /// The buffers are of this context, and hold the call's matrices until it is complete.
     pub unsafe fn gemm(&mut self, context: &mut Context, call: &Call<View<Buffer>>) -> Result<(), Fault> {
+        let alone = Batch { first: *call, count: 1, strides: Strides { a: 0, b: 0, c: 0 } };
+        // SAFETY: as this function requires.
+        unsafe { self.products(context, &alone) }
+    }
+
+    /// Queues a batch.
+    ///
+    /// # Safety
+    /// As for [`gemm`](Self::gemm), for every member.
+    pub unsafe fn batch(&mut self, context: &mut Context, batch: &Batch) -> Result<(), Fault> {
+        batch.check()?;
+        // SAFETY: as this function requires.
+        batch.launches().try_for_each(|part| unsafe { self.products(context, &part) })
+    }
+
+    /// # Safety
+    /// As for [`batch`](Self::batch).
+    unsafe fn products(&mut self, context: &mut Context, batch: &Batch) -> Result<(), Fault> {
         let single = |value: Scalar| Complex32::new(value.re as f32, value.im as f32);
+        let routine = batch.first.routine;
         // SAFETY: the buffers are as this function requires, and each call goes to the function of its type.
         unsafe {
-            match call.routine.elem {
-                Elem::S => self.typed_gemm(context, self.gemms.s, call, |value| value.re as f32),
-                Elem::D => self.typed_gemm(context, self.gemms.d, call, |value| value.re),
-                Elem::C => self.typed_gemm(context, self.gemms.c, call, single),
-                Elem::Z => self.typed_gemm(context, self.gemms.z, call, |value| value),
-                Elem::Bf16 | Elem::I8 => Err(Fault::Unsupported(format!("CLBlast has no {}", call.routine))),
+            match routine.elem {
+                Elem::S => self.typed_products(context, self.gemms.s, batch, |value| value.re as f32),
+                Elem::D => self.typed_products(context, self.gemms.d, batch, |value| value.re),
+                Elem::C => self.typed_products(context, self.gemms.c, batch, single),
+                Elem::Z => self.typed_products(context, self.gemms.z, batch, |value| value),
+                Elem::Bf16 | Elem::I8 => Err(Fault::Unsupported(format!("CLBlast has no {routine}"))),
             }
         }
+    }
+
+    /// # Safety
+    /// As for [`batch`](Self::batch), and the batch's type is `T`.
+    unsafe fn typed_products<T>(
+        &mut self,
+        context: &mut Context,
+        clblast: Gemm<T>,
+        batch: &Batch,
+        narrow: fn(Scalar) -> T,
+    ) -> Result<(), Fault> {
+        if batch.count == 1 || may_be_misread(batch) {
+            // SAFETY: as this function requires.
+            return batch.members().try_for_each(|call| unsafe { self.typed_gemm(context, clblast, &call, narrow) });
+        }
+        let Batch { first: Call { transa, transb, m, n, k, alpha, beta, a, b, c, .. }, count, strides } = *batch;
+        let mut queue = context.queues.compute;
+        // SAFETY: the queue is live, and the buffers are as this function requires.
+        context.enqueue("CLBlast's batch", |_, event| unsafe {
+            (clblast.batch)(
+                COLUMN_MAJOR,
+                transa.cblas(),
+                transb.cblas(),
+                m,
+                n,
+                k,
+                narrow(alpha),
+                a.buffer,
+                a.offset,
+                a.ld,
+                strides.a,
+                b.buffer,
+                b.offset,
+                b.ld,
+                strides.b,
+                narrow(beta),
+                c.buffer,
+                c.offset,
+                c.ld,
+                strides.c,
+                count,
+                &mut queue,
+                event,
+            )
+        })
     }
 
     /// # Safety
@@ -72,7 +146,7 @@ impl ClBlast {
         context: &mut Context,
         clblast: Gemm<T>,
         call: &Call<View<Buffer>>,
-        narrow: impl Fn(Scalar) -> T,
+        narrow: fn(Scalar) -> T,
     ) -> Result<(), Fault> {
         let Call { m, n, k, a, b, c, .. } = *call;
         let (transa, transb) = (call.transa.cblas(), call.transb.cblas());

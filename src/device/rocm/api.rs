@@ -2,8 +2,11 @@
 
 use crate::device::DeviceAddress;
 use crate::device::streams::BlasHandle;
-use crate::device::table::{constants, functions};
+use crate::device::table::{Symbols, constants, functions};
 use libc::{c_int, c_uint};
+
+/// Our column of the tables that CUDA shares.
+pub(super) const SYMBOLS: Symbols = Symbols::in_column(1);
 
 functions!(
     /// What only HIP and rocBLAS have.

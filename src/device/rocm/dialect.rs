@@ -1,6 +1,7 @@
 //! Where HIP and rocBLAS go their own way.
 
 use super::api::{self, Extras};
+use super::rocsolver::RocSolver;
 use crate::device::streams::{Arguments, BlasHandle, Dialect, Flags, MixedInput, Ordinal, SUCCESS};
 use crate::device::table::Symbols;
 use crate::device::{Buffer, Fault};
@@ -19,7 +20,9 @@ pub(super) struct Rocm {
 }
 
 impl Dialect for Rocm {
-    const SYMBOLS: Symbols = Symbols::in_column(1);
+    type Lapack = RocSolver;
+
+    const SYMBOLS: Symbols = api::SYMBOLS;
     const RUNTIME_NAME: &str = "HIP";
     const BLAS_NAME: &str = "rocBLAS";
     // Above this rocBLAS multiplies by the inverses of diagonal blocks, which is far less accurate

@@ -5,6 +5,8 @@ mod child;
 mod dialect;
 mod list;
 mod load;
+mod rocsolver;
+pub mod rocsolver_api;
 mod trial;
 
 pub use api::{CONSTANTS, Extras, Properties};

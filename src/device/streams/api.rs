@@ -67,6 +67,16 @@ functions!(
     }
 );
 
+functions!(
+    /// Their strided batch of products, in one type.
+    Batched {
+        gemm: ["cublas#gemmStridedBatched", "rocblas_?gemm_strided_batched"](
+            BlasHandle, c_int, c_int, c_int, c_int, c_int, *const u8, DeviceAddress, c_int, i64,
+            DeviceAddress, c_int, i64, *const u8, DeviceAddress, c_int, i64, c_int,
+        );
+    }
+);
+
 /// Declares the constants that have one value in CUDA and HIP.
 macro_rules! shared_constants {
     ($($name:ident: $type:ty = $value:literal, $cuda:literal, $hip:literal;)+) => {

@@ -1,20 +1,22 @@
 //! An open device: its streams, its events and its memory.
 
 use super::api::{
-    BUFFER_ID, Blas, BlasHandle, CAPTURE_RELAXED, EVENT_BLOCKING_SYNC, EVENT_DISABLE_TIMING, NOT_READY, OUT_OF_MEMORY,
-    Runtime, STREAM_NON_BLOCKING, SUCCESS, Stream, StreamEvent,
+    BUFFER_ID, Blas, BlasHandle, CAPTURE_RELAXED, EVENT_BLOCKING_SYNC, EVENT_DISABLE_TIMING, NOT_READY, Runtime,
+    STREAM_NON_BLOCKING, SUCCESS, Stream, StreamEvent,
 };
 use super::dialect::Dialect;
-use super::kernels::{AllKernels, check_blas};
+use super::kernels::{AllKernels, check_blas, check_runtime};
+use super::lapack::Lapack;
+use super::solver::{Mailbox, StreamSolver};
 use crate::device::{
-    Access, Buffer, Device, Direction, Event, Fault, HostAddress, LaneOpener, Progress, Resumed, Transfer, Work,
+    Access, Buffer, Device, Direction, Event, Fault, HostAddress, LaneOpener, Progress, Resumed, Solver, Transfer,
+    Work, locate,
 };
 use crate::op::Call;
 use crate::plan::{PerQueue, Queue, View};
 use crate::routine::{Elem, Kind, Routine};
 use crate::sys::dl::Library;
-use crate::sys::process;
-use libc::c_int;
+use crate::sys::{handlers, process};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -44,18 +46,17 @@ struct Session {
 }
 
 /// A device of CUDA or HIP.
-pub struct Streams<D> {
+pub struct Streams<D: Dialect> {
     dialect: D,
     library: Library,
     runtime: Runtime,
     blas: Blas,
     kernels: AllKernels,
     session: Session,
-}
-
-/// Comes before each slow step of a start: `exit` waits for the one that is running.
-fn stop_if_exiting() -> Result<(), Fault> {
-    if process::is_exiting() { Err(Fault::Lost("the program is exiting".into())) } else { Ok(()) }
+    /// The vendor's LAPACK or why there is none, once that has been asked.
+    lapack: Option<Result<Library, String>>,
+    /// It belongs to the session.
+    solver: Option<StreamSolver<D>>,
 }
 
 impl<D: Dialect> Streams<D> {
@@ -63,17 +64,10 @@ impl<D: Dialect> Streams<D> {
     pub fn open(dialect: D, runtime: Runtime, library: Library) -> Result<Self, String> {
         let blas = Blas::load(library, D::SYMBOLS)?;
         let kernels = AllKernels::load::<D>(library)?;
-        let mut device = Self { dialect, library, runtime, blas, kernels, session: Session::default() };
+        let mut device =
+            Self { dialect, library, runtime, blas, kernels, session: Session::default(), lapack: None, solver: None };
         device.start().and_then(|witness| device.try_product(witness)).map_err(|fault| fault.to_string())?;
         Ok(device)
-    }
-
-    fn check(status: c_int, what: &str) -> Result<(), Fault> {
-        match status {
-            SUCCESS => Ok(()),
-            OUT_OF_MEMORY => Err(Fault::OutOfMemory(what.into())),
-            _ => Err(Fault::Lost(format!("{} error {status} in {what}", D::RUNTIME_NAME))),
-        }
     }
 
     /// While another thread of the program captures a graph, allocation is forbidden unless a thread opts out.
@@ -86,17 +80,18 @@ impl<D: Dialect> Streams<D> {
     /// Begins a new session, and forgets the old one.
     fn start(&mut self) -> Result<Witness, Fault> {
         self.session = Session::default();
-        stop_if_exiting()?;
+        self.solver = None;
+        Fault::if_exiting()?;
         self.opt_out_of_capture();
-        Self::check(self.dialect.attach(), "selecting the device")?;
-        Self::check(self.dialect.make_current(), "selecting the device")?;
-        stop_if_exiting()?;
+        check_runtime::<D>(self.dialect.attach(), "selecting the device")?;
+        check_runtime::<D>(self.dialect.make_current(), "selecting the device")?;
+        Fault::if_exiting()?;
         let Session { handle, streams, .. } = &mut self.session;
         // SAFETY: the context is current. Each output is a field of the declared type, used once it has been made.
         unsafe {
             for queue in Queue::ALL {
                 let status = (self.runtime.create_stream)(&mut streams[queue], STREAM_NON_BLOCKING);
-                Self::check(status, "creating a stream")?;
+                check_runtime::<D>(status, "creating a stream")?;
             }
             check_blas::<D>((self.blas.create)(handle), "creating a handle")?;
             check_blas::<D>((self.blas.set_stream)(*handle, streams.compute), "setting the stream")?;
@@ -116,13 +111,45 @@ impl<D: Dialect> Streams<D> {
     }
 
     fn try_product(&mut self, witness: Witness) -> Result<(), Fault> {
-        stop_if_exiting()?;
+        Fault::if_exiting()?;
         let order = FIRST_PRODUCT_ORDER;
         let views = [0, 1, 2].map(|index| View { buffer: witness.buffer, offset: index * order * order, ld: order });
         let call = Call::shaped(Routine::new(Elem::S, Kind::Gemm), order, order, order).placed(views);
         // SAFETY: the three matrices fit in the witness, whose contents do not matter.
         let submitted = unsafe { self.submit(Work::Kernel(&call), &[]) };
         submitted.and(self.drain())
+    }
+
+    fn load_lapack(&mut self) -> Result<Library, Fault> {
+        Fault::if_exiting()?;
+        let load = || {
+            let blas_file = locate::file_of(self.library, Blas::DECLARATIONS[0].symbols[D::SYMBOLS.column]);
+            let found = process::loading(|| D::Lapack::find(self.library, &blas_file));
+            handlers::guard_loaded_libraries();
+            found
+        };
+        self.lapack.get_or_insert_with(load).clone().map_err(Fault::Unsupported)
+    }
+
+    fn open_solver(&mut self) -> Result<StreamSolver<D>, Fault> {
+        let library = self.load_lapack()?;
+        Fault::if_exiting()?;
+        let witness = self.session.witness.ok_or_else(|| Fault::Lost("the device has not started".into()))?;
+        let stream = self.session.streams.compute;
+        let mailbox = self.allocate_staging(size_of::<Mailbox>())?;
+        // SAFETY: the library is the one that was found, and the stream is this session's. No work knows the mailbox.
+        let lapack = unsafe { D::Lapack::open(library, stream).inspect_err(|_| self.release_staging(mailbox)) }?;
+        Ok(StreamSolver {
+            dialect: self.dialect.clone(),
+            runtime: self.runtime,
+            stream,
+            lapack,
+            file: locate::file_of(library, D::Lapack::LANDMARK),
+            // Nothing else uses the witness's contents once the device is open.
+            info: witness.buffer.address_at(0),
+            mailbox,
+            is_unsettled: false,
+        })
     }
 
     /// # Safety
@@ -133,8 +160,10 @@ impl<D: Dialect> Streams<D> {
         // SAFETY: as this function requires.
         unsafe {
             match direction {
-                Direction::Up => Self::check((self.runtime.upload)(device, staging, bytes, stream), "an upload"),
-                Direction::Down => Self::check((self.runtime.download)(staging, device, bytes, stream), "a download"),
+                Direction::Up => check_runtime::<D>((self.runtime.upload)(device, staging, bytes, stream), "an upload"),
+                Direction::Down => {
+                    check_runtime::<D>((self.runtime.download)(staging, device, bytes, stream), "a download")
+                }
             }
         }
     }
@@ -148,11 +177,14 @@ impl<D: Dialect> Streams<D> {
             let flags = EVENT_BLOCKING_SYNC | EVENT_DISABLE_TIMING;
             let mut event = StreamEvent::default();
             // SAFETY: the output is a local.
-            Self::check(unsafe { (self.runtime.create_event)(&mut event, flags) }, "creating an event")?;
+            check_runtime::<D>(unsafe { (self.runtime.create_event)(&mut event, flags) }, "creating an event")?;
             events.push(event);
         }
         // SAFETY: the event and the stream are this session's.
-        Self::check(unsafe { (self.runtime.record_event)(events[index], streams[queue]) }, "recording an event")?;
+        check_runtime::<D>(
+            unsafe { (self.runtime.record_event)(events[index], streams[queue]) },
+            "recording an event",
+        )?;
         *events_in_use += 1;
         Ok(Event(index))
     }
@@ -180,7 +212,7 @@ impl<D: Dialect> Device for Streams<D> {
     fn allocate(&mut self, bytes: usize) -> Result<Buffer, Fault> {
         let mut buffer = Buffer::NULL;
         // SAFETY: the output is a local.
-        Self::check(unsafe { (self.runtime.allocate)(&mut buffer, bytes) }, "an allocation")?;
+        check_runtime::<D>(unsafe { (self.runtime.allocate)(&mut buffer, bytes) }, "an allocation")?;
         Ok(buffer)
     }
 
@@ -192,7 +224,7 @@ impl<D: Dialect> Device for Streams<D> {
     fn allocate_staging(&mut self, bytes: usize) -> Result<HostAddress, Fault> {
         let mut staging = HostAddress::NULL;
         // SAFETY: the output is a local.
-        Self::check(unsafe { (self.runtime.allocate_pinned)(&mut staging, bytes, 0) }, "an allocation")?;
+        check_runtime::<D>(unsafe { (self.runtime.allocate_pinned)(&mut staging, bytes, 0) }, "an allocation")?;
         Ok(staging)
     }
 
@@ -215,19 +247,30 @@ impl<D: Dialect> Device for Streams<D> {
         Some(Arc::new(move || Ok(Box::new(Self::open(dialect.clone(), runtime, library).map_err(Fault::Lost)?))))
     }
 
+    fn solver(&mut self) -> Result<&mut dyn Solver, Fault> {
+        let solver = match self.solver.take() {
+            Some(solver) => solver,
+            None => self.open_solver()?,
+        };
+        Ok(self.solver.insert(solver))
+    }
+
     unsafe fn submit(&mut self, work: Work, after: &[Event]) -> Result<Event, Fault> {
         let stream = self.session.streams[work.queue()];
         for event in after {
             // SAFETY: the stream and the event are this session's.
             let status = unsafe { (self.runtime.stream_wait)(stream, self.session.events[event.0], 0) };
-            Self::check(status, "ordering streams")?;
+            check_runtime::<D>(status, "ordering streams")?;
         }
         // SAFETY: the stream and the handle are this session's. The memory outlasts the work, as the trait requires.
         unsafe {
             match work {
                 Work::Staged(transfer) => self.copy(transfer, stream)?,
-                Work::Direct(columns) => Self::check(self.dialect.copy_directly(&columns, stream)?, "a direct copy")?,
+                Work::Direct(columns) => {
+                    check_runtime::<D>(self.dialect.copy_directly(&columns, stream)?, "a direct copy")?
+                }
                 Work::Kernel(call) => self.kernels.launch(&self.dialect, self.session.handle, call)?,
+                Work::Batch(batch) => self.kernels.launch_batch(&self.dialect, self.session.handle, batch)?,
             }
         }
         self.record_event(work.queue())
@@ -243,7 +286,7 @@ impl<D: Dialect> Device for Streams<D> {
 
     fn wait(&mut self, event: Event) -> Result<(), Fault> {
         // SAFETY: the event is this session's.
-        Self::check(unsafe { (self.runtime.synchronize_event)(self.session.events[event.0]) }, "a wait")
+        check_runtime::<D>(unsafe { (self.runtime.synchronize_event)(self.session.events[event.0]) }, "a wait")
     }
 
     fn drain(&mut self) -> Result<(), Fault> {
@@ -251,6 +294,6 @@ impl<D: Dialect> Device for Streams<D> {
         // SAFETY: the streams are this session's.
         let statuses =
             self.session.streams.into_array().map(|stream| unsafe { (self.runtime.synchronize_stream)(stream) });
-        statuses.into_iter().try_for_each(|status| Self::check(status, "a wait"))
+        statuses.into_iter().try_for_each(|status| check_runtime::<D>(status, "a wait"))
     }
 }

@@ -1,6 +1,7 @@
 //! What CUDA and HIP do differently.
 
 use super::api::{BlasHandle, SUCCESS, Stream};
+use super::lapack::Lapack;
 use crate::device::table::Symbols;
 use crate::device::{Access, Buffer, Columns, DeviceAddress, Fault, HostAddress};
 use crate::op::Call;
@@ -47,6 +48,9 @@ pub enum MixedInput {
 
 /// One device of one of the two. A `c_int` that is returned is the vendor's status.
 pub trait Dialect: Clone + Send + Sync + 'static {
+    /// The vendor's LAPACK.
+    type Lapack: Lapack;
+
     /// Its column of the shared tables.
     const SYMBOLS: Symbols;
     /// For messages.
@@ -80,6 +84,11 @@ pub trait Dialect: Clone + Send + Sync + 'static {
     /// Why a type must not be asked of the library, if that is so.
     fn forbids(&self, _elem: Elem) -> Option<String> {
         None
+    }
+
+    /// Why a type must not be asked of the vendor's LAPACK, if that is so.
+    fn forbids_solver(&self, elem: Elem) -> Option<String> {
+        self.forbids(elem)
     }
 
     fn flags(call: &Call<View<Buffer>>) -> Flags;

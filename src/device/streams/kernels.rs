@@ -1,13 +1,22 @@
 //! Calling cuBLAS and rocBLAS.
 
-use super::api::{BlasHandle, Kernels};
+use super::api::{Batched, BlasHandle, Kernels, OUT_OF_MEMORY, SUCCESS};
 use super::dialect::{Arguments, Dialect, Flags, MixedInput};
-use crate::device::{Buffer, Fault, KernelKind};
+use crate::device::{Batch, Buffer, Fault, KernelKind, Strides};
 use crate::op::Call;
 use crate::plan::View;
 use crate::routine::{Elem, Operand};
 use crate::sys::dl::Library;
 use libc::c_int;
+
+/// Turns a status of the runtime into a result.
+pub fn check_runtime<D: Dialect>(status: c_int, what: &str) -> Result<(), Fault> {
+    match status {
+        SUCCESS => Ok(()),
+        OUT_OF_MEMORY => Err(Fault::OutOfMemory(what.into())),
+        _ => Err(Fault::Lost(format!("{} error {status} in {what}", D::RUNTIME_NAME))),
+    }
+}
 
 /// Turns a status of the BLAS into a result.
 pub fn check_blas<D: Dialect>(status: c_int, what: impl std::fmt::Display) -> Result<(), Fault> {
@@ -19,6 +28,7 @@ pub fn check_blas<D: Dialect>(status: c_int, what: impl std::fmt::Display) -> Re
 
 /// The library's routines in each standard type.
 pub struct AllKernels {
+    library: Library,
     s: Kernels,
     d: Kernels,
     c: Kernels,
@@ -28,7 +38,7 @@ pub struct AllKernels {
 impl AllKernels {
     pub fn load<D: Dialect>(library: Library) -> Result<Self, String> {
         let load = |elem| Kernels::load(library, D::SYMBOLS.typed(elem));
-        Ok(Self { s: load(Elem::S)?, d: load(Elem::D)?, c: load(Elem::C)?, z: load(Elem::Z)? })
+        Ok(Self { library, s: load(Elem::S)?, d: load(Elem::D)?, c: load(Elem::C)?, z: load(Elem::Z)? })
     }
 
     /// Queues `call` on the handle's stream.
@@ -42,9 +52,6 @@ impl AllKernels {
         call: &Call<View<Buffer>>,
     ) -> Result<(), Fault> {
         let (kind, elem) = (KernelKind::of(call.routine)?, call.routine.elem);
-        if let Some(cause) = dialect.forbids(elem) {
-            return Err(Fault::Unsupported(cause));
-        }
         if kind == KernelKind::Trsm && call.k > D::LARGEST_SUBSTITUTION {
             for half in call.halves(D::LARGEST_SUBSTITUTION) {
                 // SAFETY: the halves lie within this call's matrices, and one stream runs them in order.
@@ -53,7 +60,7 @@ impl AllKernels {
             return Ok(());
         }
         // SAFETY: the handle is live, as this function requires.
-        check_blas::<D>(unsafe { dialect.select_type(handle, elem) }, "setting the precision")?;
+        unsafe { select_type(dialect, handle, elem) }?;
         let arguments = arguments::<D>(handle, call);
         // SAFETY: the arguments are of this call's matrices, and each goes to the function of its type.
         let status = unsafe {
@@ -69,6 +76,42 @@ impl AllKernels {
         };
         check_blas::<D>(status, call.routine)
     }
+
+    /// Queues `batch` on the handle's stream.
+    ///
+    /// # Safety
+    /// The handle is live. The buffers hold every member's matrices until the batch is complete.
+    pub unsafe fn launch_batch<D: Dialect>(&self, dialect: &D, handle: BlasHandle, batch: &Batch) -> Result<(), Fault> {
+        batch.check()?;
+        let routine = batch.first.routine;
+        let Ok(Batched { gemm }) = Batched::load(self.library, D::SYMBOLS.typed(routine.elem)) else {
+            // SAFETY: as this function requires.
+            return batch.members().try_for_each(|member| unsafe { self.launch(dialect, handle, &member) });
+        };
+        // SAFETY: the handle is live, as this function requires.
+        unsafe { select_type(dialect, handle, routine.elem) }?;
+        batch.launches().try_for_each(|Batch { first, count, strides: Strides { a, b, c } }| {
+            let ([sa, sb, sc], count) = ([a, b, c].map(|stride| stride as i64), count as c_int);
+            let Arguments { flags, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, .. } = arguments::<D>(handle, &first);
+            let (ta, tb, alpha, beta) = (flags.transa, flags.transb, alpha.as_ptr(), beta.as_ptr());
+            // SAFETY: the matrices are as this function requires, and the scalars are read before the call returns.
+            let status =
+                unsafe { gemm(handle, ta, tb, m, n, k, alpha, a, lda, sa, b, ldb, sb, beta, c, ldc, sc, count) };
+            check_blas::<D>(status, routine)
+        })
+    }
+}
+
+/// Refuses a type that the library must not be asked for, or sets the precision for it.
+///
+/// # Safety
+/// The handle is live.
+unsafe fn select_type<D: Dialect>(dialect: &D, handle: BlasHandle, elem: Elem) -> Result<(), Fault> {
+    if let Some(cause) = dialect.forbids(elem) {
+        return Err(Fault::Unsupported(cause));
+    }
+    // SAFETY: as this function requires.
+    check_blas::<D>(unsafe { dialect.select_type(handle, elem) }, "setting the precision")
 }
 
 fn arguments<D: Dialect>(handle: BlasHandle, call: &Call<View<Buffer>>) -> Arguments {

@@ -4,10 +4,13 @@ mod api;
 mod device;
 mod dialect;
 mod kernels;
+mod lapack;
 mod queries;
+mod solver;
 
-pub use api::{Blas, CONSTANTS, Kernels, Runtime};
+pub use api::{Batched, Blas, CONSTANTS, Kernels, Runtime};
 pub(super) use api::{BlasHandle, NO_DEVICE, SUCCESS, Stream};
 pub(super) use device::Streams;
 pub(super) use dialect::{Arguments, Dialect, Flags, MixedInput};
+pub(super) use lapack::{Lapack, aligned, require_32_bits};
 pub(super) use queries::Ordinal;

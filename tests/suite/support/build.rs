@@ -120,26 +120,79 @@ pub fn cuda_double() -> String {
     once("cuda", |folder| _ = shell(folder, &script))
 }
 
-/// The doubles of HIP and rocBLAS, laid out as ROCm 5 or 6 is.
-pub fn rocm_double(version: u32) -> String {
-    let compile = format!(
+/// What links a solver's double with a LAPACK and a BLAS that nothing else can see or replace.
+fn private_lapack() -> String {
+    format!("-Wl,--exclude-libs,ALL,-z,defs {} {} -lgfortran", system("liblapack_pic.a"), system("blas/libblas.a"))
+}
+
+/// A folder with the double of cuBLAS, and beside it that of cuSOLVER.
+pub fn cusolver_double() -> String {
+    let script = format!(
+        "cp {cuda}/libcublas.so.13 .
+         {DOUBLE} -O1 -isystem {} $T/doubles/cusolver.cpp {cuda}/libcuda.so.1 {} -o libcusolver.so.12",
+        cuda("include"),
+        private_lapack(),
+        cuda = cuda_double(),
+    );
+    once("cusolver", |folder| _ = shell(folder, &script))
+}
+
+fn rocm_compiler(version: u32) -> String {
+    format!(
         "{DOUBLE} -D__HIP_PLATFORM_AMD__ -DROCM{version} -DROCBLAS_NO_DEPRECATED_WARNINGS -isystem {}",
         dependency("rocm/usr/include")
+    )
+}
+
+/// A ROCm 6 with the double of rocBLAS, and beside it that of rocSOLVER.
+pub fn rocsolver_double() -> String {
+    let script = format!(
+        "mkdir lib; cd lib; cp {rocm}/lib/librocblas.so.4 .
+         {} -O1 $T/doubles/rocsolver.cpp -Wl,--no-as-needed,-rpath,{rocm}/lib librocblas.so.4 \
+             {rocm}/lib/libamdhip64.so.6 {} -o librocsolver.so.0",
+        rocm_compiler(6),
+        private_lapack(),
+        rocm = rocm_double(6),
     );
+    once("rocsolver", |folder| _ = shell(folder, &script))
+}
+
+/// The doubles of HIP and rocBLAS, laid out as ROCm 5 or 6 is.
+pub fn rocm_double(version: u32) -> String {
+    let compile = rocm_compiler(version);
     let (hip, rocblas) = (format!("libamdhip64.so.{version}"), format!("librocblas.so.{}", version - 2));
     let script = format!(
         "mkdir lib; cd lib
          {compile} $T/doubles/hip.cpp {} -o {hip} -Wl,-soname,{hip}
-         {compile} $T/doubles/rocblas.cpp {hip} -o {rocblas}",
+         {compile} $T/doubles/rocblas.cpp {hip} -o {rocblas} -Wl,-soname,{rocblas}",
         gpu_object()
     );
     once(&format!("rocm{version}"), |folder| _ = shell(folder, &script))
 }
 
-/// A cache folder that holds the oneMKL bridge, with `extra` linked into it.
+/// A cache folder that holds both oneMKL bridges.
+pub fn solver_bridges() -> String {
+    dependency("oneapi/lib/libmkl_sycl_lapack.so.6");
+    let script = format!("XDG_CACHE_HOME=$PWD {COMMAND} setup oneapi --root {}", dependency("oneapi"));
+    once("bridges", |folder| _ = shell(folder, &format!("{script}; ls offblas/oneapi-lapack-*")))
+}
+
+/// A oneAPI whose oneMKL has no LAPACK for devices.
+pub fn oneapi_without_lapack() -> String {
+    let root = dependency("oneapi");
+    let script = format!("ln -s {root}/include .; mkdir lib; ln -s {root}/lib/* lib; rm lib/libmkl_sycl_lapack*");
+    once("oneapi-blas", |folder| _ = shell(folder, &script))
+}
+
+/// A cache folder that holds only the oneMKL bridge for BLAS, with `extra` linked into it.
 pub fn bridge(extra: Option<&str>) -> String {
-    let flags = extra.map_or(String::new(), |file| format!("$T/doubles/{file}"));
-    let script = format!("CXXFLAGS={flags} XDG_CACHE_HOME=$PWD {COMMAND} setup oneapi --root {}", dependency("oneapi"));
+    let script = match extra {
+        None => format!("mkdir offblas; cp {}/offblas/oneapi-bridge-* offblas", solver_bridges()),
+        Some(file) => format!(
+            "CXXFLAGS=$T/doubles/{file} XDG_CACHE_HOME=$PWD {COMMAND} setup oneapi --root {}",
+            oneapi_without_lapack()
+        ),
+    };
     once(&format!("bridge-{}", extra.unwrap_or("plain")), |folder| _ = shell(folder, &script))
 }
 

@@ -134,9 +134,29 @@ impl Run {
         }
     }
 
-    /// Forces every product onto the target.
+    /// Forces every product onto the target, which has no solver.
     pub fn on(self, target: Target) -> Self {
-        self.with(target).env("OFFBLAS_BACKEND", target.backend()).env("OFFBLAS_MODE", "always")
+        self.with(target).forced(target)
+    }
+
+    /// As [`with`](Self::with), and the vendor's LAPACK is there too.
+    pub fn with_solver(self, target: Target) -> Self {
+        let run = self.with(target);
+        match target {
+            Target::Cuda => run.path(&build::cusolver_double()),
+            Target::Rocm6 => run.env("ROCM_PATH", build::rocsolver_double()),
+            Target::Oneapi => run.env("XDG_CACHE_HOME", build::solver_bridges()),
+            Target::Rocm5 | Target::Opencl => panic!("{target:?} has no solver"),
+        }
+    }
+
+    /// As [`on`](Self::on), and the vendor's LAPACK is there too.
+    pub fn on_solver(self, target: Target) -> Self {
+        self.with_solver(target).forced(target)
+    }
+
+    fn forced(self, target: Target) -> Self {
+        self.env("OFFBLAS_BACKEND", target.backend()).env("OFFBLAS_MODE", "always")
     }
 
     pub fn spawn(&self) -> std::process::Child {

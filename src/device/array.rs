@@ -1,0 +1,24 @@
+//! An array as the vendors' LAPACKs take it.
+
+use super::handles::{Buffer, DeviceAddress};
+use crate::plan::View;
+
+/// An address and a leading dimension.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Array {
+    pub at: DeviceAddress,
+    pub ld: usize,
+}
+
+impl Array {
+    /// A solver's arrays are at the starts of their buffers. One that is not used has a leading dimension all the same.
+    pub fn of(view: View<Buffer>) -> Self {
+        Self { at: view.buffer.address_at(0), ld: view.ld.max(1) }
+    }
+
+    /// The same array as a size query sees it.
+    pub fn unplaced(self) -> Self {
+        Self { at: DeviceAddress::default(), ..self }
+    }
+}

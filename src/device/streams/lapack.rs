@@ -1,0 +1,77 @@
+//! What cuSOLVER and rocSOLVER have in common: routines on a stream, with `info` in device memory.
+
+use super::api::Stream;
+use crate::device::array::Array;
+use crate::device::{Buffer, DeviceAddress, Fault, Solved};
+use crate::host::Width;
+use crate::op::{Primitive, SolverCall, Vectors};
+use crate::sys::dl::Library;
+use std::path::Path;
+
+/// A vendor's LAPACK, with a handle on one stream.
+pub trait Lapack: Sized + Send {
+    /// The width of its pivots.
+    const PIVOTS: Width;
+    /// A function that every release has.
+    const LANDMARK: &str;
+
+    /// Loads the release that goes with a BLAS, or says why it cannot.
+    fn find(blas: Library, blas_file: &Path) -> Result<Library, String>;
+
+    /// Makes a handle, with full precision and repeatable results.
+    ///
+    /// # Safety
+    /// The library is one that [`find`](Self::find) gave. The stream is live, and its device is current.
+    unsafe fn open(library: Library, stream: Stream) -> Result<Self, Fault>;
+
+    /// As [`Solver::workspace_bytes`](crate::device::Solver::workspace_bytes).
+    fn workspace_bytes(&mut self, call: &SolverCall<Array>) -> Result<usize, Fault>;
+
+    /// Queues `call`. Work may have been queued even if this fails or says no.
+    ///
+    /// # Safety
+    /// The arrays, the workspace and the 32-bit `info` are on the device, and live until the stream is idle.
+    /// [`finish`](Self::finish) has followed any earlier call.
+    unsafe fn launch(
+        &mut self,
+        call: &SolverCall<Array>,
+        workspace: Buffer,
+        info: DeviceAddress,
+    ) -> Result<Solved, Fault>;
+
+    /// Comes once the stream is idle again, and says whether anything besides `info` speaks against the outputs.
+    fn finish(&mut self) -> Solved {
+        Solved::Yes
+    }
+}
+
+/// Refuses a call that a routine with 32-bit sizes could index beyond them.
+pub fn require_32_bits(call: &SolverCall<Array>) -> Result<(), Fault> {
+    let columns = |vectors, thin, all| match vectors {
+        Vectors::None => 1,
+        Vectors::Thin => thin,
+        Vectors::All => all,
+    };
+    let elements = match call.primitive {
+        Primitive::Getrf { n, a, .. }
+        | Primitive::Potrf { n, a, .. }
+        | Primitive::Geqrf { n, a, .. }
+        | Primitive::Orgqr { n, a, .. }
+        | Primitive::Syevd { n, a, .. } => a.ld * n,
+        Primitive::Getrs { n, nrhs, a, b, .. } => (a.ld * n).max(b.ld * nrhs),
+        Primitive::Ormqr { n, k, a, c, .. } => (a.ld * k).max(c.ld * n),
+        Primitive::Gesvd { left: vectors, m, n, a, u, vt: v, .. }
+        | Primitive::Gesvdp { vectors, m, n, a, u, v, .. } => (a.ld.max(v.ld) * n).max(u.ld * columns(vectors, n, m)),
+        Primitive::Geev { n, a, right, .. } => a.ld.max(right.ld) * n,
+    };
+    if i32::try_from(elements).is_ok() {
+        Ok(())
+    } else {
+        Err(Fault::Unsupported(format!("a matrix of {elements} elements is beyond the solver's 32-bit sizes")))
+    }
+}
+
+/// Rounds up to where another array may begin in a workspace. Both vendors' allocators align to this.
+pub fn aligned(bytes: usize) -> usize {
+    bytes.next_multiple_of(256)
+}
