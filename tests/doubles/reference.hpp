@@ -11,7 +11,7 @@
 #include <cstdlib>
 #include <vector>
 
-#define REFERENCE_ROUTINES(X) X(getrf, getrf) X(getrs, getrs) X(potrf, potrf) X(geqrf, geqrf) X(orgqr, ungqr) X(ormqr, unmqr) X(syevd, heevd) X(gesvd, gesvd) X(geev, geev)
+#define REFERENCE_ROUTINES(X) X(getrf, getrf) X(getrs, getrs) X(laswp, laswp) X(potrf, potrf) X(geqrf, geqrf) X(orgqr, ungqr) X(ormqr, unmqr) X(syevd, heevd) X(gesvd, gesvd) X(geev, geev)
 
 extern "C" {
 #define DECLARE(real, complex) void s##real##_(...), d##real##_(...), c##complex##_(...), z##complex##_(...);
@@ -51,6 +51,8 @@ struct Call {
     // LAPACK's letters. The jobs are N, S or A for every routine; syevd has `left`, and geev `right`.
     char side = 'L', uplo = 'L', trans = 'N', left = 'N', right = 'N';
     bool wide_pivots = false;
+    // getrs without its two solves, which is laswp.
+    bool only_swaps = false;
 
     bool is_complex() const { return type == 'c' || type == 'z'; }
     bool is_double() const { return type == 'd' || type == 'z'; }
@@ -84,7 +86,7 @@ inline int compute(const Call &x) {
 #define TYPED(real, complex) const auto real = x.type == 's' ? s##real##_ : x.type == 'd' ? d##real##_ : x.type == 'c' ? c##complex##_ : z##complex##_;
     REFERENCE_ROUTINES(TYPED)
 #undef TYPED
-    const int m = x.m, n = x.n, k = x.k, lda = x.a.ld, ldc = x.c.ld, ldv = x.v.ld, least = std::min(m, n), one = 1;
+    const int m = x.m, n = x.n, k = x.k, lda = x.a.ld, ldc = x.c.ld, ldv = x.v.ld, least = std::min(m, n), one = 1, minus_one = -1;
     const bool is_quadratic = x.routine == SYEVD || x.routine == GESVD || x.routine == GESVDP;
     // Enough for any routine's blocked form.
     const int length = 8192 + 128 * (m + n) + (is_quadratic ? 2 * n * n : 0);
@@ -103,7 +105,8 @@ inline int compute(const Call &x) {
         break;
     case GETRS:
         for (int i = 0; i < n; ++i) integers[i] = x.pivot(i);
-        getrs(&x.trans, &n, &k, a, &lda, integers.data(), c, &ldc, &info, 1L);
+        if (x.only_swaps) laswp(&k, c, &ldc, &one, &n, integers.data(), x.trans == 'N' ? &one : &minus_one);
+        else getrs(&x.trans, &n, &k, a, &lda, integers.data(), c, &ldc, &info, 1L);
         break;
     case POTRF: potrf(&x.uplo, &n, a, &lda, &info, 1L); break;
     case GEQRF: geqrf(&m, &n, a, &lda, vector, work, &length, &info); break;

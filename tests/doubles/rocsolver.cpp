@@ -1,5 +1,8 @@
 // librocsolver.so, from ROCm 5's header; solver.hpp lists the rules and the faults. It must be lent its workspace:
-// the real one would otherwise take memory beyond any budget.
+// the real one would otherwise take memory beyond any budget. It has no getrs, since the real one inverts diagonal
+// blocks; laswp goes by that name in the switches and the numbers.
+//
+// With DOUBLE_SOLVER_ABORTS=FILE it was built for other cards: a routine adds a line to that file and aborts.
 #include "rocm_flags.hpp"
 #include "solver.hpp"
 
@@ -25,6 +28,11 @@ rocblas_status run(rocblas_handle given, const Call &x, int *info = nullptr, voi
         state.queried_bytes = std::max(state.queried_bytes, wanted);
         return increases ? rocblas_status_size_increased : rocblas_status_size_unchanged;
     }
+    if (FILE *log = getenv("DOUBLE_SOLVER_ABORTS") ? fopen(getenv("DOUBLE_SOLVER_ABORTS"), "a") : nullptr) {
+        fputs("abort\n", log);
+        fclose(log);
+        abort();
+    }
     require(!state.has_atomics, "with atomics, results do not repeat");
     require(state.workspace.bytes > 0 && state.workspace.bytes >= wanted, "a workspace that is smaller than the query said");
     require(reinterpret_cast<uintptr_t>(state.workspace.address) % 64 == 0, "a misaligned workspace");
@@ -43,8 +51,10 @@ template <char type> struct Routines {
     static constexpr auto getrf = [](auto handle, int m, int n, auto *a, int lda, int *pivots, int *info) {
         return run(handle, {GETRF, type, m, n, 0, {a, lda}, pivots}, info);
     };
-    static constexpr auto getrs = [](auto handle, rocblas_operation trans, int n, int nrhs, auto *a, int lda, const int *pivots, auto *b, int ldb) {
-        return run(handle, {.routine = GETRS, .type = type, .m = n, .n = n, .k = nrhs, .a = {a, lda}, .vector = pivots, .c = {b, ldb}, .trans = letter(trans)});
+    static constexpr auto getrs = [](auto handle, int cols, auto *a, int lda, int first, int last, const int *pivots, int direction) {
+        require(first == 1 && abs(direction) == 1, "the double has laswp only for all of getrs's swaps");
+        const char trans = direction > 0 ? 'N' : type == 'c' || type == 'z' ? 'C' : 'T';
+        return run(handle, {.routine = GETRS, .type = type, .m = last, .n = last, .k = cols, .vector = pivots, .c = {a, lda}, .trans = trans, .only_swaps = true});
     };
     static constexpr auto potrf = [](auto handle, rocblas_fill uplo, int n, auto *a, int lda, int *info) {
         return run(handle, {.routine = POTRF, .type = type, .m = n, .n = n, .a = {a, lda}, .uplo = letter(uplo)}, info);
@@ -71,7 +81,7 @@ rocblas_status rocsolver_get_version_string(char *text, size_t room) { return sn
 
 #define ROUTINE(x, name, spelling) OPTIONAL(#name, rocsolver_##x##spelling, Routines<*#x>::name)
 #define ROUTINES(x, orgqr_name, ormqr_name, syevd_name) \
-    ROUTINE(x, getrf, getrf) ROUTINE(x, getrs, getrs) ROUTINE(x, potrf, potrf) ROUTINE(x, geqrf, geqrf) ROUTINE(x, gesvd, gesvd) \
+    ROUTINE(x, getrf, getrf) ROUTINE(x, getrs, laswp) ROUTINE(x, potrf, potrf) ROUTINE(x, geqrf, geqrf) ROUTINE(x, gesvd, gesvd) \
     ROUTINE(x, orgqr, orgqr_name) ROUTINE(x, ormqr, ormqr_name) ROUTINE(x, syevd, syevd_name)
 
 ROUTINES(s, orgqr, ormqr, syevd)

@@ -146,7 +146,7 @@ inline Fault submit(gpu::Handle *handle, const Call &call, const Extras &extras)
         return gpu::Span{array.at, size_t((cols - 1) * array.ld + rows) * x.element_bytes()};
     };
     const auto vector = [&](int64_t length, size_t bytes) { return gpu::Span{x.vector, length * bytes}; };
-    gpu::Span a = x.routine == ORMQR ? matrix(x.a, reflected, x.k) : matrix(x.a, x.m, x.n), list = {}, c = {}, v = {};
+    gpu::Span a = x.only_swaps ? gpu::Span{} : x.routine == ORMQR ? matrix(x.a, reflected, x.k) : matrix(x.a, x.m, x.n), list = {}, c = {}, v = {};
     switch (x.routine) {
     case GETRS: c = matrix(x.c, x.n, x.k); [[fallthrough]];
     case GETRF: list = vector(least, x.wide_pivots ? 8 : 4); break;

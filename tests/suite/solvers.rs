@@ -292,6 +292,39 @@ fn a_rocsolver_of_another_rocblas_is_not_used() {
     });
 }
 
+#[test]
+fn a_rocsolver_that_aborts_is_tried_once_and_blas_goes_on() {
+    let aborting = |run: Run| run.on_solver(Target::Rocm6).env("DOUBLE_SOLVER_ABORTS", "aborts");
+    let ended = with_rig(aborting, |rig| {
+        let mut lane = rig.device.lane_opener().unwrap()().unwrap();
+        for device in [&mut rig.device, &mut lane] {
+            let refused = solver_status(rig.backend, &mut **device).unwrap_err();
+            assert!(refused.cause.contains("librocsolver.so.0 aborts on gfx942"), "{refused:?}");
+        }
+        batches_agree(rig, &[Elem::D]);
+    });
+    assert_eq!(ended.run.read("aborts").unwrap(), "abort\n");
+}
+
+#[test]
+fn rocm_solves_with_ill_conditioned_factors_as_accurately_as_by_substitution() {
+    const ORDER: usize = 200;
+    with_rig(on_solver(Target::Rocm6), |rig| {
+        let gaussian = |row: usize, col: usize| (-(row.abs_diff(col) as f64 / ORDER as f64).powi(2) / 0.02).exp();
+        let matrix =
+            Dense::from_fn(ORDER, ORDER, |row, col| (gaussian(row, col) + 1e-12 * f64::from(row == col)).into());
+        let (a, pivots) = (rig.upload(&matrix), rig.room(ORDER, 1));
+        rig.solves(Getrf { m: ORDER, n: ORDER, a, pivots });
+        let sides = matrix.times(&rig.random(ORDER, 70));
+        for trans in [Trans::N, Trans::T] {
+            let b = rig.upload(&sides);
+            rig.solves(Getrs { trans, n: ORDER, nrhs: sides.cols, a, pivots, b });
+            let solution = rig.download(b, ORDER, sides.cols);
+            rig.is_near(&matrix.times(&solution), &sides, "the residual");
+        }
+    });
+}
+
 fn a_solver_follows_the_compute_queue_in_every_lane(target: Target) {
     let square_then_factor = |rig: &mut Rig| {
         let root = rig.positive_definite(N);

@@ -6,11 +6,12 @@ use super::cusolver_api::{
 };
 use super::flags;
 use crate::device::array::Array;
-use crate::device::streams::{Lapack, Stream, aligned, require_32_bits};
+use crate::device::streams::{BlasOnStream, Lapack, Stream, aligned, require_32_bits};
 use crate::device::table::Symbols;
 use crate::device::{Buffer, DeviceAddress, Fault, Solved, locate};
 use crate::host::Width;
 use crate::op::{Primitive, SolverCall, Vectors};
+use crate::plan::View;
 use crate::routine::Format;
 use crate::sys::{dl::Library, is_named};
 use libc::c_int;
@@ -255,17 +256,19 @@ impl Lapack for CuSolver {
         Ok(Self { library, handle, params, host_workspace: Vec::new(), perturbation: Box::new(0.0) })
     }
 
-    fn workspace_bytes(&mut self, call: &SolverCall<Array>) -> Result<usize, Fault> {
-        let (call, spare_bytes) = with_spare_arrays(call, Buffer::NULL);
+    fn workspace_bytes(&mut self, call: &SolverCall<View<Buffer>>) -> Result<usize, Fault> {
+        let (call, spare_bytes) = with_spare_arrays(&call.placed(Array::of), Buffer::NULL);
         Ok(spare_bytes + self.sizes(&call)?.device_bytes)
     }
 
     unsafe fn launch(
         &mut self,
-        call: &SolverCall<Array>,
+        call: &SolverCall<View<Buffer>>,
         workspace: Buffer,
         info: DeviceAddress,
+        _: &BlasOnStream,
     ) -> Result<Solved, Fault> {
+        let call = &call.placed(Array::of);
         // The query is the very one that sized the workspace, null arrays and all.
         let sizes = self.sizes(&with_spare_arrays(&call.placed(Array::unplaced), Buffer::NULL).0)?;
         let (call, spare_bytes) = with_spare_arrays(call, workspace);

@@ -2,6 +2,7 @@
 
 use super::api::{self, Extras};
 use super::rocsolver::RocSolver;
+use super::trial::Trial;
 use crate::device::streams::{Arguments, BlasHandle, Dialect, Flags, MixedInput, Ordinal, SUCCESS};
 use crate::device::table::Symbols;
 use crate::device::{Buffer, Fault};
@@ -17,6 +18,8 @@ pub(super) struct Rocm {
     pub device: Ordinal,
     /// The types that crashed in the trial.
     pub crashing: Vec<Elem>,
+    /// `None` within a trial.
+    pub solver_trial: Option<Trial>,
 }
 
 impl Dialect for Rocm {
@@ -38,6 +41,10 @@ impl Dialect for Rocm {
     unsafe fn configure(&self, handle: BlasHandle) -> c_int {
         // SAFETY: the handle is live, as the trait requires.
         unsafe { (self.extras.set_atomics_mode)(handle, api::ATOMICS_NOT_ALLOWED) }
+    }
+
+    fn try_solver(&self) -> Result<(), String> {
+        self.solver_trial.as_ref().map_or(Ok(()), |trial| trial.run().map(drop))
     }
 
     fn forbids(&self, elem: Elem) -> Option<String> {

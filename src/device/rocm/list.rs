@@ -2,7 +2,7 @@
 
 use super::api::{CLOCK_KHZ, COMPUTE_UNITS, INTEGRATED, PAGEABLE_ACCESS};
 use super::load::Loaded;
-use super::trial::Trial;
+use super::trial::{Subject, Trial};
 use crate::config::{Backend, Settings};
 use crate::device::streams::NO_DEVICE;
 use crate::device::{Candidate, Class, Device, Info, Unusable, Vendor, detect};
@@ -43,7 +43,8 @@ pub fn list(settings: &Settings) -> Result<Vec<Candidate>, Unusable> {
         let says_integrated = attribute(INTEGRATED) != 0 && !architecture.starts_with("gfx94");
         // Before ROCm 6.2 the attribute is always 0.
         let integrated = says_integrated || only_apus || detect::is_amd_integrated(&architecture);
-        let trial = Trial::new(settings, &path, device, &architecture);
+        let [trial, solver_trial] =
+            Subject::ALL.map(|subject| Trial::new(subject, settings, &path, device, &architecture));
         let info = Info {
             name: runtime.name(device),
             architecture,
@@ -58,7 +59,7 @@ pub fn list(settings: &Settings) -> Result<Vec<Candidate>, Unusable> {
             let cure = "install a rocBLAS that has kernels for this card, set HSA_OVERRIDE_GFX_VERSION, or use OFFBLAS_BACKEND=opencl";
             let device = trial
                 .run()
-                .and_then(|crashing| loaded.open(device, crashing))
+                .and_then(|crashing| loaded.open(device, crashing, Some(solver_trial)))
                 .map_err(|cause| Unusable::new(cause, cure))?;
             Ok(Box::new(device) as Box<dyn Device>)
         };

@@ -2,6 +2,7 @@
 
 use super::api::{ARCHITECTURE_OFFSETS, Extras, Properties};
 use super::dialect::Rocm;
+use super::trial::Trial;
 use crate::config::Settings;
 use crate::device::Unusable;
 use crate::device::locate::{self, Search};
@@ -56,8 +57,13 @@ impl Loaded {
         Object::containing(self.extras.gemm_ex as Address).map(|object| object.path).unwrap_or_default()
     }
 
-    pub(super) fn open(self, device: Ordinal, crashing: Vec<Elem>) -> Result<Streams<Rocm>, String> {
-        Streams::open(Rocm { extras: self.extras, device, crashing }, self.runtime, self.library)
+    pub(super) fn open(
+        self,
+        device: Ordinal,
+        crashing: Vec<Elem>,
+        solver_trial: Option<Trial>,
+    ) -> Result<Streams<Rocm>, String> {
+        Streams::open(Rocm { extras: self.extras, device, crashing, solver_trial }, self.runtime, self.library)
     }
 
     /// HIP's word, not the kernel's: `HSA_OVERRIDE_GFX_VERSION` makes a card pose as another.

@@ -2,15 +2,20 @@
 //!
 //! Left alone, it would grow its handle's memory to whatever a call needs, beyond our budget, and keep that.
 //! So it has a rocBLAS handle of its own, which is lent the caller's workspace for each call.
+//!
+//! Its getrs solves with rocBLAS's trsm, which inverts diagonal blocks and so loses accuracy on an
+//! ill-conditioned factor. We ask it only for the row swaps, and solve with the back end's own trsm.
 
 use super::api::{self as rocblas, Extras};
-use super::rocsolver_api::{self as api, Geqrf, Gesvd, Getrf, Getrs, Orgqr, Ormqr, Potrf, Syevd, Workspace};
+use super::rocsolver_api::{self as api, Geqrf, Gesvd, Getrf, Laswp, Orgqr, Ormqr, Potrf, Syevd, Workspace};
 use crate::device::array::Array;
-use crate::device::streams::{Blas, BlasHandle, Lapack, SUCCESS, Stream, aligned, require_32_bits};
+use crate::device::streams::{Blas, BlasHandle, BlasOnStream, Lapack, SUCCESS, Stream, aligned, require_32_bits};
 use crate::device::table::Symbols;
 use crate::device::{Buffer, DeviceAddress, Fault, Solved, locate};
 use crate::host::Width;
-use crate::op::{Primitive, SolverCall, Vectors};
+use crate::op::{Call, Primitive, SolverCall, Vectors};
+use crate::plan::View;
+use crate::routine::{Diag, Kind, Routine, Trans, Uplo};
 use crate::sys::dl::Library;
 use libc::c_int;
 use std::path::Path;
@@ -69,7 +74,29 @@ impl RocSolver {
         Ok(aligned(bytes.max(1)))
     }
 
-    /// Calls the routine, and gives its status.
+    /// Lends the handle its workspace, and calls the routine.
+    ///
+    /// # Safety
+    /// As for [`Lapack::launch`].
+    unsafe fn queue(&self, call: &SolverCall<Array>, workspace: Buffer, info: DeviceAddress) -> Result<Solved, Fault> {
+        let (lent, lent_bytes) = (workspace.address_at(off_diagonal_bytes(call)), self.handle_bytes(call)?);
+        // SAFETY: the workspace has room for both parts, as this function requires. The handle runs nothing but
+        // these calls, so it is lent a new workspace before it could use this one again.
+        let status = unsafe {
+            check((self.workspace.set)(self.handle, lent, lent_bytes), "setting the workspace")?;
+            self.invoke(call, workspace.address_at(0), info)?
+        };
+        match status {
+            SUCCESS | rocblas::PERF_DEGRADED => Ok(Solved::Yes),
+            rocblas::MEMORY_ERROR => Err(Fault::OutOfMemory(describe("a routine", status))),
+            rocblas::NOT_IMPLEMENTED | rocblas::EXCLUDED_FROM_BUILD => {
+                Err(Fault::Unsupported(describe("a routine", status)))
+            }
+            _ => Ok(Solved::No),
+        }
+    }
+
+    /// Calls the routine, or for getrs only its row swaps, and gives the status.
     ///
     /// # Safety
     /// The handle is in a query. Or else all is as for [`Lapack::launch`], and `e` has room for the off-diagonal.
@@ -85,8 +112,9 @@ impl RocSolver {
         Ok(unsafe {
             match call.primitive {
                 Primitive::Getrf { m, n, a, pivots } => run!(Getrf(int(m), int(n), a.at, int(a.ld), pivots.at, info)),
-                Primitive::Getrs { trans, n, nrhs, a, pivots, b } => {
-                    run!(Getrs(trans.cblas(), int(n), int(nrhs), a.at, int(a.ld), pivots.at, b.at, int(b.ld)))
+                Primitive::Getrs { trans, n, nrhs, pivots, b, .. } => {
+                    let direction = if trans == Trans::N { 1 } else { -1 };
+                    run!(Laswp(int(nrhs), b.at, int(b.ld), 1, int(n), pivots.at, direction))
                 }
                 Primitive::Potrf { uplo, n, a } => run!(Potrf(uplo.cblas(), int(n), a.at, int(a.ld), info)),
                 Primitive::Geqrf { m, n, a, tau } => run!(Geqrf(int(m), int(n), a.at, int(a.ld), tau.at)),
@@ -118,11 +146,11 @@ impl Lapack for RocSolver {
     fn find(blas: Library, blas_file: &Path) -> Result<Library, String> {
         // Its soname does not tell its release, and another release's would work on another HIP's streams.
         const WITNESS: &str = "rocblas_create_handle";
-        let library = locate::companion("librocsolver.so.0", blas_file, &[""])?;
+        let library = locate::companion(api::SONAME, blas_file, &[""])?;
         if library.symbol(WITNESS) == blas.symbol(WITNESS) {
             Ok(library)
         } else {
-            Err(format!("librocsolver.so.0 was built for another rocBLAS than {}", blas_file.display()))
+            Err(format!("{} was built for another rocBLAS than {}", api::SONAME, blas_file.display()))
         }
     }
 
@@ -143,30 +171,27 @@ impl Lapack for RocSolver {
         Ok(Self { library, workspace, handle })
     }
 
-    fn workspace_bytes(&mut self, call: &SolverCall<Array>) -> Result<usize, Fault> {
+    fn workspace_bytes(&mut self, call: &SolverCall<View<Buffer>>) -> Result<usize, Fault> {
+        let call = &call.placed(Array::of);
         Ok(off_diagonal_bytes(call) + self.handle_bytes(call)?)
     }
 
     unsafe fn launch(
         &mut self,
-        call: &SolverCall<Array>,
+        call: &SolverCall<View<Buffer>>,
         workspace: Buffer,
         info: DeviceAddress,
+        blas: &BlasOnStream,
     ) -> Result<Solved, Fault> {
-        let (lent, lent_bytes) = (workspace.address_at(off_diagonal_bytes(call)), self.handle_bytes(call)?);
-        // SAFETY: the workspace has room for both parts, as the trait requires. The handle runs nothing but
-        // these calls, so it is lent a new workspace before it could use this one again.
-        let status = unsafe {
-            check((self.workspace.set)(self.handle, lent, lent_bytes), "setting the workspace")?;
-            self.invoke(call, workspace.address_at(0), info)?
-        };
-        match status {
-            SUCCESS | rocblas::PERF_DEGRADED => Ok(Solved::Yes),
-            rocblas::MEMORY_ERROR => Err(Fault::OutOfMemory(describe("a routine", status))),
-            rocblas::NOT_IMPLEMENTED | rocblas::EXCLUDED_FROM_BUILD => {
-                Err(Fault::Unsupported(describe("a routine", status)))
-            }
-            _ => Ok(Solved::No),
+        // SAFETY: as the trait requires.
+        let routine = || unsafe { self.queue(&call.placed(Array::of), workspace, info) };
+        let Primitive::Getrs { trans, n, nrhs, a, b, .. } = call.primitive else { return routine() };
+        let trsm = Call::shaped(Routine::new(call.elem, Kind::Trsm), n, nrhs, n).placed([a, a, b]);
+        let lower = Call { transa: trans, uplo: Uplo::Lower, diag: Diag::Unit, ..trsm };
+        let upper = Call { transa: trans, uplo: Uplo::Upper, diag: Diag::NonUnit, ..trsm };
+        match trans {
+            Trans::N => routine().and_then(|swapped| blas(&lower).and_then(|()| blas(&upper)).map(|()| swapped)),
+            Trans::T | Trans::C => blas(&upper).and_then(|()| blas(&lower)).and_then(|()| routine()),
         }
     }
 }

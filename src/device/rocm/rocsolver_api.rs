@@ -29,7 +29,7 @@ macro_rules! routines {
 
 routines! {
     Getrf "rocsolver_?getrf" "rocsolver_?getrf" (c_int, c_int, At, c_int, At, At);
-    Getrs "rocsolver_?getrs" "rocsolver_?getrs" (c_int, c_int, c_int, At, c_int, At, At, c_int);
+    Laswp "rocsolver_?laswp" "rocsolver_?laswp" (c_int, At, c_int, c_int, c_int, At, c_int);
     Potrf "rocsolver_?potrf" "rocsolver_?potrf" (c_int, c_int, At, c_int, At);
     Geqrf "rocsolver_?geqrf" "rocsolver_?geqrf" (c_int, c_int, At, c_int, At);
     Orgqr "rocsolver_?orgqr" "rocsolver_?ungqr" (c_int, c_int, c_int, At, c_int, At);
@@ -49,3 +49,6 @@ constants! {
     EVECT_ORIGINAL: c_int = 211, "rocblas_evect_original";
     EVECT_NONE: c_int = 213, "rocblas_evect_none";
 }
+
+/// In every release so far.
+pub const SONAME: &str = "librocsolver.so.0";

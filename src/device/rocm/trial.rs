@@ -3,7 +3,10 @@
 //! Looking for its kernel files gives wrong answers both ways, and a fork alone would inherit a
 //! broken HIP. The child is this very library, which the dynamic loader can run as a program.
 //! Kernels are loaded by type, and one type may crash where another works, so each is tried.
+//!
+//! HIP aborts likewise on a rocSOLVER that was not built for the card. That has a trial of its own, when first needed.
 
+use super::rocsolver_api::SONAME as ROCSOLVER;
 use crate::config::Settings;
 use crate::device::cache;
 use crate::device::streams::Ordinal;
@@ -16,8 +19,6 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-/// The first argument of the child.
-pub const FLAG: &str = "--try-rocblas";
 /// What the child prints before it opens the device, before each type, and at its end.
 pub const BEGAN: &str = "offblas-trial-began";
 pub const TRYING: &str = "offblas-trial-type ";
@@ -26,13 +27,36 @@ pub const SURVIVED: &str = "offblas-trial-survived";
 const WORKS: &str = "works";
 const ABORTS: &str = "aborts";
 /// Part of the memo's name. It rises when the trial tries more.
-const EDITION: u32 = 2;
+const EDITION: u32 = 3;
 /// Room for the longer word and every type.
 const LARGEST_MEMO_BYTES: u64 = 64;
 /// Within what `alarm` takes.
 const LONGEST_ALARM_SECONDS: f64 = 1e9;
 /// The signals by which a library crashes, as against being killed from outside.
 const CRASHES: [i32; 5] = [libc::SIGABRT, libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE];
+
+/// Which library a trial is of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Subject {
+    Blas,
+    Solver,
+}
+
+impl Subject {
+    pub const ALL: [Self; 2] = [Self::Blas, Self::Solver];
+
+    fn label(self) -> &'static str {
+        match self {
+            Self::Blas => "rocBLAS",
+            Self::Solver => "rocSOLVER",
+        }
+    }
+
+    /// The first argument of the child.
+    pub fn flag(self) -> String {
+        format!("--try-{}", self.label().to_lowercase())
+    }
+}
 
 /// What a trial has shown.
 enum Verdict {
@@ -74,8 +98,10 @@ impl Verdict {
     }
 }
 
-/// The question whether one rocBLAS runs on one device.
+/// The question whether one rocBLAS, or the rocSOLVER that goes with it, runs on one device.
+#[derive(Clone)]
 pub(super) struct Trial {
+    subject: Subject,
     library: PathBuf,
     device: Ordinal,
     architecture: String,
@@ -85,11 +111,20 @@ pub(super) struct Trial {
 }
 
 impl Trial {
-    pub(super) fn new(settings: &Settings, library: &Path, device: Ordinal, architecture: &str) -> Self {
+    pub(super) fn new(
+        subject: Subject,
+        settings: &Settings,
+        library: &Path,
+        device: Ordinal,
+        architecture: &str,
+    ) -> Self {
         // The answer holds while the library, its kernels, the card and what steers rocBLAS stay the same.
         let mut key = DefaultHasher::new();
         let stamp = |path: &Path| path.metadata().ok().map(|file| (file.len(), file.modified().ok()));
-        let kernels = library.with_file_name("rocblas/library");
+        let kernels = library.with_file_name(match subject {
+            Subject::Blas => "rocblas/library",
+            Subject::Solver => ROCSOLVER,
+        });
         (EDITION, library, architecture, stamp(library), stamp(&kernels)).hash(&mut key);
         settings
             .vendor
@@ -97,11 +132,13 @@ impl Trial {
             .filter(|(name, _)| name.starts_with("ROCBLAS_") || name.starts_with("HSA_"))
             .for_each(|variable| variable.hash(&mut key));
         Self {
+            subject,
             library: library.into(),
             device,
             architecture: architecture.into(),
             cache: settings.cache.clone(),
-            memo_name: (!architecture.is_empty()).then(|| format!("rocblas-{:016x}", key.finish())),
+            memo_name: (!architecture.is_empty())
+                .then(|| format!("{}-{:016x}", subject.label().to_lowercase(), key.finish())),
             // A trial that hangs must be over before the caller gives up the whole start.
             patience: settings.timeout / 2,
         }
@@ -112,7 +149,10 @@ impl Trial {
         let (verdict, memo) = match self.remembered() {
             Some((verdict, memo)) => (verdict, Some(memo)),
             None => {
-                let verdict = self.decide().map_err(|cause| format!("rocBLAS could not be tried safely: {cause}"))?;
+                let verdict = self.decide().map_err(|cause| match self.subject {
+                    Subject::Blas => format!("rocBLAS could not be tried safely: {cause}"),
+                    Subject::Solver => format!("rocSOLVER cannot be used: {cause}"),
+                })?;
                 let memo = self.remember(&verdict);
                 (verdict, memo)
             }
@@ -121,7 +161,11 @@ impl Trial {
             Verdict::Works { crashing } => Ok(crashing),
             Verdict::Aborts => {
                 let memo = memo.map_or(String::new(), |memo| format!(" (remembered in {})", memo.display()));
-                Err(format!("{} aborts on {}{memo}", self.library.display(), self.architecture))
+                let culprit = match self.subject {
+                    Subject::Blas => &self.library,
+                    Subject::Solver => Path::new(ROCSOLVER),
+                };
+                Err(format!("{} aborts on {}{memo}", culprit.display(), self.architecture))
             }
         }
     }
@@ -133,7 +177,7 @@ impl Trial {
 
     fn remember(&self, verdict: &Verdict) -> Option<PathBuf> {
         cache::keep(self.cache.as_deref(), self.memo_name.as_ref()?, verdict.memo().as_bytes(), 0o666)
-            .inspect_err(|cause| log::warn!("every process will try rocBLAS again: {cause}."))
+            .inspect_err(|cause| log::warn!("every process will try {} again: {cause}.", self.subject.label()))
             .ok()
     }
 
@@ -158,7 +202,7 @@ impl Trial {
         let seconds =
             deadline.saturating_duration_since(Instant::now()).as_secs_f64().ceil().clamp(1.0, LONGEST_ALARM_SECONDS);
         let mut command = Command::new(loader.path);
-        command.arg(own).arg(FLAG).arg(&self.library).args([
+        command.arg(own).arg(self.subject.flag()).arg(&self.library).args([
             self.device.0.to_string(),
             seconds.to_string(),
             format_list(elems),

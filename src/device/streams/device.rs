@@ -124,6 +124,8 @@ impl<D: Dialect> Streams<D> {
         Fault::if_exiting()?;
         let load = || {
             let blas_file = locate::file_of(self.library, Blas::DECLARATIONS[0].symbols[D::SYMBOLS.column]);
+            self.dialect.try_solver()?;
+            Fault::if_exiting().map_err(|fault| fault.to_string())?;
             let found = process::loading(|| D::Lapack::find(self.library, &blas_file));
             handlers::guard_loaded_libraries();
             found
@@ -143,6 +145,8 @@ impl<D: Dialect> Streams<D> {
             dialect: self.dialect.clone(),
             runtime: self.runtime,
             stream,
+            kernels: self.kernels,
+            blas_handle: self.session.handle,
             lapack,
             file: locate::file_of(library, D::Lapack::LANDMARK),
             // Nothing else uses the witness's contents once the device is open.

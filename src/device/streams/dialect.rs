@@ -86,6 +86,11 @@ pub trait Dialect: Clone + Send + Sync + 'static {
         None
     }
 
+    /// Comes before the vendor's LAPACK is loaded, and says why it must not be, if that is so.
+    fn try_solver(&self) -> Result<(), String> {
+        Ok(())
+    }
+
     /// Why a type must not be asked of the vendor's LAPACK, if that is so.
     fn forbids_solver(&self, elem: Elem) -> Option<String> {
         self.forbids(elem)

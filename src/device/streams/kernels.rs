@@ -27,6 +27,7 @@ pub fn check_blas<D: Dialect>(status: c_int, what: impl std::fmt::Display) -> Re
 }
 
 /// The library's routines in each standard type.
+#[derive(Clone, Copy)]
 pub struct AllKernels {
     library: Library,
     s: Kernels,

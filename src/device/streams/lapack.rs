@@ -4,9 +4,13 @@ use super::api::Stream;
 use crate::device::array::Array;
 use crate::device::{Buffer, DeviceAddress, Fault, Solved};
 use crate::host::Width;
-use crate::op::{Primitive, SolverCall, Vectors};
+use crate::op::{Call, Primitive, SolverCall, Vectors};
+use crate::plan::View;
 use crate::sys::dl::Library;
 use std::path::Path;
+
+/// Queues one of the back end's kernels on the solver's stream, for matrices within the running call's.
+pub type BlasOnStream<'a> = dyn Fn(&Call<View<Buffer>>) -> Result<(), Fault> + 'a;
 
 /// A vendor's LAPACK, with a handle on one stream.
 pub trait Lapack: Sized + Send {
@@ -25,7 +29,7 @@ pub trait Lapack: Sized + Send {
     unsafe fn open(library: Library, stream: Stream) -> Result<Self, Fault>;
 
     /// As [`Solver::workspace_bytes`](crate::device::Solver::workspace_bytes).
-    fn workspace_bytes(&mut self, call: &SolverCall<Array>) -> Result<usize, Fault>;
+    fn workspace_bytes(&mut self, call: &SolverCall<View<Buffer>>) -> Result<usize, Fault>;
 
     /// Queues `call`. Work may have been queued even if this fails or says no.
     ///
@@ -34,9 +38,10 @@ pub trait Lapack: Sized + Send {
     /// [`finish`](Self::finish) has followed any earlier call.
     unsafe fn launch(
         &mut self,
-        call: &SolverCall<Array>,
+        call: &SolverCall<View<Buffer>>,
         workspace: Buffer,
         info: DeviceAddress,
+        blas: &BlasOnStream,
     ) -> Result<Solved, Fault>;
 
     /// Comes once the stream is idle again, and says whether anything besides `info` speaks against the outputs.

@@ -1,13 +1,12 @@
 //! Running one call of cuSOLVER or rocSOLVER to its end.
 
-use super::api::{Runtime, Stream};
+use super::api::{BlasHandle, Runtime, Stream};
 use super::dialect::Dialect;
-use super::kernels::check_runtime;
+use super::kernels::{AllKernels, check_runtime};
 use super::lapack::Lapack;
-use crate::device::array::Array;
 use crate::device::{Buffer, DeviceAddress, Fault, HostAddress, Solved, Solver};
 use crate::host::Width;
-use crate::op::SolverCall;
+use crate::op::{Call, SolverCall};
 use crate::plan::View;
 use crate::routine::Elem;
 use libc::c_int;
@@ -26,6 +25,8 @@ pub struct StreamSolver<D: Dialect> {
     pub dialect: D,
     pub runtime: Runtime,
     pub stream: Stream,
+    pub kernels: AllKernels,
+    pub blas_handle: BlasHandle,
     pub lapack: D::Lapack,
     pub file: PathBuf,
     /// Room for `info` on the device.
@@ -50,7 +51,7 @@ impl<D: Dialect> StreamSolver<D> {
     ///
     /// # Safety
     /// As for [`Solver::run`], and the mailbox is idle.
-    unsafe fn queue(&mut self, call: &SolverCall<Array>, workspace: Buffer) -> Result<Solved, Fault> {
+    unsafe fn queue(&mut self, call: &SolverCall<View<Buffer>>, workspace: Buffer) -> Result<Solved, Fault> {
         let Self { runtime, stream, info, mailbox, .. } = *self;
         let zero = mailbox.plus(std::mem::offset_of!(Mailbox, zero));
         let answer = mailbox.plus(std::mem::offset_of!(Mailbox, info));
@@ -58,7 +59,8 @@ impl<D: Dialect> StreamSolver<D> {
         unsafe {
             zero.as_ptr().cast::<c_int>().write(0);
             check_runtime::<D>((runtime.upload)(info, zero, size_of::<c_int>(), stream), "an upload")?;
-            let launched = self.lapack.launch(call, workspace, info)?;
+            let blas = |kernel: &Call<_>| self.kernels.launch(&self.dialect, self.blas_handle, kernel);
+            let launched = self.lapack.launch(call, workspace, info, &blas)?;
             check_runtime::<D>((runtime.download)(answer, info, size_of::<c_int>(), stream), "a download")?;
             Ok(launched)
         }
@@ -76,7 +78,7 @@ impl<D: Dialect> Solver for StreamSolver<D> {
 
     fn workspace_bytes(&mut self, call: &SolverCall<View<Buffer>>) -> Result<usize, Fault> {
         self.admit(call.elem)?;
-        self.lapack.workspace_bytes(&call.placed(Array::of))
+        self.lapack.workspace_bytes(call)
     }
 
     unsafe fn run(&mut self, call: &SolverCall<View<Buffer>>, workspace: Buffer) -> Result<Solved, Fault> {
@@ -86,7 +88,7 @@ impl<D: Dialect> Solver for StreamSolver<D> {
             self.lapack.finish();
         }
         // SAFETY: the buffers are as the trait requires, and every earlier run has been waited for.
-        let queued = unsafe { self.queue(&call.placed(Array::of), workspace) };
+        let queued = unsafe { self.queue(call, workspace) };
         // A routine that gives up has the same statuses as a device that is lost. Only this wait tells them apart.
         self.synchronize()?;
         self.is_unsettled = false;

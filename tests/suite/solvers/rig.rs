@@ -1,6 +1,5 @@
 //! An open device with matrices on it, and a host LAPACK to compare with.
 
-use crate::support::build::COMMAND;
 use crate::support::run::{Ended, Run};
 use offblas::config::{Backend, settings};
 use offblas::device::{Buffer, Device, Direction, Fault, Solved, Transfer, Work, select};
@@ -8,12 +7,21 @@ use offblas::op::{Primitive, SolverCall};
 use offblas::plan::View;
 use offblas::routine::{Elem, Format, Scalar, Trans, Uplo};
 use offblas::sys::dl::Library;
-use std::process::Command;
 
 /// Set in the child.
 const CHILD: &str = "TEST_IS_CHILD";
 /// Units of rounding that a result may be out by, beside its largest element. The orders are below 50.
 const TOLERANCE: f64 = 500.0;
+
+/// A trial of AMD's libraries runs the file that holds the back end, which here is this program.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static BEFORE_MAIN: extern "C" fn() = {
+    extern "C" fn serve_trial() {
+        offblas::device::rocm::serve_trial(&std::env::args_os().skip(1).collect::<Vec<_>>());
+    }
+    serve_trial
+};
 
 /// Runs the calling test again in a process that `prepare` sets up, where it opens the device for `body`.
 pub fn with_rig(prepare: impl FnOnce(Run) -> Run, body: impl FnOnce(&mut Rig)) -> Ended {
@@ -125,10 +133,6 @@ impl Rig {
     }
 
     fn open() -> Self {
-        // This program cannot serve as the child of rocBLAS's trial. The command can, and leaves the answer in the cache.
-        if settings().backend == Backend::Rocm {
-            Command::new(COMMAND).arg("doctor").output().unwrap();
-        }
         let opened = select::open(settings(), |_| true).unwrap_or_else(|why| panic!("{why:?}")).remove(0);
         Self::new(opened.info.backend, opened.device)
     }
