@@ -2,7 +2,6 @@
 
 use super::binding;
 use crate::config::settings;
-use crate::report::store;
 use crate::runtime::{Counts, tally};
 use crate::sys::{guest::Guest, process};
 use std::collections::BTreeMap;
@@ -33,9 +32,8 @@ pub fn watch() {
     if settings().reports() {
         process::when_exit_ends(|| {
             let (_guest, counts) = (Guest::enter(), by_routine());
-            let hosts: std::collections::BTreeSet<_> = binding::all().map(|binding| binding.host.name()).collect();
             if !counts.is_empty() {
-                store::publish(&tally::report(counts, hosts.into_iter().collect()));
+                tally::publish(counts, binding::all().map(|binding| binding.host.name()));
             }
         });
     }

@@ -19,7 +19,7 @@ mod tuning;
 mod workload;
 
 // `run`.
-pub use reports::sum_reports;
+pub use reports::*;
 
 // `demo` and `selftest`.
 pub use calls::{Went, call_preloaded};

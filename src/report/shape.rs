@@ -1,6 +1,7 @@
 //! Calls grouped by routine, size and route.
 
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
 /// A report lists at most this many shapes.
 pub const MOST_SHAPES: usize = 256;
@@ -13,48 +14,68 @@ const BUCKETS_PER_DOUBLING: f64 = 4.0;
 #[expect(missing_docs, reason = "each is the JSON field of that name")]
 pub struct Shape {
     pub routine: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub job: String,
     pub m: usize,
     pub n: usize,
     pub k: usize,
     pub reads_c: bool,
     pub on_device: bool,
     pub calls: u64,
+    pub repeats: u64,
     pub flops: f64,
     pub seconds: f64,
+    pub thread_seconds: f64,
     pub saved_seconds: f64,
 }
 
 /// What the calls of one [`Shape`] have in common.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct ShapeKey {
+struct ShapeKey {
     routine: String,
+    job: String,
     /// Those of m, n and k.
     buckets: [u32; 3],
     on_device: bool,
 }
 
+/// The same for sizes that agree to within about a fifth.
+pub fn bucket(size: usize) -> u32 {
+    ((size as f64).log2() * BUCKETS_PER_DOUBLING) as u32
+}
+
 impl Shape {
-    /// The same for shapes whose sizes agree to within about a fifth.
-    pub fn key(&self) -> ShapeKey {
-        let bucket = |size: usize| ((size as f64).log2() * BUCKETS_PER_DOUBLING) as u32;
+    fn key(&self) -> ShapeKey {
         ShapeKey {
             routine: self.routine.clone(),
+            job: self.job.clone(),
             buckets: [self.m, self.n, self.k].map(bucket),
             on_device: self.on_device,
         }
     }
 
     /// Adds more calls of the same key.
-    pub fn add(&mut self, other: &Self) {
+    fn add(&mut self, other: &Self) {
         self.calls = self.calls.saturating_add(other.calls);
+        self.repeats = self.repeats.saturating_add(other.repeats);
+        self.thread_seconds += other.thread_seconds;
         self.flops += other.flops;
         self.seconds += other.seconds;
         self.saved_seconds += other.saved_seconds;
     }
 }
 
+/// Adds up the shapes that are alike, and keeps the heaviest.
+pub fn grouped(shapes: impl IntoIterator<Item = Shape>) -> Vec<Shape> {
+    let mut groups = BTreeMap::<ShapeKey, Shape>::new();
+    for shape in shapes {
+        groups.entry(shape.key()).and_modify(|known| known.add(&shape)).or_insert(shape);
+    }
+    heaviest(groups.into_values())
+}
+
 /// Sorts shapes, the heaviest first, and keeps at most [`MOST_SHAPES`].
-pub fn heaviest(shapes: impl IntoIterator<Item = Shape>) -> Vec<Shape> {
+fn heaviest(shapes: impl IntoIterator<Item = Shape>) -> Vec<Shape> {
     let mut shapes: Vec<_> = shapes.into_iter().collect();
     shapes.sort_by(|a, b| b.seconds.total_cmp(&a.seconds).then(b.flops.total_cmp(&a.flops)));
     shapes.truncate(MOST_SHAPES);
@@ -77,6 +98,7 @@ mod tests {
             cube(1023),
             cube(1218),
             Shape { k: 0, ..cube(1024) },
+            Shape { job: "vectors".into(), ..cube(1024) },
             Shape { on_device: true, ..cube(1024) },
             Shape { routine: "sgemm".into(), ..cube(1024) },
         ];

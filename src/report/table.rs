@@ -1,11 +1,22 @@
 //! The report as a table for a terminal.
 
-use super::{Report, Shape, Tally};
+use super::format::Report;
+use super::shape::Shape;
+use super::shares::{Hint, Shares};
+use super::tally::Tally;
 use std::cmp::Reverse;
 use std::fmt::{self, Display, Formatter};
 
 /// The table lists this many of the heaviest shapes.
 const LISTED_SHAPES: usize = 3;
+/// A setting is suggested only if at least this part of the run depends on it.
+const LEAST_HINTED_SHARE: f64 = 0.02;
+const MIB: f64 = (1 << 20) as f64;
+
+/// `part` of `whole`, in whole per cent.
+pub fn percent(part: f64, whole: f64) -> String {
+    format!("{:.0} %", if whole > 0.0 { 100.0 * (part / whole).clamp(0.0, 1.0) } else { 0.0 })
+}
 
 /// A time, in the unit that suits it.
 pub fn seconds(seconds: f64) -> String {
@@ -20,6 +31,7 @@ pub fn seconds(seconds: f64) -> String {
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write_title(f, self)?;
+        write_origin(f, self)?;
         HEADINGS.write(f)?;
         for (routine, tally) in &self.routines {
             write_routine(f, routine, tally)?;
@@ -29,8 +41,9 @@ impl Display for Report {
         }
         if self.blas_share() > 0.0 {
             write_times(f, self)?;
+            write_shares(f, self)?;
         }
-        Ok(())
+        write_keeping(f, self)
     }
 }
 
@@ -81,6 +94,26 @@ fn write_title(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
     writeln!(f)
 }
 
+/// The first of some names, and how many more there are.
+fn one_of(first: Option<&String>, count: usize) -> String {
+    let first = first.map_or("?", String::as_str).escape_debug();
+    if count > 1 { format!("{first} and {} more", count - 1) } else { first.to_string() }
+}
+
+fn write_origin(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
+    let Some(started) = report.started else { return Ok(()) };
+    let program = one_of(report.program.as_ref(), report.programs.len());
+    write!(f, "  {program} on {}", one_of(report.hostname.as_ref(), report.hostnames.len()))?;
+    if let Some(job) = &report.job {
+        write!(f, ", job {}", job.escape_debug())?;
+    }
+    write!(f, ", started {}", String::from(started))?;
+    if report.unfinished > 0 {
+        write!(f, "; {} of {} counted without a normal exit", report.unfinished, report.processes)?;
+    }
+    writeln!(f)
+}
+
 fn write_routine(f: &mut Formatter<'_>, routine: &str, tally: &Tally) -> fmt::Result {
     let mut reasons: Vec<_> = tally.reasons.iter().collect();
     reasons.sort_by_key(|&(_, &count)| Reverse(count));
@@ -106,7 +139,9 @@ fn write_shape(f: &mut Formatter<'_>, shape: &Shape) -> fmt::Result {
 }
 
 fn write_times(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
-    write!(f, "  Timed calls took {:.0} % of {}.", 100.0 * report.blas_share(), seconds(report.wall_seconds))?;
+    let share = percent(report.blas_seconds(), report.wall_seconds);
+    let whose = if report.processes > 1 { ", the processes' times added up" } else { "" };
+    write!(f, "  Timed calls took {share} of {}{whose}.", seconds(report.wall_seconds))?;
     let saved = report.total().saved_seconds;
     if saved > 0.0 {
         write!(f, " Offloading saved an estimated {}.", seconds(saved))?;
@@ -114,6 +149,40 @@ fn write_times(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
         write!(f, " Offloading lost an estimated {}.", seconds(-saved))?;
     }
     writeln!(f)
+}
+
+fn write_shares(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
+    let total = report.total();
+    // An older report does not say why its time was spent on the CPU.
+    if total.host_seconds > 0.0 && total.reason_seconds.is_empty() {
+        return Ok(());
+    }
+    let Shares { device_seconds, movable_seconds, not_routed, other_seconds, hints } = Shares::of(report);
+    let share = |seconds| percent(seconds, report.wall_seconds);
+    writeln!(f, "  {:>5} ran on a device.", share(device_seconds))?;
+    writeln!(f, "  {:>5} ran on the CPU, in routines that offblas can move.", share(movable_seconds))?;
+    for Hint { portion, text } in hints {
+        if portion.seconds() >= LEAST_HINTED_SHARE * report.wall_seconds {
+            writeln!(f, "        {} ({}) since {text}.", share(portion.seconds()), portion.routines())?;
+        }
+    }
+    if not_routed.seconds() > 0.0 {
+        let (share, routines) = (share(not_routed.seconds()), not_routed.routines());
+        writeln!(f, "  {share:>5} is in routines that it cannot move: {routines}.")?;
+    }
+    writeln!(f, "  {:>5} is small calls and the rest of the program.", share(other_seconds))
+}
+
+fn write_keeping(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
+    let Tally { kept_bytes, upload_bytes, .. } = report.total();
+    if kept_bytes > 0 {
+        let [kept, uploaded] = [kept_bytes, upload_bytes].map(|bytes| bytes as f64 / MIB);
+        writeln!(f, "  Kept matrices spared {kept:.1} MiB of uploads; {uploaded:.1} MiB went up.")?;
+    }
+    match &report.keep_refusal {
+        Some(refusal) => writeln!(f, "  OFFBLAS_KEEP kept nothing: {refusal}."),
+        None => Ok(()),
+    }
 }
 
 #[cfg(test)]
@@ -156,6 +225,28 @@ offblas: mode auto, H100 (cuda), MI300X (rocm), rank 3
   Timed calls took 25 % of 10.00 s. Offloading saved an estimated 4.00 s.
 ";
         assert_eq!(report(4.0).to_string(), expected);
+    }
+
+    #[test]
+    fn the_run_is_shared_out_and_each_setting_that_matters_is_named() {
+        let stayed =
+            |reason: &str, seconds: f64| json!({ "host_seconds": seconds, "reason_seconds": { reason: seconds } });
+        let routines = json!({
+            "dgemm": { "device_seconds": 1, "kept_bytes": 3 << 20, "upload_bytes": 1 << 20 },
+            "dgemv": stayed("not_kept", 2.0), "dsyevr": stayed("skipped", 3.0), "dsyrk": stayed("forked", 0.1),
+            "dgees": stayed("not_routed", 0.5), "dsytrf": stayed("not_routed", 1.0),
+        });
+        let table = Report { routines: serde_json::from_value(routines).unwrap(), ..report(0.0) }.to_string();
+        let expected = "  Timed calls took 76 % of 10.00 s.
+   10 % ran on a device.
+   51 % ran on the CPU, in routines that offblas can move.
+        30 % (dsyevr) since OFFBLAS_SKIP names it; take it out of that list.
+        20 % (dgemv) since its matrix would be uploaded for each call; if that seldom changes, set OFFBLAS_KEEP=1.
+   15 % is in routines that it cannot move: dsytrf, dgees.
+   24 % is small calls and the rest of the program.
+  Kept matrices spared 3.0 MiB of uploads; 1.0 MiB went up.
+";
+        assert!(table.ends_with(expected), "{table}");
     }
 
     #[test]

@@ -21,6 +21,7 @@ pub struct Tally {
     pub download_bytes: u64,
     pub kept_bytes: u64,
     pub reasons: BTreeMap<String, u64>,
+    pub reason_seconds: BTreeMap<String, f64>,
 }
 
 impl Tally {
@@ -41,6 +42,7 @@ impl Tally {
             download_bytes,
             kept_bytes,
             reasons,
+            reason_seconds,
         } = other;
         self.host = self.host.saturating_add(*host);
         self.device = self.device.saturating_add(*device);
@@ -57,6 +59,9 @@ impl Tally {
         for (reason, &count) in reasons {
             let total = self.reasons.entry(reason.clone()).or_default();
             *total = total.saturating_add(count);
+        }
+        for (reason, seconds) in reason_seconds {
+            *self.reason_seconds.entry(reason.clone()).or_default() += seconds;
         }
     }
 }
@@ -81,6 +86,7 @@ mod tests {
             download_bytes: 11 * unit,
             kept_bytes: 13 * unit,
             reasons: [("small".into(), 12 * unit)].into(),
+            reason_seconds: [("small".into(), 14.0 * unit as f64)].into(),
         }
     }
 

@@ -10,6 +10,7 @@ pub mod identity;
 pub mod imports;
 mod last_thread;
 pub mod load;
+pub mod mapped;
 pub mod memory_limit;
 mod paths;
 pub mod private_folder;
@@ -21,7 +22,7 @@ mod thread_names;
 mod thread_start;
 pub mod threads;
 
-pub use files::{read_limited, replace_file};
+pub use files::{in_turn, read_limited, read_waiting, replace_file};
 pub use paths::{is_named, is_stream, list};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -41,6 +41,8 @@ impl Client {
 
     /// Runs it with these variables, and reads the JSON that it prints.
     pub fn run<T: DeserializeOwned>(&self, variables: &[(&str, &str)]) -> Result<T, Error> {
+        // Within a batch job, this run's report would be added to the last one's.
+        let _ = std::fs::remove_file(self.report_path());
         let mut command = self.preload.command(std::env::current_exe()?);
         command.args([self.subcommand, "--client", "--json"]).stderr(Stdio::inherit());
         command.env("OFFBLAS_BACKEND", self.backend.to_string()).env("OFFBLAS_REPORT", self.report_path());

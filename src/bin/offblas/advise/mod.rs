@@ -31,9 +31,9 @@ fn known_gpu(name: &str) -> Result<&'static str, String> {
 
 fn load_and_add(paths: &[PathBuf]) -> Result<Report, String> {
     let (first, others) = paths.split_first().ok_or("no report was named")?;
-    let mut sum = Report::load(first)?;
+    let mut sum = Report::receive(first)?;
     for path in others {
-        sum = sum.merged(Report::load(path)?);
+        sum = sum.merged(Report::receive(path)?);
     }
     Ok(sum)
 }

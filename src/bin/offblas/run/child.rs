@@ -9,8 +9,17 @@ const FORWARDED: [c_int; 8] = [SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR
 /// A shell gives this plus the signal as the status of a program that was killed.
 const KILLED_STATUS: c_int = 128;
 
+/// How long the child runs between two calls of `meanwhile`.
+const TICK: libc::timespec = libc::timespec { tv_sec: 1, tv_nsec: 0 };
+
+/// A child that has ended.
+pub struct Ended {
+    pub pid: u32,
+    pub status: ExitStatus,
+}
+
 /// Runs the child, passing on the signals that are sent to us. Those from the terminal reach it anyway.
-pub fn supervise(command: &mut Command) -> std::io::Result<ExitStatus> {
+pub fn supervise(command: &mut Command, mut meanwhile: impl FnMut()) -> std::io::Result<Ended> {
     // SAFETY: plain system calls on initialised sets; those between fork and exec are async-signal-safe.
     unsafe {
         let (mut watched, mut before, mut info) = std::mem::zeroed();
@@ -28,9 +37,12 @@ pub fn supervise(command: &mut Command) -> std::io::Result<ExitStatus> {
         let mut child = command.spawn()?;
         loop {
             if let Some(status) = child.try_wait()? {
-                return Ok(status);
+                return Ok(Ended { pid: child.id(), status });
             }
-            let signal = libc::sigwaitinfo(&watched, &mut info);
+            let signal = libc::sigtimedwait(&watched, &mut info, &TICK);
+            if signal < 0 {
+                meanwhile();
+            }
             let is_from_a_process = info.si_code <= libc::SI_USER;
             if FORWARDED.contains(&signal) && is_from_a_process {
                 libc::kill(child.id() as libc::pid_t, signal);

@@ -5,20 +5,16 @@ use offblas::facade;
 use std::io::Read;
 use std::mem::offset_of;
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::ExitStatus;
 
 const ELF64_MAGIC: &[u8] = b"\x7fELF\x02";
 /// Linkers put the program headers straight after the file's header, within the first page.
 const HEAD_BYTES: u64 = 4096;
 
 /// The likeliest cause, and its cure if there is one.
-pub fn likely_cause(program: &Path, status: ExitStatus) -> &'static str {
+pub fn likely_cause(program: &Path) -> &'static str {
     let path = resolved(program);
-    if status.signal().is_some() {
-        "The program was killed, and calls are reported only at a normal exit."
-    } else if path.metadata().is_ok_and(|file| file.permissions().mode() & (libc::S_ISUID | libc::S_ISGID) != 0) {
+    if path.metadata().is_ok_and(|file| file.permissions().mode() & (libc::S_ISUID | libc::S_ISGID) != 0) {
         "The program is set-uid or set-gid, so the loader ignores a preload."
     } else if head(&path).is_ok_and(|head| is_static(&head)) {
         "The program is statically linked, so nothing can be preloaded; link it with \"pkg-config --libs offblas\"."
@@ -26,7 +22,7 @@ pub fn likely_cause(program: &Path, status: ExitStatus) -> &'static str {
         "Julia looks its BLAS up by handle; the Julia recipe in docs/recipes.md sends it here, \
          with BLAS.lbt_set_forward."
     } else {
-        "The program may make none, have its BLAS statically linked, look it up by handle, or leave by _exit."
+        "The program may make none, have its BLAS statically linked, or look it up by handle."
     }
 }
 

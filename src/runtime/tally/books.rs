@@ -1,0 +1,113 @@
+//! This process's rows, its journal, and what its report says of the process itself.
+
+use super::super::devices::DEVICES;
+use super::super::rules::rules;
+use super::super::worker::Worker;
+use crate::config::{Mode, settings};
+use crate::report::journal::{self, Journal, Record};
+use crate::report::store::Destination;
+use crate::report::{CountPage, Counts, DeviceEntry, Moment, Report, Row, Rows};
+use crate::sys::process::PerProcess;
+use crate::sys::{identity, lock, threads};
+use crate::watch;
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+
+#[derive(Default)]
+struct Books {
+    rows: Rows,
+    /// `None` until the first call is counted.
+    journal: Option<Journal>,
+    /// What the journal's cover says.
+    described: Option<State>,
+}
+
+static BOOKS: PerProcess<Mutex<Books>> = PerProcess::new(Mutex::default);
+
+/// The part of a cover that may change.
+#[derive(Clone, Copy, PartialEq)]
+struct State {
+    mode: Mode,
+    devices: usize,
+    threads: usize,
+}
+
+impl State {
+    /// Counting the threads may take the loader's lock, so this is never called under ours.
+    fn now() -> Self {
+        Self { mode: rules().mode(), devices: workers().len(), threads: threads::count() }
+    }
+}
+
+fn workers() -> &'static [Arc<Worker>] {
+    DEVICES.get().ready().unwrap_or_default()
+}
+
+/// This process's record, without its calls.
+fn cover(threads: usize) -> Record {
+    let device = |worker: &Arc<Worker>| DeviceEntry {
+        backend: worker.info.backend,
+        name: worker.info.label().into(),
+        index: worker.index,
+        jobs: worker.jobs.load(Relaxed),
+    };
+    let (settings, pid) = (settings(), std::process::id());
+    let (program, hostname) = (identity::program_names().pop(), Some(identity::hostname()));
+    let mut report = Report {
+        mode: rules().mode(),
+        devices: workers().iter().map(device).collect(),
+        programs: program.iter().cloned().collect(),
+        hostnames: hostname.iter().cloned().collect(),
+        program,
+        hostname,
+        job: settings.job.clone(),
+        run: settings.run_dir.as_deref().and_then(Report::run_name),
+        started: Some(Moment(identity::started())),
+        processes: 1,
+        rank: settings.rank.world,
+        local_ranks: settings.rank.local_count,
+        threads,
+        keep_refusal: watch::refusal().filter(|_| settings.keep).map(|refusal| refusal.to_string()),
+        ..Report::default()
+    };
+    report.end_at(Moment::now());
+    let destination = settings.report.as_ref().map(|pattern| Destination::new(pattern, pid, &report));
+    Record { pid, destination, report }
+}
+
+/// Small calls need no count of threads, and one that came before `MPI_Init` would be wrong.
+fn open_journal() -> Journal {
+    settings().run_dir.as_ref().map_or_else(Journal::default, |run| Journal::open(run, &cover(0)))
+}
+
+/// A new page of counts, which is in the journal if there is one.
+pub fn count_page() -> &'static mut CountPage {
+    if settings().run_dir.is_none() {
+        return Journal::default().count_page();
+    }
+    lock(BOOKS.get()).journal.get_or_insert_with(open_journal).count_page()
+}
+
+/// Adds a call, whose largest input lay at the address `input`.
+pub fn add(call: Row, input: Option<usize>) {
+    let state = (settings().run_dir.is_some() && call.is_timed()).then(State::now);
+    let Books { rows, journal, described } = &mut *lock(BOOKS.get());
+    let journal = journal.get_or_insert_with(open_journal);
+    rows.add(call, input, || journal.row_page());
+    if let Some(state) = state {
+        journal.note_call(workers().iter().map(|worker| worker.jobs.load(Relaxed)));
+        if described.replace(state) != Some(state) {
+            journal.describe(&cover(state.threads));
+        }
+    }
+}
+
+/// Writes the report, given each routine's calls, and the CPU libraries in use.
+pub fn publish(counts: BTreeMap<String, Counts>, host_blas: impl Iterator<Item = String>) {
+    let mut record = cover(threads::count());
+    record.report.add_host_blas(host_blas);
+    let Books { rows, journal, .. } = &mut *lock(BOOKS.get());
+    journal::fill(&mut record.report, counts, &rows.iter().collect::<Vec<_>>());
+    journal.get_or_insert_default().close(settings().run_dir.as_deref(), record);
+}
