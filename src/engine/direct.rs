@@ -7,6 +7,7 @@ use super::pages;
 use crate::device::{Access, Buffer, Columns, Device, Direction, HostAddress, Work};
 use crate::op::{Block, Fill};
 use crate::routine::Operand;
+use crate::watch;
 use std::ops::Range;
 
 /// Registering covers the gaps between columns too, so it does not pay beyond this many rows
@@ -50,6 +51,9 @@ impl Regions {
         let overlaps = self.held.iter().any(|other| other.pages.start < pages.end && pages.start < other.pages.end);
         if pages.is_empty() || overlaps {
             return;
+        }
+        if access == Access::Write {
+            watch::before_writing(&pages);
         }
         if device.register(pages.clone(), access) {
             self.held.push(Region { pages, access });

@@ -4,19 +4,22 @@ use super::crew::{Caller, Crew, Pace};
 use super::direct::{self, Regions};
 use super::drain::drain;
 use super::in_place::Borrowed;
+use super::keep::{Reading, Sighting, Sightings, Standing};
 use super::ledger::{Ledger, Loan};
 use super::memory::{Memory, Provision, Release};
+use super::run::Ran;
 use super::shared::{Checked, Lane, Shared, Verdict};
 use super::staging::CopyTrial;
 use super::stop::Stop;
-use super::{check, direct_check, run};
+use super::{check, direct_check, pages, run, uploads};
 use crate::config::Settings;
 use crate::device::select::Opened;
 use crate::device::{Device, Fault, Info, Resumed};
-use crate::op::Call;
+use crate::op::{Block, Call};
 use crate::pack::Stores;
-use crate::plan::{Delivery, Fetch, Limits, Queue, Ways};
+use crate::plan::{Delivery, Fetch, Kept, Limits, Queue, Ways};
 use crate::routine::{Elem, Family, Operand, Routine};
+use crate::watch;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -27,13 +30,24 @@ pub struct Effort {
     pub upload_bytes: u64,
     /// Bytes fetched from it.
     pub download_bytes: u64,
+    /// Bytes that were not sent, since the device had kept them.
+    pub kept_bytes: u64,
 }
 
 impl std::ops::AddAssign for Effort {
     fn add_assign(&mut self, other: Self) {
         self.upload_bytes += other.upload_bytes;
         self.download_bytes += other.download_bytes;
+        self.kept_bytes += other.kept_bytes;
     }
+}
+
+/// The inputs of a call that its plan does not upload.
+#[derive(Default)]
+struct AtHand {
+    borrowed: Option<Borrowed>,
+    /// By operand.
+    kept: [Option<Reading>; 2],
 }
 
 /// The kernels that `routine` runs on.
@@ -100,10 +114,104 @@ impl<'s> Engine<'s> {
     /// # Safety
     /// The call's matrices are as BLAS requires until the ledger is withdrawn.
     pub unsafe fn run(&mut self, call: &Call, ways: Ways, loan: &Loan) -> Result<Effort, Stop> {
+        // SAFETY: as this function requires.
+        unsafe { self.run_keeping(call, ways, &Sightings::default(), loan) }
+    }
+
+    /// The same, but that the inputs in `sightings` are read from their copies, which are made if they are due.
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run), and so are the matrices of the call that was sighted, of which this is a part.
+    pub unsafe fn run_keeping(
+        &mut self,
+        call: &Call,
+        ways: Ways,
+        sightings: &Sightings,
+        loan: &Loan,
+    ) -> Result<Effort, Stop> {
         self.prepare(call.routine, loan.ledger)?;
         let ways = self.allowed(call, ways)?;
+        watch::before_writing(&pages::span(&call.block(Operand::C)));
+        let (mut effort, mut at_hand) = (Effort::default(), AtHand::default());
+        for (operand, sighting) in sightings.within(call).iter() {
+            // SAFETY: as this function requires.
+            at_hand.kept[operand as usize] = unsafe { self.kept(sighting, &call.block(operand), loan, &mut effort) }?;
+        }
+        let kept = Kept::of(|operand| at_hand.kept[operand as usize].is_some());
+        if kept != Kept::NONE {
+            // SAFETY: as this function requires, and each kept input has its reading.
+            match unsafe { self.run_planned(call, ways.keeping(kept), at_hand, loan, &mut effort) } {
+                Ok(Ran::ToTheEnd) => return Ok(effort),
+                Ok(Ran::OnAStaleCopy) => self.memory.copies.sweep(&mut *self.device),
+                Err(Stop::NoRoom) => self.memory.copies.shrink(&mut *self.device, 0),
+                Err(stop) => return Err(stop),
+            }
+        }
         // SAFETY: as this function requires.
-        unsafe { self.run_unchecked(call, ways, loan) }
+        effort += unsafe { self.run_unchecked(call, ways, loan) }?;
+        Ok(effort)
+    }
+
+    /// The reading of `input` from the copy of a sighted matrix that holds it. A copy that is due is made now.
+    ///
+    /// # Safety
+    /// The input that was sighted is readable while it is on loan.
+    pub(super) unsafe fn kept(
+        &mut self,
+        sighting: &Sighting,
+        input: &Block,
+        loan: &Loan,
+        effort: &mut Effort,
+    ) -> Result<Option<Reading>, Stop> {
+        match sighting.standing(Some(&self.shared)) {
+            Standing::Passing => Ok(None),
+            Standing::Kept => Ok(self.memory.copies.find(sighting, input)),
+            Standing::Returning { .. } => {
+                // SAFETY: an input that is returning is the whole matrix.
+                let reading = unsafe { self.copy(sighting, input, loan) }?;
+                effort.upload_bytes += reading.as_ref().map_or(0, |_| sighting.matrix().packed_bytes() as u64);
+                Ok(reading)
+            }
+        }
+    }
+
+    /// Watches a matrix, and then uploads it to stay. Leaves the device drained, or lost.
+    ///
+    /// # Safety
+    /// All of it is readable while it is on loan.
+    unsafe fn copy(&mut self, sighting: &Sighting, input: &Block, loan: &Loan) -> Result<Option<Reading>, Stop> {
+        let (device, matrix) = (&mut *self.device, sighting.matrix());
+        self.memory.pin(device)?;
+        let fits_staging = self.memory.staging().is_some_and(|staging| uploads::can_send_whole(&matrix, staging));
+        let room = if fits_staging { self.memory.room_to_keep(device, &matrix)? } else { None };
+        let Some(buffer) = room else {
+            sighting.turn_away();
+            return Ok(None);
+        };
+        let staging = self.memory.staging().expect("it was pinned above");
+        // SAFETY: as this function requires. The buffer has the packed size, and stays until the drain.
+        let sent = unsafe {
+            sighting.watch(loan).and_then(|watched| {
+                let Some(watched) = watched else { return Ok(None) };
+                uploads::send_whole(
+                    device,
+                    staging,
+                    self.upload_stores,
+                    loan,
+                    &self.heartbeat,
+                    watched.matrix(),
+                    buffer,
+                )?;
+                Ok(Some(watched))
+            })
+        };
+        drain(device)?;
+        let Ok(Some(watched)) = sent else {
+            // SAFETY: it was allocated above, and nothing is queued.
+            unsafe { device.release(buffer) };
+            return sent.map(|_| None).inspect_err(|_| sighting.turn_away());
+        };
+        Ok(self.memory.copies.add(watched, self.shared.id(), buffer, matrix.packed_bytes(), input))
     }
 
     /// Makes sure that the device is still ours, and that the kernels of `routine` have passed their check.
@@ -181,6 +289,7 @@ impl<'s> Engine<'s> {
                 self.memory.forget();
             }
         }
+        self.memory.copies.sweep(&mut *self.device);
         Ok(())
     }
 
@@ -215,26 +324,47 @@ impl<'s> Engine<'s> {
             None
         };
         let ways = if borrowed.is_some() { ways } else { ways.without(Fetch::InPlace) };
+        let mut effort = Effort::default();
         // SAFETY: the matrices are as `run` requires, and inputs are read in place only if they were borrowed.
-        let result = unsafe { self.run_planned(call, ways, borrowed.as_ref(), loan) };
-        if let Some(borrowed) = borrowed {
-            // SAFETY: this device lent them. It has been drained, or is lost and runs nothing more.
-            unsafe { borrowed.give_back(&mut *self.device) };
-        }
-        result
+        unsafe { self.run_planned(call, ways, AtHand { borrowed, ..AtHand::default() }, loan, &mut effort) }?;
+        Ok(effort)
     }
 
-    /// Leaves the device drained, or lost.
+    /// Runs a call, and then lets go of its inputs. Leaves the device drained, or lost.
     ///
     /// # Safety
-    /// As for [`run`](Self::run). If `ways` reads an input in place, `borrowed` is of this call.
+    /// As for [`run`](Self::run). `at_hand` has each input of this call that `ways` does not upload.
     unsafe fn run_planned(
         &mut self,
         call: &Call,
         ways: Ways,
-        borrowed: Option<&Borrowed>,
+        at_hand: AtHand,
         loan: &Loan,
-    ) -> Result<Effort, Stop> {
+        effort: &mut Effort,
+    ) -> Result<Ran, Stop> {
+        // SAFETY: as this function requires.
+        let result = unsafe { self.execute(call, ways, &at_hand, loan, effort) };
+        if let Some(borrowed) = at_hand.borrowed {
+            // SAFETY: this device lent them. It has been drained, or is lost and runs nothing more.
+            unsafe { borrowed.give_back(&mut *self.device) };
+        }
+        drop(at_hand.kept);
+        if let Err(Stop::Fault(Fault::OutOfMemory(_))) = result {
+            self.memory.copies.shrink(&mut *self.device, 0);
+        }
+        result
+    }
+
+    /// # Safety
+    /// As for [`run_planned`](Self::run_planned).
+    unsafe fn execute(
+        &mut self,
+        call: &Call,
+        ways: Ways,
+        at_hand: &AtHand,
+        loan: &Loan,
+        effort: &mut Effort,
+    ) -> Result<Ran, Stop> {
         let Provision { plan, slots } = self.memory.provision(&mut *self.device, &call.shape(), ways)?;
         log::trace!("{call}: {}, {ways:?}, {:?}", plan.form, loan.crew.pace());
         loan.ledger.begin(plan.clone());
@@ -245,7 +375,8 @@ impl<'s> Engine<'s> {
             plan: &plan,
             slots: &slots,
             staging: self.memory.staging().expect("a provision pins it"),
-            borrowed,
+            borrowed: at_hand.borrowed.as_ref(),
+            kept: &at_hand.kept,
             regions: &mut regions,
             loan,
             upload_stores: self.upload_stores,
@@ -262,10 +393,13 @@ impl<'s> Engine<'s> {
         if let Err(Stop::Fault(Fault::OutOfMemory(_))) = result {
             self.memory.squeeze(&mut *self.device, &plan);
         }
-        result?;
-        Ok(Effort {
-            upload_bytes: plan.copied_bytes(Queue::Upload) as u64,
-            download_bytes: plan.copied_bytes(Queue::Download) as u64,
-        })
+        if result == Ok(Ran::ToTheEnd) {
+            *effort += Effort {
+                upload_bytes: plan.copied_bytes(Queue::Upload) as u64,
+                download_bytes: plan.copied_bytes(Queue::Download) as u64,
+                kept_bytes: at_hand.kept.iter().flatten().map(Reading::spared_bytes).sum::<usize>() as u64,
+            };
+        }
+        result
     }
 }

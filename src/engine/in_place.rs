@@ -3,14 +3,12 @@
 use super::pages;
 use crate::device::{Buffer, Device, Fault, Info};
 use crate::op::{Block, Call, Fill, Origin, Place};
-use crate::plan::View;
+use crate::plan::{ELEMENT_LIMIT, View};
 use crate::routine::{Elem, Operand};
 use std::ops::Range;
 
 /// A gap between columns that is smaller than this holds no whole page, and so none that is unmapped.
 const PAGE_BYTES: usize = 4096;
-/// Kernels index a buffer with 32-bit integers, so it must hold fewer elements than this.
-const ELEMENT_LIMIT: usize = 1 << 31;
 
 /// The whole pages under a matrix: kernels take a buffer's start to be aligned, and drivers copy one that is not.
 fn outer_pages(matrix: &Block) -> Range<usize> {

@@ -1,7 +1,9 @@
 //! The caller's matrices, on loan to the engine.
 
+use super::bell::spin_until;
 use super::crew::Crew;
 use super::stop::Stop;
+use crate::device::{Device, Event, Fault, Progress};
 use crate::op::{Call, Place};
 use crate::pack::Specials;
 use crate::plan::Plan;
@@ -15,6 +17,17 @@ pub struct Loan<'a> {
     pub ledger: &'a Ledger,
     /// Copies them.
     pub crew: &'a Arc<Crew>,
+}
+
+impl Loan<'_> {
+    /// Spins for a while, if there is a core for that, and then sleeps: on an H200 a sleeper wakes up to 0.5 ms late.
+    pub(super) fn wait(&self, device: &mut dyn Device, event: Event) -> Result<(), Fault> {
+        let pace = self.crew.pace();
+        if pace.spins {
+            spin_until(pace.patience(), || device.poll(event) != Progress::Pending);
+        }
+        device.wait(event)
+    }
 }
 
 /// How far one call has come. Our threads use the caller's matrices only under this lock, and

@@ -1,6 +1,7 @@
 //! The memory that an engine keeps between calls, and fitting a plan into it.
 
 use super::holding::Holding;
+use super::keep::Copies;
 use super::pages;
 use super::pool::Pool;
 use super::shared::{Lane, Shared};
@@ -8,7 +9,7 @@ use super::staging::Staging;
 use super::stop::Stop;
 use crate::config::{self, Settings};
 use crate::device::{Buffer, Class, Device, Fault, HostAddress, Info};
-use crate::op::Call;
+use crate::op::{Block, Call};
 use crate::plan::{BLOCK_BYTES, Limits, Plan, Ways};
 use crate::routine::Format;
 use std::sync::Arc;
@@ -29,6 +30,10 @@ const CROWDED_PARTS: usize = 32;
 const SEVERAL_BUFFERS: usize = 4;
 /// The most rows that aligning a column adds.
 const PADDING_ROWS: usize = 32;
+
+/// So many plans are remembered: an iterative method goes round a few shapes.
+const MOST_PLANS: usize = 8;
+const MOST_REMEMBERED_STEPS: usize = 1000;
 
 /// How much of an engine's memory to give back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,23 +87,32 @@ pub struct Memory<'s> {
     lane: Lane,
     shared: Arc<Shared>,
     pool: Pool,
+    /// They take what the budget has left, and make way for any plan.
+    pub copies: Copies,
     staging: Option<Staging>,
     holding: Holding,
     reading: Option<Reading>,
-    last: Option<Planned>,
+    /// The one that was used last comes last.
+    plans: Vec<Planned>,
 }
 
 impl<'s> Memory<'s> {
     pub fn new(info: Info, settings: &'s Settings, sharers: usize, lane: Lane, shared: Arc<Shared>) -> Self {
-        let (pool, holding) = (Pool::default(), Holding::default());
-        Self { info, settings, sharers, lane, shared, pool, staging: None, holding, reading: None, last: None }
+        let (pool, copies, holding, plans) = Default::default();
+        Self { info, settings, sharers, lane, shared, pool, copies, staging: None, holding, reading: None, plans }
+    }
+
+    /// What it holds on the device.
+    fn bytes(&self) -> usize {
+        self.pool.bytes() + self.copies.bytes()
     }
 
     /// The limits of the whole device, as they are now.
     pub fn limits(&mut self, device: &mut dyn Device) -> &mut Limits {
         self.reading.take_if(|reading| reading.at.elapsed() >= LIMITS_LIFETIME);
+        let held_bytes = self.bytes();
         let read = || {
-            let free = device.free_bytes().map_or(self.info.memory_bytes, |free| free + self.pool.bytes());
+            let free = device.free_bytes().map_or(self.info.memory_bytes, |free| free + held_bytes);
             Reading { limits: limits(&self.info, self.settings, free, self.sharers), at: Instant::now() }
         };
         &mut self.reading.get_or_insert_with(read).limits
@@ -107,7 +121,7 @@ impl<'s> Memory<'s> {
     /// Whether the device is nearly full while we hold a good part of it.
     pub fn is_crowding(&self, device: &mut dyn Device) -> bool {
         let little = self.info.memory_bytes / CROWDED_PARTS;
-        self.pool.bytes() > little && device.free_bytes().is_some_and(|free| free < little)
+        self.bytes() > little && device.free_bytes().is_some_and(|free| free < little)
     }
 
     /// The staging, if it has been pinned.
@@ -138,6 +152,7 @@ impl<'s> Memory<'s> {
     /// Forgets what a reset of the device has destroyed.
     pub fn forget(&mut self) {
         self.pool = Pool::default();
+        self.copies = Copies::default();
         self.staging = None;
         self.holding = Holding::default();
         self.reading = None;
@@ -146,6 +161,7 @@ impl<'s> Memory<'s> {
     /// Gives back memory.
     pub fn release(&mut self, device: &mut dyn Device, what: Release) {
         self.pool.clear(device);
+        self.copies.shrink(device, 0);
         self.holding.release(device);
         self.shared.settle(self.lane, 0);
         let staging = match what {
@@ -170,17 +186,17 @@ impl<'s> Memory<'s> {
     pub fn provision(&mut self, device: &mut dyn Device, call: &Call<()>, ways: Ways) -> Result<Provision, Stop> {
         self.pin(device)?;
         let provision = self.fit(device, call, ways);
-        self.shared.settle(self.lane, self.pool.bytes());
+        self.shared.settle(self.lane, self.bytes());
         provision
     }
 
     /// Buffers of these sizes, for work that cannot be cut to fit.
     pub fn buffers(&mut self, device: &mut dyn Device, sizes: &[usize]) -> Result<Vec<Buffer>, Stop> {
         let whole = *self.limits(device);
-        let budget = self.shared.claim(self.lane, whole.memory_bytes);
+        let budget = self.budget(whole.memory_bytes);
         let fits =
             sizes.iter().sum::<usize>() <= budget && sizes.iter().all(|&size| size <= whole.largest_buffer_bytes);
-        let buffers = match fits.then(|| self.pool.provide(device, sizes, budget)) {
+        let buffers = match fits.then(|| self.provide(device, sizes, budget)) {
             Some(Ok(buffers)) => Ok(buffers),
             Some(Err(Fault::OutOfMemory(_))) => {
                 self.pool.clear(device);
@@ -189,8 +205,50 @@ impl<'s> Memory<'s> {
             Some(Err(fault @ (Fault::Unsupported(_) | Fault::Lost(_)))) => Err(fault.into()),
             None => Err(Stop::NoRoom),
         };
-        self.shared.settle(self.lane, self.pool.bytes());
+        self.shared.settle(self.lane, self.bytes());
         buffers
+    }
+
+    /// A buffer in which to keep `matrix`, unless there is no room. Whoever gets it adds it to the copies, or frees it.
+    pub fn room_to_keep(&mut self, device: &mut dyn Device, matrix: &Block<()>) -> Result<Option<Buffer>, Fault> {
+        let whole = *self.limits(device);
+        let (budget, bytes) = (self.budget(whole.memory_bytes), matrix.packed_bytes());
+        // Another lane could not be sure that a reset has spared the copy, so only one lane has any.
+        let fits = self.lane == Lane::First && Limits { memory_bytes: budget, ..whole }.can_keep(matrix);
+        let buffer = fits.then(|| {
+            let others_bytes = self.copies.bytes_being_read() + budget - bytes;
+            if self.bytes() > others_bytes {
+                self.pool.clear(device);
+                self.copies.shrink(device, others_bytes);
+            }
+            device.allocate(bytes)
+        });
+        self.shared.settle(self.lane, self.bytes() + if let Some(Ok(_)) = buffer { bytes } else { 0 });
+        match buffer {
+            Some(Ok(buffer)) => Ok(Some(buffer)),
+            None | Some(Err(Fault::OutOfMemory(_))) => Ok(None),
+            Some(Err(fault @ (Fault::Unsupported(_) | Fault::Lost(_)))) => Err(fault),
+        }
+    }
+
+    /// Claims this lane's part of `whole_bytes`, and gives what the copies that are being read leave of it.
+    fn budget(&self, whole_bytes: usize) -> usize {
+        self.shared.claim(self.lane, whole_bytes).saturating_sub(self.copies.bytes_being_read())
+    }
+
+    /// Buffers from the pool. The copies that are not being read make way: as far as `budget` needs,
+    /// and altogether if the device runs out.
+    fn provide(&mut self, device: &mut dyn Device, sizes: &[usize], budget: usize) -> Result<Vec<Buffer>, Fault> {
+        let read_bytes = self.copies.bytes_being_read();
+        self.copies.shrink(device, read_bytes + budget.saturating_sub(sizes.iter().sum()));
+        let idle_bytes = self.copies.bytes() - read_bytes;
+        match self.pool.provide(device, sizes, budget - idle_bytes) {
+            Err(Fault::OutOfMemory(_)) if idle_bytes > 0 => {
+                self.copies.shrink(device, 0);
+                self.pool.provide(device, sizes, budget)
+            }
+            provided => provided,
+        }
     }
 
     /// Pinned room for a driver's results, unless they are too large.
@@ -204,13 +262,15 @@ impl<'s> Memory<'s> {
         let mut whole = *self.limits(device);
         loop {
             let limits = Limits {
-                memory_bytes: self.shared.claim(self.lane, whole.memory_bytes),
+                memory_bytes: self.budget(whole.memory_bytes),
                 largest_buffer_bytes: whole.largest_buffer_bytes.min(block_bytes),
                 ..whole
             };
             let plan = self.plan(call, limits, ways).ok_or(Stop::NoRoom)?;
-            match self.pool.provide(device, &plan.slot_bytes, limits.memory_bytes) {
+            match self.provide(device, &plan.slot_bytes, limits.memory_bytes) {
                 Ok(slots) => return Ok(Provision { plan, slots }),
+                // The call does better without its copies than on what they leave.
+                Err(Fault::OutOfMemory(_)) if self.copies.bytes() > 0 => return Err(Stop::NoRoom),
                 Err(Fault::OutOfMemory(_)) => {
                     let granted = self.pool.bytes();
                     let largest = plan.slot_bytes.iter().copied().max().unwrap_or(0);
@@ -231,10 +291,16 @@ impl<'s> Memory<'s> {
     }
 
     fn plan(&mut self, call: &Call<()>, limits: Limits, ways: Ways) -> Option<Arc<Plan>> {
-        self.last.take_if(|last| (last.call, last.limits, last.plan.ways) != (*call, limits, ways));
-        if self.last.is_none() {
-            self.last = Some(Planned { call: *call, limits, plan: Arc::new(Plan::new(call, &limits, ways)?) });
-        }
-        self.last.as_ref().map(|last| last.plan.clone())
+        let is_it = |planned: &Planned| (planned.call, planned.limits, planned.plan.ways) == (*call, limits, ways);
+        let planned = match self.plans.iter().position(is_it) {
+            Some(index) => self.plans.remove(index),
+            None => Planned { call: *call, limits, plan: Arc::new(Plan::new(call, &limits, ways)?) },
+        };
+        // A long plan takes much memory, and little time to make against its run.
+        self.plans.retain(|older| older.plan.steps.len() <= MOST_REMEMBERED_STEPS);
+        self.plans.drain(..self.plans.len().saturating_sub(MOST_PLANS - 1));
+        let plan = planned.plan.clone();
+        self.plans.push(planned);
+        Some(plan)
     }
 }

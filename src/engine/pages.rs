@@ -2,6 +2,7 @@
 
 use super::crew::Crew;
 use crate::op::{Block, Fill};
+pub use crate::watch::page_bytes;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -12,12 +13,6 @@ const FAULT_CHUNK_BYTES: usize = 2 << 20;
 /// On more threads than this, faulting ahead fights over the kernel's locks and is slower than the
 /// faults that it saves (on an H200's host, 14.7 GB/s on 4 threads and 5.0 on 16).
 const MOST_FAULTING_HANDS: usize = 4;
-
-/// The size of a page.
-pub fn page_bytes() -> usize {
-    // SAFETY: this only reads a constant.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
-}
 
 /// From the first byte of a block that is not empty, to just past its last.
 pub fn span(block: &Block) -> Range<usize> {

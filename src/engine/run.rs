@@ -4,12 +4,13 @@
 //! up in chunks while the next are packed, and a wait for the device is spent committing the tiles
 //! that have come back.
 
-use super::bell::spin_until;
 use super::direct::{self, Regions};
 use super::in_place::Borrowed;
+use super::keep::Reading;
 use super::ledger::Loan;
 use super::staging::{Ring, Staging};
 use super::stop::Stop;
+use super::uploads::{Chunk, Sent, Uploads};
 use super::{pages, verify};
 use crate::device::{Access, Buffer, Device, Direction, Event, HostAddress, Progress, Transfer, Work};
 use crate::op::{Block, Call, Origin, Place, Valid};
@@ -21,12 +22,6 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// What one upload carries for each hand, and at least: a link nears its rate at 2 MiB.
-const UPLOAD_BYTES_PER_HAND: usize = 512 << 10;
-const LEAST_UPLOAD_BYTES: usize = 2 << 20;
-/// Uploads on their way at once: one being packed, one on the link, and two between them.
-const UPLOADS_IN_FLIGHT: usize = 4;
-
 /// What a run works with.
 pub struct Setup<'a> {
     pub device: &'a mut dyn Device,
@@ -36,6 +31,8 @@ pub struct Setup<'a> {
     pub slots: &'a [Buffer],
     pub staging: &'a Staging,
     pub borrowed: Option<&'a Borrowed>,
+    /// The copies that the plan's kept inputs are read from, by operand.
+    pub kept: &'a [Option<Reading>; 2],
     /// Whoever runs this releases them, once the device is drained.
     pub regions: &'a mut Regions,
     pub loan: &'a Loan<'a>,
@@ -73,10 +70,7 @@ struct Run<'a> {
     setup: Setup<'a>,
     /// For each step so far, its event once it has one.
     events: Vec<Option<Event>>,
-    upload_bytes: usize,
-    upload_ring: Ring,
-    /// The copy that reads each piece of that ring.
-    uploads: VecDeque<Event>,
+    uploads: Uploads,
     /// The last upload that has been queued, and how many of the plan's are still to come.
     last_upload: Option<Event>,
     uploads_left: usize,
@@ -86,15 +80,22 @@ struct Run<'a> {
     committed: usize,
 }
 
+/// How a run ended, on a device that works.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ran {
+    /// C holds the result.
+    ToTheEnd,
+    /// A kept input has changed, and C is as it was.
+    OnAStaleCopy,
+}
+
 /// Runs the plan. Whatever the result, work may still be queued.
 ///
 /// # Safety
 /// The call's matrices are as BLAS requires while they are on loan, and the plan is of this call.
 /// Its blocks fit the slots and the staging, which stay as they are until the device is drained.
-pub unsafe fn execute(setup: Setup) -> Result<(), Stop> {
+pub unsafe fn execute(setup: Setup) -> Result<Ran, Stop> {
     let (plan, hands) = (setup.plan, setup.loan.crew.pace().hands);
-    let upload_bytes = (hands * UPLOAD_BYTES_PER_HAND).max(LEAST_UPLOAD_BYTES);
-    let upload_bytes = upload_bytes.min(setup.staging.block_bytes() / UPLOADS_IN_FLIGHT);
     let uploaded = plan.steps.iter().filter_map(|step| match &step.action {
         Action::Upload(block, _) => Some(block),
         Action::Kernel(_) | Action::Download(..) | Action::Commit(_) => None,
@@ -102,9 +103,7 @@ pub unsafe fn execute(setup: Setup) -> Result<(), Stop> {
     let longest_column = uploaded.clone().map(Block::packed_column_bytes).max().unwrap_or(0);
     let mut run = Run {
         events: Vec::with_capacity(plan.steps.len()),
-        upload_bytes,
-        upload_ring: setup.staging.uploads(UPLOADS_IN_FLIGHT * upload_bytes.max(longest_column)),
-        uploads: VecDeque::new(),
+        uploads: Uploads::new(setup.staging, hands, longest_column, setup.upload_stores),
         last_upload: None,
         uploads_left: uploaded.count(),
         download_ring: setup.staging.downloads(),
@@ -114,6 +113,7 @@ pub unsafe fn execute(setup: Setup) -> Result<(), Stop> {
         setup,
     };
     let mut due = 0;
+    let mut unproved = run.setup.kept.iter().flatten();
     for step in &plan.steps {
         run.setup.heartbeat.fetch_add(1, Relaxed);
         let event = match &step.action {
@@ -129,9 +129,19 @@ pub unsafe fn execute(setup: Setup) -> Result<(), Stop> {
             }
         };
         run.events.push(event);
+        // The copies are proved while the device computes the first tile, and before any of it can reach C.
+        if let Action::Download(..) = step.action {
+            for reading in &mut unproved {
+                // SAFETY: it is of one of the call's inputs.
+                if !unsafe { reading.is_current(run.setup.loan) }? {
+                    return Ok(Ran::OnAStaleCopy);
+                }
+            }
+        }
     }
     run.download_until(plan.steps.len())?;
-    run.commit_until(plan.commit_count())
+    run.commit_until(plan.commit_count())?;
+    Ok(Ran::ToTheEnd)
 }
 
 impl Run<'_> {
@@ -171,39 +181,31 @@ impl Run<'_> {
             self.last_upload = Some(self.submit(copy, &std::mem::take(&mut after))?);
         }
         for staged in [0..direct_cols.start, direct_cols.end..block.cols] {
-            let width = block.columns_in(self.upload_bytes);
-            for cols in staged.clone().step_by(width).map(|start| start..staged.end.min(start + width)) {
-                self.last_upload = Some(self.upload_staged(&block, cols, buffer, &std::mem::take(&mut after))?);
+            for cols in self.uploads.chunks(&block, staged) {
+                let chunk = Chunk { block: &block, cols, buffer, offset: 0 };
+                self.last_upload = Some(self.upload_staged(&chunk, &std::mem::take(&mut after))?);
             }
         }
         self.uploads_left -= 1;
         Ok(self.last_upload.expect("a block has a column"))
     }
 
-    fn upload_staged(
-        &mut self,
-        block: &Block,
-        cols: Range<usize>,
-        device: Buffer,
-        after: &[Event],
-    ) -> Result<Event, Stop> {
-        let (offset, bytes) = (cols.start * block.packed_column_bytes(), cols.len() * block.packed_column_bytes());
-        let staging = loop {
-            if let Some(address) = self.upload_ring.take(bytes) {
-                break address;
+    fn upload_staged(&mut self, chunk: &Chunk, after: &[Event]) -> Result<Event, Stop> {
+        loop {
+            // SAFETY: the block is of the call, its slot holds it, and each event is waited for.
+            match unsafe { self.uploads.send(self.setup.device, self.setup.loan, chunk, after) }? {
+                Sent::Queued(event) => return Ok(event),
+                Sent::After(oldest) => self.commit_while_waiting(oldest)?,
             }
-            let oldest = self.uploads.pop_front().expect("an empty ring holds any one upload");
-            self.commit_while_waiting(oldest)?;
-            self.upload_ring.release_oldest();
-        };
-        let (packed, stores) = (block.packed_with(cols.start, staging.as_ptr()), self.setup.upload_stores);
-        // SAFETY: the ledger keeps the matrix valid, this piece of staging is free, and each hand has its own columns.
-        let pack = |cols| unsafe { pack::pack_columns(block, cols, packed, stores) };
-        self.setup.loan.ledger.read(|| self.setup.loan.crew.by_columns(block, &cols, pack))?;
-        let copy = Transfer { direction: Direction::Up, staging, device, offset, bytes };
-        let event = self.submit(Work::Staged(copy), after)?;
-        self.uploads.push_back(event);
-        Ok(event)
+        }
+    }
+
+    /// Where the device finds an element of an input that the plan does not upload.
+    fn in_place(&self, origin: Origin) -> Option<View<Buffer>> {
+        match self.setup.kept.get(origin.operand as usize)? {
+            Some(reading) => Some(reading.view().at(origin.row, origin.col, self.setup.call.routine.elem.input())),
+            None => self.setup.borrowed?.view(origin),
+        }
     }
 
     fn launch(&mut self, step: &Step, kernel: &Call<Source>) -> Result<Event, Stop> {
@@ -211,7 +213,7 @@ impl Run<'_> {
         const NOWHERE: View<Buffer> = View { buffer: Buffer::NULL, offset: 0, ld: 1 };
         let placed = |source| match source {
             Source::Copy(view) => View { buffer: self.buffer(view.buffer), offset: view.offset, ld: view.ld },
-            Source::InPlace(origin) => self.setup.borrowed.and_then(|inputs| inputs.view(origin)).unwrap_or(NOWHERE),
+            Source::InPlace(origin) => self.in_place(origin).unwrap_or(NOWHERE),
         };
         let kernel = kernel.placed([kernel.a, kernel.b, kernel.c].map(placed));
         let after = self.prerequisites(step)?;
@@ -364,13 +366,8 @@ impl Run<'_> {
         self.wait(event)
     }
 
-    /// Spins for a while, if there is a core for that, and then sleeps: on an H200 a sleeper wakes up to 0.5 ms late.
     fn wait(&mut self, event: Event) -> Result<(), Stop> {
-        let pace = self.setup.loan.crew.pace();
-        if pace.spins {
-            spin_until(pace.patience(), || self.setup.device.poll(event) != Progress::Pending);
-        }
-        self.setup.device.wait(event)?;
+        self.setup.loan.wait(self.setup.device, event)?;
         self.setup.heartbeat.fetch_add(1, Relaxed);
         Ok(())
     }

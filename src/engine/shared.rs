@@ -51,6 +51,10 @@ struct Budget {
     further_bytes: usize,
 }
 
+/// Tells the open devices apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DeviceId(usize);
+
 /// The common state of one device's engines.
 #[derive(Default)]
 pub struct Shared {
@@ -59,6 +63,10 @@ pub struct Shared {
 }
 
 impl Shared {
+    pub(super) fn id(&self) -> DeviceId {
+        DeviceId(std::ptr::from_ref(self).addr())
+    }
+
     /// How its check ended, if that has been run.
     pub(super) fn verdict(&self, checked: Checked) -> Option<Verdict> {
         lock(&self.verdicts).get(&checked).copied()

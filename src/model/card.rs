@@ -2,8 +2,8 @@
 
 use super::price::Price;
 use super::speed::{DeviceSpeed, Registering};
-use crate::op::{Call, Fill};
-use crate::plan::{self, Delivery, Fetch, Limits, Plan, Ways};
+use crate::op::{Block, Call, Fill};
+use crate::plan::{self, Delivery, Fetch, Kept, Limits, Plan, Ways};
 use crate::routine::{Elem, Family, Operand, Routine};
 use crate::sys::lock;
 use std::collections::HashMap;
@@ -16,12 +16,18 @@ const DIRECT_MARGIN: f64 = 0.85;
 /// An int8 sum of fewer terms than this cannot overflow.
 const EXACT_INT8_TERMS: usize = 1 << 17;
 
+/// Protecting pages of 4 KiB, and undoing that, each took 8 ms for 512 MiB. Huge pages take next to nothing.
+const WATCHING_RATE: f64 = 512e6 / 16e-3;
+/// Allocating a copy's buffer, reading the process's mappings and looking for hazards.
+const KEEPING_SECONDS: f64 = 1e-3;
+
 #[derive(PartialEq, Eq, Hash)]
 struct PriceKey {
     routine: Routine,
     sizes: [usize; 3],
     reads_c: bool,
     hands: usize,
+    kept: Kept,
 }
 
 /// A device's speeds and limits. It remembers its prices, since each takes a plan to find.
@@ -91,14 +97,27 @@ impl Card {
 
     /// The price of what the engine would run. `None` if the call cannot run there.
     pub fn price(&self, call: &Call<()>, hands: usize) -> Option<Price> {
+        self.price_keeping(call, hands, Kept::NONE)
+    }
+
+    /// What it takes, once, to keep `matrix`, which is an input of `call`.
+    pub fn keeping_seconds(&self, call: &Call<()>, hands: usize, matrix: &Block<()>) -> f64 {
+        let (bytes, rate) =
+            (matrix.packed_bytes() as f64, self.speed.copy.rate_for(call, hands).min(self.speed.link_rate));
+        KEEPING_SECONDS + bytes / WATCHING_RATE + bytes / rate
+    }
+
+    /// The price once the device has `kept` some of the inputs.
+    pub fn price_keeping(&self, call: &Call<()>, hands: usize, kept: Kept) -> Option<Price> {
         if !self.can_run(call) {
             return None;
         }
-        let key = PriceKey { routine: call.routine, sizes: [call.m, call.n, call.k], reads_c: call.reads_c(), hands };
+        let key =
+            PriceKey { routine: call.routine, sizes: [call.m, call.n, call.k], reads_c: call.reads_c(), hands, kept };
         if let Some(&price) = lock(&self.prices).get(&key) {
             return price;
         }
-        let price = self.compute_price(call, hands);
+        let price = self.compute_price(call, hands, kept);
         let mut prices = lock(&self.prices);
         if prices.len() >= MOST_PRICES {
             prices.clear();
@@ -106,13 +125,13 @@ impl Card {
         *prices.entry(key).or_insert(price)
     }
 
-    fn compute_price(&self, call: &Call<()>, hands: usize) -> Option<Price> {
+    fn compute_price(&self, call: &Call<()>, hands: usize, kept: Kept) -> Option<Price> {
         // A call that is planned in parts goes by its largest.
         if let Some(halves) = plan::halved(call, &self.limits) {
             let part = halves.into_iter().max_by(|a, b| a.flops().total_cmp(&b.flops()))?;
-            return Some(self.compute_price(&part, hands)?.times(call.flops() / part.flops()));
+            return Some(self.compute_price(&part, hands, kept)?.times(call.flops() / part.flops()));
         }
-        let plan = Plan::new(call, &self.limits, self.ways(call, hands))?;
+        let plan = Plan::new(call, &self.limits, self.ways(call, hands).keeping(kept))?;
         Some(self.speed.play(call, &plan, self.speed.copy.rate_for(call, hands), self.limits.overlaps))
     }
 }

@@ -13,6 +13,10 @@ const CHUNK_BYTES: usize = 2 << 20;
 /// Adding a tile to C reads C as well, and takes this many times as long as overwriting it.
 const ADDING_SLOWNESS: f64 = 1.2;
 
+/// Asking whether pages of 4 KiB were written took 0.17 ms for 512 MiB, and the other proofs take this long.
+const SCANNING_RATE: f64 = 512e6 / 0.17e-3;
+const PROOF_SECONDS: f64 = 15e-6;
+
 /// What one step takes.
 #[derive(Default)]
 struct Cost {
@@ -44,13 +48,17 @@ struct Clocks {
 }
 
 impl Clocks {
+    fn work(&mut self, host_seconds: f64) {
+        self.host += host_seconds;
+        self.host_busy += host_seconds;
+    }
+
     /// Takes the next step, which the host begins no sooner than the end of step `host_after`.
     fn advance(&mut self, step: &Step, host_after: Option<usize>, cost: &Cost) {
         if let Some(earlier) = host_after {
             self.host = self.host.max(self.ends[earlier]);
         }
-        self.host += cost.host_seconds;
-        self.host_busy += cost.host_seconds;
+        self.work(cost.host_seconds);
         let Some(queue) = step.action.queue() else {
             self.ends.push(self.host);
             return;
@@ -119,6 +127,9 @@ impl DeviceSpeed {
         let is_c_direct = plan.ways.output == Delivery::Direct;
         let mut clocks =
             Clocks { host: self.call_seconds, ends: Vec::with_capacity(plan.steps.len()), ..Clocks::default() };
+        let kept = Operand::ALL.into_iter().filter(|&operand| plan.ways.fetch(operand) == Fetch::Kept);
+        let mut proof_seconds: f64 =
+            kept.map(|operand| PROOF_SECONDS + call.block(operand).packed_bytes() as f64 / SCANNING_RATE).sum();
         for step in &plan.steps {
             let mut cost = self.cost(&step.action, plan, copy_rate);
             // An input is registered at its first upload.
@@ -132,6 +143,10 @@ impl DeviceSpeed {
             // The host has no part in a direct tile's commit, so it does not wait for one.
             let host_after = if is_c_direct { None } else { step.host_after };
             clocks.advance(step, host_after, &cost);
+            // Kept inputs are proved once the first tile is on its way.
+            if let Action::Download(..) = step.action {
+                clocks.work(std::mem::take(&mut proof_seconds));
+            }
         }
 
         let PerQueue { upload: upload_seconds, compute: kernel_seconds, download: download_seconds } = clocks.busy;

@@ -131,6 +131,12 @@ impl DeviceSpeed {
     /// The time of one kernel.
     pub fn kernel_seconds(&self, kernel: &Call<()>) -> f64 {
         let rate = self.flops[kernel.routine.elem as usize];
+        let (read, written) = kernel.traffic_bytes();
+        let memory_seconds = (read + written) / self.memory_rate;
+        // Vendors run a product with a vector as gemv, which has no tiles to fill.
+        if kernel.family() == Family::General && kernel.m.min(kernel.n) == 1 {
+            return memory_seconds.max(kernel.flops() / rate);
+        }
         // A faster device needs a larger output to fill it, or inner sums long enough to split.
         let area = kernel.area() as f64 * (kernel.k as f64 / SPLIT_SUM).max(1.0);
         let busy_area = (rate / FLOPS_PER_BUSY_ELEMENT).clamp(LEAST_BUSY_AREA, MOST_BUSY_AREA);
@@ -141,7 +147,6 @@ impl DeviceSpeed {
         };
         let widening = |edge: usize| (NARROWEST / edge as f64).max(1.0);
         let padded_flops = widening(kernel.m) * widening(kernel.n) * kernel.flops();
-        let (read, written) = kernel.traffic_bytes();
-        (padded_flops / (rate * occupancy * efficiency)).max((read + written) / self.memory_rate)
+        (padded_flops / (rate * occupancy * efficiency)).max(memory_seconds)
     }
 }

@@ -3,12 +3,15 @@
 use super::limits::Limits;
 use super::parts::MOST_SMALL_KERNELS;
 use super::step::{Action, Program, Queue, Step};
-use super::tiling::Tiling;
-use super::ways::{Delivery, Ways};
+use super::tiling::{BLOCK_BYTES, Tiling};
+use super::ways::{Delivery, Fetch, Ways};
 use super::{resident, schedule};
-use crate::op::{Call, Origin, Place, Tile};
+use crate::op::{Block, Call, Origin, Place, Tile};
 use crate::routine::Scalar;
 use std::fmt;
+
+/// A call is thin if what it copies is at most one part in so many of what is kept.
+const THIN_PARTS: usize = 4;
 
 /// Whether a call is on the device all at once, or passes through it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,10 +58,25 @@ pub(super) fn on_device(call: &Call<()>, ways: Ways) -> Call<Origin> {
     Call { beta, ..call.at_origins() }
 }
 
+/// Whether so little of a call crosses the link that one kernel beats tiles, however large its kept inputs are.
+fn is_thin_beside_what_is_kept(call: &Call<()>, limits: &Limits, ways: Ways) -> bool {
+    let blocks = call.operands().iter().map(|&operand| call.at_origins().block(operand));
+    let (kept, moved): (Vec<_>, Vec<_>) = blocks.partition(|block| ways.fetch(block.place.operand) == Fetch::Kept);
+    let kept_bytes: usize = kept.iter().map(Block::packed_bytes).sum();
+    let mut slots = moved.iter().map(|block| ways.slot_bytes(block));
+    limits.tile.is_none()
+        && slots.clone().sum::<usize>() <= limits.memory_bytes.min(kept_bytes / THIN_PARTS)
+        && slots.all(|bytes| bytes <= limits.largest_buffer_bytes.min(BLOCK_BYTES))
+}
+
 impl Plan {
     /// Plans one of the [`parts`](super::parts()) of a call that is not degenerate.
     /// `None` if the limits are too tight for it.
     pub fn new(call: &Call<()>, limits: &Limits, ways: Ways) -> Option<Self> {
+        if is_thin_beside_what_is_kept(call, limits, ways) {
+            let Program { steps, slot_bytes } = resident::program(&on_device(call, ways), ways);
+            return Some(Self { form: Form::Resident, ways, steps, slot_bytes });
+        }
         let tiling = Tiling::choose(call, limits)?;
         let kernels = tiling.kernel_count(call);
         if kernels > MOST_SMALL_KERNELS {

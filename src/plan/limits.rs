@@ -1,5 +1,12 @@
 //! The room that a device gives a plan.
 
+use crate::op::Block;
+
+/// A kept matrix leaves one part in so many of the memory to the plans that read it.
+const PLAN_PARTS: usize = 8;
+/// Kernels index a buffer with 32-bit integers, so it must hold fewer elements than this.
+pub const ELEMENT_LIMIT: usize = 1 << 31;
+
 /// What a plan must fit in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
@@ -19,5 +26,11 @@ impl Limits {
     /// A discrete GPU with so much memory to spare.
     pub const fn of_memory(memory_bytes: usize) -> Self {
         Self { memory_bytes, largest_buffer_bytes: usize::MAX, tile: None, overlaps: true, in_place: false }
+    }
+
+    /// Whether a copy of `matrix` fits, and would spare anything.
+    pub fn can_keep(&self, matrix: &Block<()>) -> bool {
+        let most_bytes = self.largest_buffer_bytes.min(self.memory_bytes - self.memory_bytes / PLAN_PARTS);
+        !self.in_place && matrix.packed_bytes() <= most_bytes && matrix.packed_ld() * matrix.cols < ELEMENT_LIMIT
     }
 }

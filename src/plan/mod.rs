@@ -18,8 +18,8 @@ mod tiling;
 mod ways;
 
 pub use form::{Form, Plan};
-pub use limits::Limits;
+pub use limits::{ELEMENT_LIMIT, Limits};
 pub use parts::{halved, parts};
 pub use step::{Action, PerQueue, Queue, Slot, Source, Step, View};
 pub use tiling::{BLOCK_BYTES, Tiling};
-pub use ways::{Delivery, Fetch, Ways};
+pub use ways::{Delivery, Fetch, Kept, Ways};

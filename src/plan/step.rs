@@ -30,7 +30,7 @@ pub struct Slot(pub usize);
 pub enum Source {
     /// In a device buffer.
     Copy(View<Slot>),
-    /// In the caller's own matrix.
+    /// In the caller's own matrix, or in the copy of it that the device has kept.
     InPlace(Origin),
 }
 

@@ -3,7 +3,7 @@
 use crate::op::{Block, Call, Fill, Origin};
 use crate::routine::{Family, Operand};
 
-/// How an input reaches the kernels. Blocks that are only half stored are staged regardless.
+/// How an input reaches the kernels. Blocks that are only half stored are staged, unless they are kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Fetch {
     /// The host packs it into staging.
@@ -12,6 +12,27 @@ pub enum Fetch {
     Direct,
     /// The kernels read it where it is.
     InPlace,
+    /// They read the copy that the device has kept, in which a half-stored matrix is written out.
+    Kept,
+}
+
+/// Which of a call's inputs the device has kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Kept([bool; 2]);
+
+impl Kept {
+    /// Neither.
+    pub const NONE: Self = Self([false; 2]);
+
+    /// Those of A and B that `is_kept`.
+    pub fn of(is_kept: impl Fn(Operand) -> bool) -> Self {
+        Self([Operand::A, Operand::B].map(is_kept))
+    }
+
+    /// Whether this is one of them.
+    pub fn has(self, operand: Operand) -> bool {
+        self.0.get(operand as usize) == Some(&true)
+    }
 }
 
 /// How a finished tile reaches C.
@@ -76,9 +97,13 @@ impl Ways {
         }
     }
 
-    /// Whether the kernels read `block` from a buffer, rather than where the caller keeps it.
+    /// Whether the kernels read `block` from a slot, rather than where it is already.
     pub(super) fn needs_slot(&self, block: &Block<Origin>) -> bool {
-        self.fetch(block.place.operand) != Fetch::InPlace || block.fill != Fill::Full
+        match self.fetch(block.place.operand) {
+            Fetch::Staged | Fetch::Direct => true,
+            Fetch::InPlace => block.fill != Fill::Full,
+            Fetch::Kept => false,
+        }
     }
 
     /// The size of that buffer.
@@ -87,6 +112,12 @@ impl Ways {
             Operand::A | Operand::B => block.packed_bytes(),
             Operand::C => self.output.tile_bytes(block),
         }
+    }
+
+    /// The same, but for the inputs that are `kept`.
+    pub fn keeping(self, kept: Kept) -> Self {
+        let fetch = |operand| if kept.has(operand) { Fetch::Kept } else { self.fetch(operand) };
+        Self { inputs: [Operand::A, Operand::B].map(fetch), ..self }
     }
 
     /// The same, with staging in the place of `refused`.
