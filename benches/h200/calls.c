@@ -19,7 +19,9 @@
 #include <time.h>
 #include <unistd.h>
 
-void dgemm_(), dgemv_(), dgetrf_(), dgesv_(), dpotrf_(), dpotri_(), dgeqrf_(), dsyevd_(), dsygvd_(), dgesdd_(), dgeev_();
+void dgemm_(), dgemv_();
+/* Products need no LAPACK to be linked. */
+__attribute__((weak)) void dgetrf_(), dgesv_(), dpotrf_(), dpotri_(), dgeqrf_(), dsyevd_(), dsygvd_(), dgesdd_(), dgeev_();
 
 enum { MOST_THREADS = 256, USAGE = 2, COLUMN_MAJOR = 102, NO_TRANSPOSE = 111 };
 
@@ -113,6 +115,7 @@ static void call_driver(enum Driver driver, struct Arrays x) {
 }
 
 static double time_driver(enum Driver driver) {
+    if (!dgeev_) fputs("calls: no LAPACK is linked\n", stderr), exit(1);
     size_t square = (size_t)n * n;
     /* Room for any driver's blocked form. Pages that it does not use cost nothing. */
     struct Arrays x = {.length = (driver == GESDD ? 4 : driver == SYEVD || driver == SYGVD ? 2 : 0) * square + 256 * n, .integer_length = 8 * n + 3};

@@ -126,14 +126,15 @@ fn svd_agrees(rig: &mut Rig) {
     }
 }
 
+/// The checks of the primitives that every vendor has.
+const COMMON: [fn(&mut Rig); 5] =
+    [lu_and_its_solves_agree, cholesky_agrees, qr_agrees, hermitian_eigenvalues_agree, svd_agrees];
+
 fn the_common_primitives_agree_with_the_host(target: Target) {
     with_rig(on_solver(target), |rig| {
         for elem in Elem::STANDARD {
             rig.elem = elem;
-            for check in [lu_and_its_solves_agree, cholesky_agrees, qr_agrees, hermitian_eigenvalues_agree, svd_agrees]
-            {
-                check(rig);
-            }
+            COMMON.into_iter().for_each(|check| check(rig));
         }
     });
 }
@@ -233,14 +234,73 @@ fn what_a_solver_lacks_is_refused_alone(target: Target) {
 }
 on_each!(what_a_solver_lacks_is_refused_alone: Cuda Rocm6 Oneapi);
 
-#[test]
-fn cusolver_is_refused_a_type_that_a_variable_would_lower() {
-    let lowered = |run: Run| run.on_solver(Target::Cuda).env("NVIDIA_TF32_OVERRIDE", 1);
+fn a_type_that_a_variable_would_lower_is_refused(target: Target) {
+    let lowered = |run: Run| run.on_solver(target).envs("NVIDIA_TF32_OVERRIDE=1 MKL_BLAS_COMPUTE_MODE=FLOAT_TO_BF16");
     with_rig(lowered, |rig| {
         cholesky_agrees(rig);
         rig.elem = Elem::S;
+        let variable = if target == Target::Cuda { "NVIDIA_TF32_OVERRIDE" } else { "MKL_BLAS_COMPUTE_MODE" };
         let a = rig.room(N, N);
-        rig.refuses(Potrf { uplo: Uplo::Lower, n: N, a }, "NVIDIA_TF32_OVERRIDE");
+        rig.refuses(Potrf { uplo: Uplo::Lower, n: N, a }, variable);
+    });
+}
+on_each!(a_type_that_a_variable_would_lower_is_refused: Cuda Oneapi);
+
+#[test]
+fn what_onemkl_throws_in_queued_work_is_told_as_what_it_is() {
+    let throwing = |run: Run| {
+        let script = format!(
+            "g++ -std=c++17 -w -fPIC -shared -I{0}/include -I{0}/include/sycl $T/doubles/sycl_lapack_faults.cpp \
+                 -Wl,--no-as-needed {0}/lib/libsycl.so.? {0}/lib/libmkl_{{sycl_blas,intel_lp64,tbb_thread,core}}.so.? \
+                 -Wl,--disable-new-dtags,-rpath,{0}/lib -o faults.so",
+            build::dependency("oneapi")
+        );
+        let faults = build::once("lapack-faults", |folder| _ = build::shell(folder, &script)) + "/faults.so";
+        run.on_solver(Target::Oneapi).env("LD_PRELOAD", faults)
+    };
+    with_rig(throwing, |rig| {
+        let a = rig.upload(&Dense::identity(3));
+        let [rejected, short, lost] = [1, 2, 3].map(|n| rig.run(Potrf { uplo: Uplo::Lower, n, a }));
+        assert_eq!(rejected, Ok(Solved::No));
+        assert!(matches!((&short, &lost), (Err(Fault::OutOfMemory(_)), Err(Fault::Lost(_)))), "{short:?} {lost:?}");
+    });
+}
+
+fn a_solver_never_calls_the_programs_blas_or_lapack(target: Target) {
+    const ORDER: usize = 150;
+    let preloaded =
+        |run: Run| run.on_solver(target).env("LD_PRELOAD", build::library()).env("OFFBLAS_REPORT", "report.json");
+    let ended = with_rig(preloaded, |rig| {
+        let (m, n, k, uplo, vectors) = (ORDER, ORDER, ORDER, Uplo::Lower, Vectors::Thin);
+        let (matrix, list, u, vt) = (rig.positive_definite(n), rig.room(n, 1), rig.room(n, n), rig.room(n, n));
+        let [lu, b, cholesky, qr, eigen, svd] = [(); 6].map(|()| rig.upload(&matrix));
+        rig.solves(Getrf { m, n, a: lu, pivots: list });
+        rig.solves(Getrs { trans: Trans::N, n, nrhs: n, a: lu, pivots: list, b });
+        rig.solves(Potrf { uplo, n, a: cholesky });
+        rig.solves(Geqrf { m, n, a: qr, tau: list });
+        rig.solves(Ormqr { side: Side::Left, trans: Trans::N, m, n, k, a: qr, tau: list, c: b });
+        rig.solves(Orgqr { m, n, k, a: qr, tau: list });
+        rig.solves(Syevd { vectors, uplo, n, a: eigen, values: list });
+        rig.solves(Gesvd { left: vectors, right: vectors, m, n, a: svd, values: list, u, vt });
+        rig::call_preloaded_sgemm();
+    });
+    assert_eq!(ended.routines(), ["sgemm"]);
+}
+on_each!(a_solver_never_calls_the_programs_blas_or_lapack: Cuda Rocm6 Oneapi);
+
+#[test]
+fn the_h200_stand_in_computes_small_problems() {
+    let on_card = |run: Run| {
+        let script = format!("CARD_FOLDER=$PWD {} true", build::source("benches/h200/run"));
+        let card = build::once("h200-solver", |folder| _ = build::shell(folder, &script));
+        run.path(&card).env("OFFBLAS_SYSROOT", card)
+    };
+    with_rig(on_card, |rig| {
+        for elem in Elem::STANDARD {
+            rig.elem = elem;
+            COMMON.into_iter().chain([polar_svd_agrees, general_eigenvalues_agree]).for_each(|check| check(rig));
+        }
+        batches_agree(rig, &Elem::STANDARD);
     });
 }
 
@@ -401,10 +461,7 @@ fn batch_agrees(rig: &mut Rig, [m, n, k]: [usize; 3], count: usize, shares_a: bo
     });
     let first = Call { transa: Trans::C, alpha, beta, ..Call::shaped(Routine::new(rig.elem, Kind::Gemm), m, n, k) };
     let strides = Strides { a: if shares_a { 0 } else { sa }, b: sb, c: sc };
-    let batch = Batch { first: first.placed([on_a, on_b, on_c]), count, strides };
-    // SAFETY: the buffers hold every member, and are never freed.
-    let event = unsafe { rig.device.submit(Work::Batch(&batch), &[]) }.unwrap();
-    rig.device.wait(event).unwrap();
+    rig.multiplies(&Batch { first: first.placed([on_a, on_b, on_c]), count, strides });
     let expected = Dense::from_fn(m, c.cols, |row, col| {
         let a_col = if shares_a { m } else { col / n * m } + row;
         let product: Scalar = (0..k).map(|i| a.at(i, a_col).conj() * b.at(i, col)).sum();
@@ -438,6 +495,26 @@ fn a_batch_computes_each_member(target: Target) {
     }
 }
 on_each!(a_batch_computes_each_member: Cuda Rocm6 Oneapi Opencl);
+
+#[test]
+fn clblast_keeps_to_the_strides_of_large_members() {
+    /// Enough for its other kernel on PoCL, and a multiple of its tiles.
+    const ORDER: usize = 1280;
+    with_rig(
+        |run| run.on(Target::Opencl),
+        |rig| {
+            let constants = |first: f64, second: f64| {
+                Dense::from_fn(ORDER, 2 * ORDER, |_, col| if col < ORDER { first } else { second }.into())
+            };
+            let [a, b, c] =
+                [constants(1.0, f64::NAN), constants(2.0, 3.0), constants(0.0, 0.0)].map(|x| rig.upload(&x));
+            let first = Call::shaped(Routine::new(rig.elem, Kind::Gemm), ORDER, ORDER, ORDER).placed([a, b, c]);
+            let strides = Strides { a: 0, b: ORDER * ORDER, c: ORDER * ORDER };
+            rig.multiplies(&Batch { first, count: 2, strides });
+            rig.holds(c, &constants(2.0 * ORDER as f64, 3.0 * ORDER as f64), "a batch that shares A");
+        },
+    );
+}
 
 #[test]
 fn an_earlier_bridge_runs_batches_member_by_member_and_has_no_solver() {

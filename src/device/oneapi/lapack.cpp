@@ -8,6 +8,9 @@
 
 #include <oneapi/mkl/lapack.hpp>
 
+#include <cstdlib>
+#include <strings.h>
+
 namespace lapack = oneapi::mkl::lapack;
 
 enum Routine : int64_t { GETRF, GETRS, POTRF, GEQRF, ORGQR, ORMQR, SYEVD, GESVD };
@@ -45,8 +48,17 @@ mkl::job eigen_job(char letter) { return letter == 'N' ? mkl::job::novec : mkl::
 
 mkl::jobsvd svd_job(char letter) { return letter == 'N' ? mkl::jobsvd::novec : letter == 'S' ? mkl::jobsvd::somevec : mkl::jobsvd::vectors; }
 
+// LAPACK's inner products take their mode from this variable, and no argument overrules it. It cannot lower real doubles.
+template <class T> void require_full_precision() {
+    const char *mode = std::getenv("MKL_BLAS_COMPUTE_MODE");
+    if (!std::is_same_v<T, double> && mode && *mode && strcasecmp(mode, "STANDARD") != 0) {
+        throw mkl::unimplemented("lapack", "this type", "MKL_BLAS_COMPUTE_MODE would lower its precision");
+    }
+}
+
 // In elements.
 template <class T> int64_t scratchpad_size(sycl::queue &queue, const Primitive &x) {
+    require_full_precision<T>();
     const int64_t m = x.m, n = x.n, k = x.k, lda = x.a.ld, ldc = x.c.ld;
     switch (x.routine) {
     case GETRF: return lapack::getrf_scratchpad_size<T>(queue, m, n, lda);

@@ -2,7 +2,8 @@
 
 use crate::support::run::{Ended, Run};
 use offblas::config::{Backend, settings};
-use offblas::device::{Buffer, Device, Direction, Fault, Solved, Transfer, Work, select};
+use offblas::device::{Batch, Buffer, Device, Direction, Fault, Solved, Transfer, Work, select};
+use offblas::host::COLUMN_MAJOR;
 use offblas::op::{Primitive, SolverCall};
 use offblas::plan::View;
 use offblas::routine::{Elem, Format, Scalar, Trans, Uplo};
@@ -58,6 +59,15 @@ pub fn arm_double(step: i64, fault: Injected) {
 pub fn reset_double() {
     // SAFETY: gpu.hpp declares it so.
     unsafe { std::mem::transmute::<usize, extern "C" fn()>(double("double_reset"))() }
+}
+
+/// An empty product, which shows that the preloaded library reports what reaches it.
+pub fn call_preloaded_sgemm() {
+    type Sgemm = extern "C" fn(i32, i32, i32, i32, i32, i32, f32, usize, i32, usize, i32, f32, usize, i32);
+    let preloaded = Library::open(std::env::var("LD_PRELOAD").unwrap()).unwrap();
+    // SAFETY: CBLAS declares it so, and reads no matrix of an empty product.
+    let sgemm = unsafe { std::mem::transmute::<usize, Sgemm>(preloaded.symbol("cblas_sgemm").unwrap()) };
+    sgemm(COLUMN_MAJOR, Trans::N.cblas(), Trans::N.cblas(), 0, 0, 0, 1.0, 0, 1, 0, 1, 0.0, 0, 1);
 }
 
 /// A matrix of any type, held in the widest.
@@ -212,6 +222,11 @@ impl Rig {
         let mut bytes = vec![0; count * width];
         self.copy(Direction::Down, placed.buffer, &mut bytes);
         bytes.chunks(width).map(|pivot| pivot.iter().rev().fold(0, |sum, &byte| sum * 256 + i32::from(byte))).collect()
+    }
+
+    pub fn multiplies(&mut self, batch: &Batch) {
+        // SAFETY: the tests' buffers hold every member, and are never freed.
+        unsafe { self.device.submit(Work::Batch(batch), &[]) }.and_then(|event| self.device.wait(event)).unwrap();
     }
 
     fn workspace_bytes(&mut self, primitive: Primitive<Placed>) -> Result<usize, Fault> {
