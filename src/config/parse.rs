@@ -59,8 +59,8 @@ impl Settings {
     fn read(vendor: Variables, mut env: Reader) -> Self {
         let mode = match env.first(&["OFFBLAS_MODE", "BLIS_OFFLOAD"], str::parse, "using the CPU") {
             Reading::Valid(mode) => mode,
-            // `offblas run` leaves its default here, where a file can override it.
-            Reading::Unset => env.optional("OFFBLAS_RUN_MODE", str::parse).unwrap_or(Mode::Never),
+            // `offblas run` and the module file leave their default here, where a file can override it.
+            Reading::Unset => env.in_place_of("mode", "OFFBLAS_DEFAULT_MODE", str::parse).unwrap_or(Mode::Never),
             Reading::Wrong => Mode::Never,
         };
         let mut thresholds = vec![None; Entry::COUNT];

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 /// How the names of our variables begin, in order of precedence.
 pub const PREFIXES: [&str; 2] = ["OFFBLAS", "BLIS_OFFLOAD"];
 /// The variables that are no keys of a file.
-const ONLY_VARIABLES: [&str; 3] = ["OFFBLAS_CONFIG", "OFFBLAS_RUN_DIR", "OFFBLAS_RUN_MODE"];
+const ONLY_VARIABLES: [&str; 3] = ["OFFBLAS_CONFIG", "OFFBLAS_RUN_DIR", "OFFBLAS_DEFAULT_MODE"];
 /// No more of a value is quoted, and no more of a name compared, since either may be of any length.
 const MOST_CHARACTERS: usize = 60;
 
@@ -157,6 +157,11 @@ impl Reader {
     /// A setting that is ignored if it is wrong.
     pub fn optional<T>(&mut self, name: &str, parse: impl Fn(&str) -> Result<T, Expected>) -> Option<T> {
         self.first(&[name], parse, "ignoring it").valid()
+    }
+
+    /// A variable that stands in for the setting `key`, which is unset.
+    pub fn in_place_of<T>(&mut self, key: &str, name: &str, parse: impl Fn(&str) -> Result<T, Expected>) -> Option<T> {
+        self.optional(name, parse).inspect(|_| _ = self.sources.insert(key.into(), Source::Variable(name.into())))
     }
 
     /// A setting without which we cannot offload as the user meant us to.

@@ -3,12 +3,13 @@
 use super::cpu::{self, CpuBlas};
 use crate::config::{Backend, Settings, settings};
 use crate::device::select::{self, Opened};
-use crate::device::{BACKENDS, Info, Unusable, detect, locate};
+use crate::device::{BACKENDS, Info, Unusable, detect, locate, solver_status};
 use crate::engine::{Engine, Ledger};
 use crate::report::DeviceEntry;
 use crate::routine::{Elem, Kind, Routine};
-use crate::sys;
 use crate::sys::dl::Library;
+use crate::{sys, watch};
+use std::path::PathBuf;
 
 /// All that was found.
 pub struct Diagnosis {
@@ -26,6 +27,12 @@ pub struct Diagnosis {
     pub selected: Backend,
     /// The first-use checks of that one's devices.
     pub checks: Vec<KernelCheck>,
+    /// The file of its LAPACK, or why it has none. `None` without a device.
+    pub solver: Option<Result<PathBuf, Unusable>>,
+    /// Why `OFFBLAS_KEEP` would keep nothing, if that is so.
+    pub keep_refusal: Option<String>,
+    /// The BLAS of the active conda environment, whose programs find it ahead of our `libblas.so.3`.
+    pub condas_blas: Option<PathBuf>,
     /// The threads that offblas may use.
     pub threads: usize,
 }
@@ -53,17 +60,23 @@ pub struct KernelCheck {
 impl Diagnosis {
     /// Loads every back end, and opens a device of each.
     pub fn of_this_machine() -> Self {
+        // Afterwards, a runtime that we have loaded would be taken for the program's.
+        let keep_refusal = watch::availability().err().map(|refusal| refusal.to_string());
+        let conda = settings().vendor_variable("CONDA_PREFIX").filter(|prefix| !prefix.is_empty());
+        let condas_blas = conda.map(|prefix| PathBuf::from(prefix).join("lib/libblas.so.3")).filter(|it| it.exists());
         let host = cpu::host();
         let gpus = detect::visible(settings());
         let hidden_gpus = detect::installed(&settings().sysroot).len().saturating_sub(gpus.len());
         load_the_environments_mkl();
         let cpu = CpuBlas::of(&host);
         let backends = BACKENDS.into_iter().map(|(backend, _)| examine(backend)).collect();
-        let opened = select::open(settings(), |_| true).unwrap_or_default();
+        let mut opened = select::open(settings(), |_| true).unwrap_or_default();
         let selected = opened.first().map_or(Backend::Cpu, |opened| opened.info.backend);
+        let solver = opened.first_mut().map(|opened| solver_status(selected, &mut *opened.device));
         let checks = opened.into_iter().flat_map(check_kernels).collect();
         let order = select::attempts(settings()).iter().map(|attempt| attempt.backend).collect();
-        Self { cpu, gpus, hidden_gpus, backends, order, selected, checks, threads: sys::threads::count() }
+        let threads = sys::threads::count();
+        Self { cpu, gpus, hidden_gpus, backends, order, selected, checks, solver, keep_refusal, condas_blas, threads }
     }
 }
 

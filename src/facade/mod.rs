@@ -19,7 +19,7 @@ mod tuning;
 mod workload;
 
 // `run`.
-pub use reports::*;
+pub use reports::Collector;
 
 // `demo` and `selftest`.
 pub use calls::{Went, call_preloaded};
@@ -44,22 +44,22 @@ pub use testbed::Testbed;
 pub use tuning::{crossover, measure_profile};
 
 // Plain data.
-pub use crate::config::{Backend, Devices, Memory, Mode, REPORT_TO_STDERR, Settings, settings};
+pub use crate::config::{Backend, DEFAULT_IDLE, Devices, HostChoice, Memory, Mode, Settings, Source, settings};
 pub use crate::device::{Class, Info, Unusable};
 pub use crate::host::Convention;
 pub use crate::model::Price;
 pub use crate::model::profile::{Gflops, Profile};
 pub use crate::op::Call;
-pub use crate::report::{DeviceEntry, Report, Shape};
+pub use crate::report::{DeviceEntry, Report, Shape, Shares};
 pub use crate::route::Route;
 pub use crate::routine::{Elem, Entry, Kind, Routine};
 
 // What the command must read, write and spell exactly as the library does.
-pub use crate::config::values::{threshold as parse_number, unwrapped};
+pub use crate::config::values::{report_target, routines as parse_routines, threshold as parse_number, unwrapped};
 pub use crate::device::locate::versions as library_versions;
 pub use crate::device::oneapi::BRIDGE_SOURCES;
 pub use crate::device::rocm::serve_trial as serve_rocblas_trial;
-pub use crate::report::seconds;
+pub use crate::report::{percent, seconds};
 pub use crate::sys::private_folder::create as create_private_folder;
 pub use crate::sys::stderr::write as write_stderr;
 pub use crate::sys::{is_named, replace_file};

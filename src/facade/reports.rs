@@ -1,7 +1,5 @@
 //! The reports of all the processes of a run.
 
-pub use crate::config::values::{report_target, routines as parse_routines};
-
 use crate::report::journal::{Record, Remains};
 use crate::report::store::{self, Destination};
 use crate::report::{Moment, Report};

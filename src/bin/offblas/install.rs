@@ -1,7 +1,8 @@
 //! `offblas install`.
 
-use crate::output::{FileKind, Output, write_file};
-use crate::{Error, Outcome, completions, library};
+use crate::modulefile::{self, Module};
+use crate::output::{FileKind, Output, staged, write_file};
+use crate::{Error, Outcome, completions, library, preload};
 use clap_complete::Shell;
 use std::path::{Path, PathBuf};
 
@@ -10,7 +11,7 @@ const HEADER: &[u8] = include_bytes!("../../../include/offblas.h");
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Where bin, lib, include and share go
+    /// Where bin, lib, include and share go; DESTDIR, if it is set, is put before it
     #[arg(long, value_name = "DIR")]
     prefix: PathBuf,
     #[command(flatten)]
@@ -20,15 +21,15 @@ pub struct Options {
 /// One installed file.
 struct File {
     /// Its path under the prefix.
-    name: &'static str,
+    name: String,
     contents: Vec<u8>,
     kind: FileKind,
 }
 
 fn files(prefix: &Path) -> Result<Vec<File>, Error> {
-    let code = |name, contents| File { name, contents, kind: FileKind::Executable };
-    let data = |name, contents| File { name, contents, kind: FileKind::Data };
-    Ok(vec![
+    let code = |name: &str, contents| File { name: name.into(), contents, kind: FileKind::Executable };
+    let data = |name: &str, contents| File { name: name.into(), contents, kind: FileKind::Data };
+    let mut files = vec![
         code("lib/liboffblas.so", library::contents()?),
         code("lib/offblas/libblas.so.3", DROP_IN.into()),
         data("include/offblas.h", HEADER.into()),
@@ -37,7 +38,12 @@ fn files(prefix: &Path) -> Result<Vec<File>, Error> {
         data("share/zsh/site-functions/_offblas", completions::script(Shell::Zsh).into()),
         data("share/fish/vendor_completions.d/offblas.fish", completions::script(Shell::Fish).into()),
         code("bin/offblas", std::fs::read(std::env::current_exe()?)?),
-    ])
+    ];
+    let preloading = preload::can_be_listed(prefix).then(|| modulefile::preloading(prefix));
+    for Module { name, text } in [modulefile::plain(prefix)].into_iter().chain(preloading) {
+        files.push(data(&name, text.into()));
+    }
+    Ok(files)
 }
 
 fn pkg_config(prefix: &Path) -> String {
@@ -71,11 +77,11 @@ pub fn main(options: Options) -> Outcome {
     let prefix = std::path::absolute(&options.prefix)?;
     let mut written = Vec::new();
     for File { name, contents, kind } in files(&prefix)? {
-        let path = prefix.join(name);
+        let path = staged(&prefix.join(name));
         write_file(&path, contents, kind)?;
         written.push(path);
     }
-    let link = prefix.join("lib/offblas/libblas.so");
+    let link = staged(&prefix.join("lib/offblas/libblas.so"));
     write_link(&link, Path::new("libblas.so.3"))?;
     written.push(link);
     let text: String = written.iter().map(|path| format!("{}\n", path.display())).collect();

@@ -13,6 +13,7 @@ mod explain;
 mod install;
 mod library;
 mod measure;
+mod modulefile;
 mod output;
 mod preload;
 mod run;
@@ -33,7 +34,7 @@ type Outcome = Result<ExitCode, Error>;
 
 /// Sends the large matrix products of unchanged programs to the GPU.
 #[derive(Parser)]
-#[command(version, after_help = "Settings are environment variables; \"offblas doctor\" shows those in force.")]
+#[command(version, after_help = "Settings are variables or lines of a file; \"offblas doctor\" shows them.")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -48,7 +49,7 @@ enum Command {
     /// Print the library's path, for LD_PRELOAD
     Path(Output),
     /// Show what was found, what was not, and how to mend it
-    Doctor(Output),
+    Doctor(doctor::Options),
     /// Build what a back end needs
     #[command(subcommand)]
     Setup(setup::Target),
@@ -62,7 +63,7 @@ enum Command {
     Bench(bench::Options),
     /// Check every routine on this machine's device
     Selftest(client::Options),
-    /// Lay out the libraries, the header and a pkg-config file
+    /// Lay out the libraries, the header, a pkg-config file and module files
     Install(install::Options),
     /// Print the script that completes this command in a shell
     Completions(completions::Options),
@@ -79,7 +80,7 @@ fn main() -> ExitCode {
         Command::Run(options) => run::main(options),
         Command::Demo(options) => demo::main(options),
         Command::Path(output) => print_path(output),
-        Command::Doctor(output) => doctor::main(output),
+        Command::Doctor(options) => doctor::main(options),
         Command::Setup(target) => setup::main(target),
         Command::Explain(options) => explain::main(options),
         Command::Tune(options) => tune::main(options),

@@ -4,7 +4,7 @@ use crate::Outcome;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use offblas::facade;
 use std::io::{ErrorKind, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 #[derive(clap::Args, Clone, Copy)]
@@ -30,6 +30,13 @@ impl Output {
 pub enum FileKind {
     Data,
     Executable,
+}
+
+/// Where an absolute path is written: under `DESTDIR`, if a packager has set that.
+pub fn staged(path: &Path) -> PathBuf {
+    let mut staged = std::env::var_os("DESTDIR").unwrap_or_default();
+    staged.push(path);
+    staged.into()
 }
 
 /// Writes a file that the user has asked for, and any folders that it needs.

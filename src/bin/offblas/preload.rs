@@ -17,6 +17,11 @@ pub struct Preload {
     ld_preload: OsString,
 }
 
+/// Whether the loader can take `path` in its list.
+pub fn can_be_listed(path: &Path) -> bool {
+    !path.as_os_str().as_bytes().iter().any(|byte| SEPARATORS.contains(byte))
+}
+
 fn is_sanitiser(library: &OsStr) -> bool {
     SANITISER_RUNTIMES.iter().any(|name| facade::is_named(library.as_ref(), name))
 }
@@ -36,7 +41,7 @@ impl Preload {
         let folder = builder.tempdir().or_else(|_| builder.tempdir_in("/tmp"));
         let folder = folder.map_err(|error| format!("cannot make a temporary folder: {error}"))?;
         let mut path = library::find()?;
-        if path.as_os_str().as_bytes().iter().any(|byte| SEPARATORS.contains(byte)) {
+        if !can_be_listed(&path) {
             let link = folder.path().join("liboffblas.so");
             std::os::unix::fs::symlink(&path, &link)?;
             path = link;

@@ -1,5 +1,6 @@
 //! `offblas setup`.
 
+use crate::output::staged;
 use crate::{Error, Outcome, Output};
 use offblas::facade::{self, BridgeFolder, BuiltBridges};
 use std::collections::BTreeSet;
@@ -170,13 +171,6 @@ pub fn main(Target::Oneapi { root, prefix, output }: Target) -> Outcome {
     };
     let json = serde_json::json!({ "bridge": bridges.blas, "lapack_bridge": bridges.lapack, "without_lapack": without_lapack });
     output.print(&json, text)
-}
-
-/// Where an absolute path is written: under `DESTDIR`, if a packager has set that.
-fn staged(path: &Path) -> PathBuf {
-    let mut staged = std::env::var_os("DESTDIR").unwrap_or_default();
-    staged.push(path);
-    staged.into()
 }
 
 #[cfg(test)]

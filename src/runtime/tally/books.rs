@@ -68,7 +68,7 @@ fn cover(threads: usize) -> Record {
         rank: settings.rank.world,
         local_ranks: settings.rank.local_count,
         threads,
-        keep_refusal: watch::refusal().filter(|_| settings.keep).map(|refusal| refusal.to_string()),
+        keep_refusal: settings.keep.then(watch::refusal).flatten().map(|refusal| refusal.to_string()),
         ..Report::default()
     };
     report.end_at(Moment::now());

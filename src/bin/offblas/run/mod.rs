@@ -82,7 +82,7 @@ impl Options {
         ];
         command.envs(flags.into_iter().filter_map(|(name, value)| Some((name, value?))));
         if self.mode.is_none() && variable("OFFBLAS_MODE").is_none() && variable("BLIS_OFFLOAD").is_none() {
-            let name = if is_in_a_file(settings, "mode") { "OFFBLAS_RUN_MODE" } else { "OFFBLAS_MODE" };
+            let name = if is_in_a_file(settings, "mode") { "OFFBLAS_DEFAULT_MODE" } else { "OFFBLAS_MODE" };
             command.env(name, Mode::Auto.to_string());
         }
         // The program may change its folder.

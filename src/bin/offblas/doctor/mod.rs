@@ -1,14 +1,23 @@
 //! `offblas doctor`.
 
-use crate::table::{Align, Table};
+mod settings;
+
 use crate::{Outcome, Output, library};
-use offblas::facade::{
-    BackendState, Class, Diagnosis, Info, KernelCheck, Memory, Profile, Routine, Unusable, settings,
-};
+use offblas::facade::{BackendState, Class, Diagnosis, Info, KernelCheck, Routine, Settings, Unusable};
 use serde_json::{Value, json};
+use settings::Setting;
 use std::collections::BTreeMap;
 
 const GIB: f64 = (1 << 30) as f64;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Show the settings of the program that has this file name
+    #[arg(long, value_name = "NAME")]
+    program: Option<std::path::PathBuf>,
+    #[command(flatten)]
+    output: Output,
+}
 
 fn gib(bytes: usize) -> String {
     format!("{:.1} GiB", bytes as f64 / GIB)
@@ -98,65 +107,45 @@ fn gpu_names(diagnosis: &Diagnosis) -> Vec<String> {
     diagnosis.gpus.iter().map(|gpu| format!("{:?} {} ({:?})", gpu.vendor, gpu.label(), gpu.class)).collect()
 }
 
-struct Setting {
-    name: String,
-    value: String,
-}
-
-fn settings_in_force(threads: usize) -> Vec<Setting> {
-    let settings = settings();
-    let memory = match settings.memory {
-        Memory::Bytes(bytes) => format!("{bytes} bytes"),
-        Memory::Share(share) => format!("{} % of what is free", share * 100.0),
-    };
-    let profile = match Profile::load(settings) {
-        Ok(Some(_)) => settings.profile.clone().unwrap_or_default().display().to_string(),
-        Ok(None) => "none (\"offblas tune\" measures one)".into(),
-        Err(problem) => problem,
-    };
-    let setting = |name: &str, value| Setting { name: name.into(), value };
-    let mut in_force = vec![
-        setting("mode", settings.mode.to_string()),
-        setting("backend", settings.backend.to_string()),
-        setting("device", format!("{:?}", settings.devices).to_lowercase()),
-        setting("memory", memory),
-        setting("threads", threads.to_string()),
-        setting("learn", settings.learn.to_string()),
-        setting("verify", settings.verify.to_string()),
-        setting("strict", settings.strict.to_string()),
-        setting("report", settings.report.as_ref().map_or("none".into(), |path| path.display().to_string())),
-        setting("profile", profile),
-    ];
-    for routine in Routine::all() {
-        if let Some(threshold) = settings.thresholds[routine.index()] {
-            in_force.push(setting(&format!("{routine}_threshold"), threshold.to_string()));
-        }
+fn solver_text(solver: &Result<std::path::PathBuf, Unusable>) -> String {
+    match solver {
+        Ok(file) => format!("  solver: {}\n", file.display()),
+        Err(Unusable { cause, cure }) => format!("  solver: unusable\n    cause: {cause}\n    cure:  {cure}\n"),
     }
-    in_force
 }
 
-fn text(diagnosis: &Diagnosis, library: &str, in_force: &[Setting]) -> String {
+fn solver_json(solver: &Result<std::path::PathBuf, Unusable>) -> Value {
+    match solver {
+        Ok(file) => json!({ "usable": true, "file": file.to_string_lossy() }),
+        Err(Unusable { cause, cure }) => json!({ "usable": false, "cause": cause, "cure": cure }),
+    }
+}
+
+fn text(diagnosis: &Diagnosis, library: &str) -> String {
     let Diagnosis { cpu, hidden_gpus, selected, .. } = diagnosis;
     let mut gpus = if diagnosis.gpus.is_empty() { "Linux shows none".into() } else { gpu_names(diagnosis).join(", ") };
     if *hidden_gpus > 0 {
         gpus += &format!("; {hidden_gpus} hidden by a *_VISIBLE_DEVICES variable");
     }
-    let mut settings = Table::new([Align::Left, Align::Left]);
-    for Setting { name, value } in in_force {
-        settings.push([name.clone(), value.clone()]);
-    }
+    let keeping = diagnosis.keep_refusal.as_ref().map_or("works".into(), |why| format!("would keep nothing: {why}"));
 
     let mut text = format!("Library:  {library}\n");
     text += &format!("CPU BLAS: {}, {} threads (a program that has its own keeps it)\n", cpu.name, cpu.threads);
     text += &format!("GPUs:     {gpus}\n");
+    text += &format!("Keeping:  OFFBLAS_KEEP=1 {keeping}\n");
+    if let Some(blas) = &diagnosis.condas_blas {
+        let cure = "preload offblas there, as \"offblas run\" does";
+        text += &format!("Conda:    its programs load {} and never our libblas.so.3; {cure}\n", blas.display());
+    }
     text += "\nBack ends\n";
     text.extend(diagnosis.backends.iter().map(backend_text));
     text += &format!("\nSelected: {selected}\n");
     text.extend(diagnosis.checks.iter().map(check_text));
-    text + &format!("\nSettings\n{settings}")
+    text.extend(diagnosis.solver.as_ref().map(solver_text));
+    text
 }
 
-fn json(diagnosis: &Diagnosis, library: &str, in_force: &[Setting]) -> Value {
+fn json(diagnosis: &Diagnosis, library: &str, settings: &Settings, in_force: &[Setting]) -> Value {
     json!({
         "selected": diagnosis.selected,
         "library": library,
@@ -166,16 +155,25 @@ fn json(diagnosis: &Diagnosis, library: &str, in_force: &[Setting]) -> Value {
         "checks": diagnosis.checks.iter().map(check_json).collect::<Vec<_>>(),
         "order": diagnosis.order,
         "settings": in_force.iter().map(|setting| (&setting.name, &setting.value)).collect::<BTreeMap<_, _>>(),
-        "problems": settings().problems,
+        "sources": in_force.iter().map(|setting| (&setting.name, &setting.source)).collect::<BTreeMap<_, _>>(),
+        "files": settings.files.iter().map(|file| file.path.to_string_lossy()).collect::<Vec<_>>(),
+        "problems": settings.problems,
+        "solver": diagnosis.solver.as_ref().map(solver_json),
+        "keep": { "usable": diagnosis.keep_refusal.is_none(), "cause": diagnosis.keep_refusal },
     })
 }
 
-pub fn main(output: Output) -> Outcome {
+pub fn main(options: Options) -> Outcome {
     let diagnosis = Diagnosis::of_this_machine();
     let library = match library::find() {
         Ok(path) => path.display().to_string(),
         Err(why_it_is_missing) => why_it_is_missing,
     };
-    let in_force = settings_in_force(diagnosis.threads);
-    output.print(&json(&diagnosis, &library, &in_force), text(&diagnosis, &library, &in_force))
+    let settings = match options.program.as_ref().and_then(|path| path.file_name()) {
+        Some(name) => Settings::for_program(|| vec![name.to_string_lossy().into()]),
+        None => Settings::from_environment(),
+    };
+    let in_force = settings::in_force(&settings, diagnosis.threads);
+    let text = format!("{}\n{}", text(&diagnosis, &library), settings::text(&settings, &in_force));
+    options.output.print(&json(&diagnosis, &library, &settings, &in_force), text)
 }
