@@ -520,7 +520,8 @@ fn clblast_keeps_to_the_strides_of_large_members() {
 fn an_earlier_bridge_runs_batches_member_by_member_and_has_no_solver() {
     let earlier = |run: Run| {
         let script = format!(
-            "cp -r {}/offblas .; sed -i -E 's/offblas_bridge_(batch|queue)/offblas_absent_\\1/g' offblas/oneapi-bridge-*",
+            "cp -r {}/offblas .
+             sed -i -E 's/offblas_bridge_(batch|queue)/offblas_absent_\\1/g' offblas/oneapi-bridge-*",
             build::solver_bridges()
         );
         run.on(Target::Oneapi).env("XDG_CACHE_HOME", build::once("earlier", |folder| _ = build::shell(folder, &script)))

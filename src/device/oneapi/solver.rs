@@ -93,8 +93,8 @@ impl MklLapack {
     pub unsafe fn run(&self, call: &SolverCall<View<Buffer>>, workspace: Buffer) -> Result<Solved, Fault> {
         let (primitive, mut solved) = (describe(call)?, false);
         // SAFETY: the queue is live, the memory is as this function requires, and the output is a local.
-        self.lapack
-            .check(unsafe { (self.lapack.run)(self.queue, &primitive, workspace.address_at(0), &mut solved) })?;
+        let status = unsafe { (self.lapack.run)(self.queue, &primitive, workspace.address_at(0), &mut solved) };
+        self.lapack.check(status)?;
         Ok(if solved { Solved::Yes } else { Solved::No })
     }
 }

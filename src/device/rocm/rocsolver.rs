@@ -104,9 +104,10 @@ impl RocSolver {
         require_32_bits(call)?;
         let int = |size: usize| size as c_int;
         macro_rules! run {
-            ($table:ident($($argument:expr),+)) => {
-                ($table::load(self.library, Symbols::by_field(call.elem)).map_err(lacking)?.run)(self.handle, $($argument),+)
-            };
+            ($table:ident($($argument:expr),+)) => {{
+                let $table { run } = $table::load(self.library, Symbols::by_field(call.elem)).map_err(lacking)?;
+                run(self.handle, $($argument),+)
+            }};
         }
         // SAFETY: the arguments are in the order of AMD's header, and the memory is as this function requires.
         Ok(unsafe {

@@ -185,10 +185,8 @@ impl<D: Dialect> Streams<D> {
             events.push(event);
         }
         // SAFETY: the event and the stream are this session's.
-        check_runtime::<D>(
-            unsafe { (self.runtime.record_event)(events[index], streams[queue]) },
-            "recording an event",
-        )?;
+        let status = unsafe { (self.runtime.record_event)(events[index], streams[queue]) };
+        check_runtime::<D>(status, "recording an event")?;
         *events_in_use += 1;
         Ok(Event(index))
     }
