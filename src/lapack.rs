@@ -1,15 +1,14 @@
-//! LU and Cholesky. OpenBLAS and MKL make the products of these routines internally, where no
+//! LU and Cholesky, where no solver takes them whole. OpenBLAS and MKL make the products of these routines internally, where no
 //! preload sees them, so we factor recursively: panels go to the caller's LAPACK, and the
 //! updates, which have a large inner dimension, go through our routing.
 
-use crate::host::{Arguments, Width};
+use crate::host::Arguments;
 use crate::op::{
-    Block, Call, Diagonal, Factoring, Fill, Matrices, Origin, Place, Problem, Stage, Swaps, ValidCall, cuts,
+    Block, Call, Diagonal, Factoring, Fill, Layout, List, Origin, Place, Problem, Stage, Swaps, Task, ValidCall, cuts,
 };
-use crate::routine::{Diag, Format, Intent, Kind, Operand, Routine, Scalar, Side, Trans, Uplo};
+use crate::routine::{Diag, Format, Intent, Kind, Operand, Role, Routine, Scalar, Side, Trans, Uplo};
 use crate::sys::dl::Address;
 use crate::sys::{stack, threads};
-use std::marker::PhantomData;
 use std::ops::Range;
 
 /// One thread swaps the rows of this many columns at a time.
@@ -26,46 +25,6 @@ pub trait Backing {
     fn update(&mut self, call: &ValidCall);
 }
 
-/// The caller's `ipiv`. Its entries count rows from 1.
-#[derive(Clone, Copy)]
-pub struct Pivots<'a> {
-    address: usize,
-    count: usize,
-    intent: Intent,
-    width: Width,
-    life: PhantomData<&'a mut ()>,
-}
-
-impl Pivots<'_> {
-    /// For a driver that has none.
-    pub const NONE: Self = Self { address: 0, count: 0, intent: Intent::In, width: Width::Lp64, life: PhantomData };
-
-    /// # Safety
-    /// For the result's lifetime there are `count` integers of this width at `address`, to be used as `intent` says.
-    pub unsafe fn new(address: usize, count: usize, intent: Intent, width: Width) -> Self {
-        Self { address, count, intent, width, life: PhantomData }
-    }
-
-    fn address_of(&self, steps: Range<usize>, intent: Intent) -> usize {
-        assert!(
-            steps.end <= self.count && (intent == Intent::In || self.intent != Intent::In),
-            "pivots that are not ours"
-        );
-        self.address + steps.start * self.width.bytes()
-    }
-
-    /// The row, counted from 0, that row `step` was swapped with.
-    fn get(&self, step: usize) -> usize {
-        // SAFETY: the address is that of one of the integers.
-        (unsafe { self.width.read(self.address_of(step..step + 1, Intent::In)) } as usize).wrapping_sub(1)
-    }
-
-    fn set(&self, step: usize, row: usize) {
-        // SAFETY: the address is that of one of the integers, and they may be written.
-        unsafe { self.width.write(self.address_of(step..step + 1, Intent::Out), row as i64 + 1) }
-    }
-}
-
 /// The caller's own getrf or potrf.
 #[derive(Clone, Copy)]
 pub struct PanelRoutine(Address);
@@ -78,21 +37,12 @@ impl PanelRoutine {
     }
 }
 
-/// A LAPACK call with its arrays.
-#[derive(Clone, Copy)]
-#[expect(missing_docs, reason = "the names are the documentation")]
-pub struct Task<'a> {
-    pub problem: Problem,
-    pub matrices: Matrices<'a>,
-    pub pivots: Pivots<'a>,
-}
-
 /// LAPACK's `info`: 0, or the step, counted from 1, at which a factoring failed.
 pub type Info = usize;
 
 /// Runs a task. Without a routine for its panels, the recursion goes down to single columns.
 pub fn run(task: &Task, panel_routine: Option<PanelRoutine>, backing: &mut impl Backing) -> Info {
-    let Problem { m, n, nrhs, .. } = task.problem;
+    let Layout { m, n, k: nrhs, .. } = task.problem.layout;
     if m == 0 || n == 0 {
         return 0;
     }
@@ -101,7 +51,7 @@ pub fn run(task: &Task, panel_routine: Option<PanelRoutine>, backing: &mut impl 
     for stage in task.problem.stages() {
         match stage {
             Stage::Factor(factoring) => {
-                let whole = Problem { driver: factoring.driver(), nrhs: 0, ..task.problem };
+                let whole = Problem::laid_out(task.problem.elem, factoring.driver(), &task.problem.layout);
                 if let info @ 1.. = recursion.factor(factoring, &whole, 0) {
                     return info;
                 }
@@ -120,9 +70,8 @@ fn in_a(row: usize, col: usize) -> Origin {
 }
 
 impl Task<'_> {
-    /// Whether each pivot that the caller has given names a row. LAPACK does not check that.
-    pub fn has_sane_pivots(&self) -> bool {
-        self.pivots.intent != Intent::In || (0..self.pivots.count).all(|step| self.pivots.get(step) < self.problem.m)
+    fn pivots(&self) -> List<'_> {
+        self.list(Role::Pivots)
     }
 
     fn format(&self) -> Format {
@@ -147,8 +96,9 @@ impl Task<'_> {
         let format = self.format();
         let block =
             *self.matrices.locate(&Block { place: corner, rows, cols, format, fill: Fill::Full }, Intent::InOut);
+        let pivots = self.pivots();
         let mut pairs: Vec<_> =
-            steps.map(|row| (row, self.pivots.get(corner.row + row))).filter(|(row, other)| row != other).collect();
+            steps.map(|row| (row, pivots.row(corner.row + row))).filter(|(row, other)| row != other).collect();
         assert!(pairs.iter().all(|&(row, other)| row.max(other) < rows), "a pivot names a row that is not there");
         if swaps == Swaps::Undo {
             pairs.reverse();
@@ -189,7 +139,7 @@ impl<B: Backing> Recursion<'_, B> {
     }
 
     fn factor(&mut self, factoring: Factoring, panel: &Problem, start: usize) -> Info {
-        let is_single = panel.m.min(panel.n) == 1;
+        let is_single = panel.shorter() == 1;
         match (self.panel_routine.filter(|_| is_single || !self.backing.should_split(panel)), factoring) {
             (Some(routine), _) => self.factor_whole(routine, factoring, panel, start),
             (None, Factoring::Lu) if is_single => self.pivot_column(panel, start),
@@ -200,7 +150,7 @@ impl<B: Backing> Recursion<'_, B> {
     }
 
     fn factor_whole(&self, routine: PanelRoutine, factoring: Factoring, panel: &Problem, start: usize) -> Info {
-        let Problem { m, n, uplo, .. } = *panel;
+        let Layout { m, n, uplo, .. } = panel.layout;
         let fill = match factoring {
             Factoring::Lu => Fill::Full,
             Factoring::Cholesky => Fill::Triangle(uplo, Diagonal::Stored),
@@ -213,7 +163,7 @@ impl<B: Backing> Recursion<'_, B> {
         let (matrix, info_address) = (a.ptr as usize, &raw mut info as usize);
         let arguments = match factoring {
             Factoring::Lu => {
-                let pivots = self.task.pivots.address_of(start..start + m.min(n), Intent::Out);
+                let pivots = self.task.pivots().address_of(start..start + m.min(n), Intent::Out);
                 Arguments::of([address(&m), address(&n), matrix, address(&a.ld), pivots, info_address])
             }
             Factoring::Cholesky => Arguments::of([address(&letter), address(&n), matrix, address(&a.ld), info_address]),
@@ -229,16 +179,21 @@ impl<B: Backing> Recursion<'_, B> {
     /// ```
     fn lu(&mut self, panel: &Problem, start: usize) -> Info {
         let (task, [left, rest]) = (self.task, panel.halves(Factoring::Lu));
-        let (half, steps, middle) = (left.n, panel.m.min(panel.n), start + left.n);
+        let (half, steps, middle) = (left.layout.n, panel.shorter(), start + left.layout.n);
         let [a00, a01, a10, a11] = [in_a(start, start), in_a(start, middle), in_a(middle, start), in_a(middle, middle)];
 
         let first = self.factor(Factoring::Lu, &left, start);
-        task.swap_rows(a01, panel.m, rest.n, 0..half, Swaps::Apply);
-        self.solve(Call { uplo: Uplo::Lower, diag: Diag::Unit, ..task.trsm(Side::Left, half, rest.n) }, a00, a01);
-        self.subtract(task.shaped(Kind::Gemm, rest.m, rest.n, half), [a10, a01, a11]);
+        task.swap_rows(a01, panel.layout.m, rest.layout.n, 0..half, Swaps::Apply);
+        self.solve(
+            Call { uplo: Uplo::Lower, diag: Diag::Unit, ..task.trsm(Side::Left, half, rest.layout.n) },
+            a00,
+            a01,
+        );
+        self.subtract(task.shaped(Kind::Gemm, rest.layout.m, rest.layout.n, half), [a10, a01, a11]);
         let second = self.factor(Factoring::Lu, &rest, middle);
-        (middle..start + steps).for_each(|step| task.pivots.set(step, task.pivots.get(step) + half));
-        task.swap_rows(a00, panel.m, half, half..steps, Swaps::Apply);
+        let pivots = task.pivots();
+        (middle..start + steps).for_each(|step| pivots.set_row(step, pivots.row(step) + half));
+        task.swap_rows(a00, panel.layout.m, half, half..steps, Swaps::Apply);
         if first == 0 && second != 0 { half + second } else { first }
     }
 
@@ -247,33 +202,33 @@ impl<B: Backing> Recursion<'_, B> {
         let (task, at) = (self.task, |row| in_a(start + row, start));
         let get = |row| task.matrices.get(at(row));
         let largest =
-            (1..panel.m).fold(0, |best, row| if get(row).l1_norm() > get(best).l1_norm() { row } else { best });
-        task.pivots.set(start, largest);
+            (1..panel.layout.m).fold(0, |best, row| if get(row).l1_norm() > get(best).l1_norm() { row } else { best });
+        task.pivots().set_row(start, largest);
         let pivot = get(largest);
         if pivot == Scalar::ZERO {
             return 1;
         }
-        task.swap_rows(at(0), panel.m, 1, 0..1, Swaps::Apply);
+        task.swap_rows(at(0), panel.layout.m, 1, 0..1, Swaps::Apply);
         // Scaling keeps a complex division from overflowing.
         let size = pivot.re.abs().max(pivot.im.abs());
         let divided = |value: Scalar| if pivot.im == 0.0 { value / pivot.re } else { (value / size) / (pivot / size) };
-        (1..panel.m).for_each(|row| task.matrices.set(at(row), divided(get(row))));
+        (1..panel.layout.m).for_each(|row| task.matrices.set(at(row), divided(get(row))));
         0
     }
 
     /// Factors A00, solves the border beside or below it, takes that from A11, and factors A11.
     fn cholesky(&mut self, panel: &Problem, start: usize) -> Info {
-        let (task, uplo, [first, rest]) = (self.task, panel.uplo, panel.halves(Factoring::Cholesky));
-        let (half, middle) = (first.n, start + first.n);
+        let (task, uplo, [first, rest]) = (self.task, panel.layout.uplo, panel.halves(Factoring::Cholesky));
+        let (half, middle) = (first.layout.n, start + first.layout.n);
         if let info @ 1.. = self.factor(Factoring::Cholesky, &first, start) {
             return info;
         }
         let (trsm, border, transa) = match uplo {
-            Uplo::Upper => (task.trsm(Side::Left, half, rest.n), in_a(start, middle), panel.adjoint()),
-            Uplo::Lower => (task.trsm(Side::Right, rest.n, half), in_a(middle, start), Trans::N),
+            Uplo::Upper => (task.trsm(Side::Left, half, rest.layout.n), in_a(start, middle), panel.adjoint()),
+            Uplo::Lower => (task.trsm(Side::Right, rest.layout.n, half), in_a(middle, start), Trans::N),
         };
         self.solve(Call { uplo, transa: panel.adjoint(), ..trsm }, in_a(start, start), border);
-        let update = Call { uplo, transa, ..task.shaped(panel.rank_k(), rest.n, rest.n, half) };
+        let update = Call { uplo, transa, ..task.shaped(panel.rank_k(), rest.layout.n, rest.layout.n, half) };
         self.subtract(update, [border, border, in_a(middle, middle)]);
         match self.factor(Factoring::Cholesky, &rest, middle) {
             0 => 0,
@@ -295,7 +250,7 @@ mod tests {
     use super::*;
     use crate::host::builtin;
     use crate::op::Matrix;
-    use crate::routine::{Driver, Elem};
+    use crate::routine::{Driver, Elem, Width};
 
     /// Runs every update on the built-in BLAS, and notes its flops.
     struct Noting(Vec<u64>);
@@ -320,16 +275,12 @@ mod tests {
         {
             let mut a: Vec<_> = (0..N * N).map(|at| element((at + shift) % N, at / N)).collect();
             let mut b: Vec<f64> = (0..N).map(|row| (0..N).map(|col| a[row + col * N] * col as f64).sum()).collect();
-            let (mut ipiv, problem) = ([0_i32; N], Problem { uplo, ..Problem::shaped(Elem::D, driver, [N, N, 1]) });
-            let block = |values: &mut [f64], cols| {
-                let place = Matrix { ptr: values.as_mut_ptr().cast(), ld: N };
-                Some((Block { place, rows: N, cols, format: Format::F64, fill: Fill::Full }, Intent::InOut))
-            };
+            let problem = Problem::laid_out(Elem::D, driver, &Layout { uplo, ..Layout::plain([N, N, 1]) });
+            let (mut ipiv, mut lists) = ([0_i32; N], [0; Role::COUNT]);
+            lists[Role::Pivots as usize] = ipiv.as_mut_ptr() as usize;
+            let [a_place, b_place] = [&mut a, &mut b].map(|values| Matrix { ptr: values.as_mut_ptr().cast(), ld: N });
             // SAFETY: the arrays are locals of these sizes.
-            let task = unsafe {
-                let pivots = Pivots::new(ipiv.as_mut_ptr() as usize, N, Intent::Out, Width::Lp64);
-                Task { problem, matrices: Matrices::new([block(&mut a, N), block(&mut b, 1), None]), pivots }
-            };
+            let task = unsafe { Task::new(problem, [a_place, b_place, b_place], lists, Width::Lp64) };
             let mut made = Noting(Vec::new());
             assert_eq!(run(&task, None, &mut made), 0);
             assert!(b.iter().enumerate().all(|(row, x)| (x - row as f64).abs() < 1e-12), "{driver:?}: {b:?}");

@@ -3,7 +3,7 @@
 use super::{binding, counters};
 use crate::config::Mode;
 use crate::host::system;
-use crate::routine::{Entry, Routine};
+use crate::routine::Entry;
 use crate::runtime::{Counts, rules};
 use crate::sys::dl::Address;
 use crate::sys::{self, guest::Guest};
@@ -48,13 +48,13 @@ extern "C" fn offblas_set_mode(mode: c_int) -> c_int {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn offblas_get_threshold(routine: *const c_char) -> i64 {
     // SAFETY: the header asks for a C string.
-    unsafe { with_name(routine, |name| rules().threshold(name?.parse().ok()?)?.try_into().ok()) }
+    unsafe { with_name(routine, |name| rules().threshold(name?.parse::<Entry>().ok()?)?.try_into().ok()) }
         .unwrap_or(FAILED.into())
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn offblas_set_threshold(routine: *const c_char, threshold: i64) -> c_int {
-    let set = |routine: Routine| change_rules(|| rules().set_threshold(routine, threshold.try_into().ok()));
+    let set = |routine: Entry| change_rules(|| rules().set_threshold(routine, threshold.try_into().ok()));
     // SAFETY: the header asks for a C string.
     unsafe { with_name(routine, |name| set(name?.parse().ok()?)) }.unwrap_or(FAILED)
 }

@@ -4,7 +4,8 @@ use super::binding::{self, Binding};
 use super::counters;
 use super::symbol::Symbol;
 use crate::config::{HostChoice, Mode, settings};
-use crate::host::{Definition, Host, Provider, Spelling, Width, find};
+use crate::host::{Definition, Host, Provider, Spelling, Width, find, system};
+use crate::op::Problem;
 use crate::routine::Entry;
 use crate::runtime;
 use crate::sys::dl::{self, Address, Library, Object};
@@ -50,15 +51,17 @@ fn bind(symbol: Symbol, caller: Address) -> &'static Binding {
     }
 
     let Service { width, target, host } = match entry {
-        Entry::Blas(_) => blas_service(symbol, &natural, natural.as_ref().filter(|_| !found.guessed)),
-        Entry::Lapack(..) => lapack_service(symbol, &natural, caller),
+        Entry::Blas(_) | Entry::Adapted(..) => {
+            blas_service(symbol, &natural, natural.as_ref().filter(|_| !found.guessed))
+        }
+        Entry::Lapack(..) | Entry::Timed(..) => lapack_service(symbol, &natural, caller),
     };
     target.iter().for_each(|target| pass_inner_calls(entry, target));
     let mut binding = Binding::new(symbol, found.callers, target.as_ref().map(|target| target.address));
     (binding.width, binding.host, binding.natural) = (width, Host::new(host), natural);
     let server = || target.map_or(binding.host.name(), |target| target.path.display().to_string());
     log::info!("{} is served by {}", spelling.name(&name), server());
-    runtime::first_call(entry.routine());
+    runtime::first_call(entry);
     let binding = binding.publish(symbol);
     binding.update_gate();
     binding
@@ -92,7 +95,11 @@ fn lapack_service(symbol: Symbol, natural: &Option<Provider>, caller: Address) -
         // With no library to probe, a plain name has the standard's integers.
         (None, _) => Width::Lp64,
     };
-    Service { width, target: natural.clone(), host: chosen(&gemm, fortran, &measured) }
+    // Only LU and Cholesky can do without a LAPACK.
+    let has_own_method =
+        matches!(entry, Entry::Lapack(elem, driver) if Problem::shaped(elem, driver, [0; 3]).can_recurse());
+    let installed = || (!has_own_method && width == Width::Lp64).then(|| system::lapack(&entry.to_string())).flatten();
+    Service { width, target: natural.clone().or_else(installed), host: chosen(&gemm, fortran, &measured) }
 }
 
 /// What `OFFBLAS_HOST` puts in the place of `natural`, the caller's own `routine`.

@@ -3,33 +3,23 @@
 //! Each symbol has a list of bindings. It only grows, and without a lock: a caller may hold the
 //! loader's lock, or fork.
 
+pub use crate::report::{CELL_BITS, CELL_MULTIPLIER};
+
 use super::symbol::Symbol;
 use crate::config::settings;
 use crate::host::{Host, Provider, Spelling, Width};
-use crate::route::{GateLimits, SMALL_WORK};
+use crate::route::GateLimits;
 use crate::routine::Entry;
-use crate::runtime::{self, Counts};
+use crate::runtime::{self, Counts, tally::Counter};
 use crate::sys::dl::Address;
 use std::num::NonZero;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64};
 
 /// The head of each symbol's list.
 pub static BINDINGS: [AtomicPtr<Binding>; Symbol::COUNT] =
     [const { AtomicPtr::new(std::ptr::null_mut()) }; Symbol::COUNT];
-
-/// A thread's cell is the top [`CELL_BITS`] of its pointer's low half times this.
-pub const CELL_MULTIPLIER: u32 = 0x61c8_8647;
-pub const CELL_BITS: u32 = 8;
-
-/// One thread's count of calls on the CPU. With a cache line and a single writer, counting is free.
-#[derive(Default)]
-#[repr(C, align(64))]
-pub struct Cell {
-    owner: AtomicUsize,
-    calls: AtomicU64,
-}
 
 /// What the stub does with a call before it jumps to the target.
 pub enum Passage {
@@ -54,11 +44,7 @@ pub struct Binding {
     pub work_limit: AtomicU64,
     /// The function that takes the caller's arguments as they are. Without one, they must be translated for `host`.
     pub target: Option<NonZero<Address>>,
-    pub cells: &'static [Cell; 1 << CELL_BITS],
-    /// The calls on the host that are in no cell.
-    host_calls: AtomicU64,
-    device_calls: AtomicU64,
-    recovered_calls: AtomicU64,
+    pub cells: Counter,
     pub entry: Entry,
     pub spelling: Spelling,
     /// Of the caller's integers.
@@ -84,8 +70,6 @@ pub fn all() -> impl Iterator<Item = &'static Binding> {
 impl Binding {
     /// A binding that sends every call the slow way, and has the built-in BLAS for its host.
     pub fn new(symbol: Symbol, callers: Range<Address>, target: Option<Address>) -> Self {
-        // Built on the heap, since the caller's stack may be small.
-        let cells = (0..1 << CELL_BITS).map(|_| Cell::default()).collect::<Vec<_>>().leak();
         Self {
             next: AtomicPtr::default(),
             first_caller: callers.start,
@@ -94,10 +78,7 @@ impl Binding {
             area_limit: AtomicU64::new(0),
             work_limit: AtomicU64::new(0),
             target: target.and_then(NonZero::new),
-            cells: cells.first_chunk().expect("there are that many"),
-            host_calls: AtomicU64::new(0),
-            device_calls: AtomicU64::new(0),
-            recovered_calls: AtomicU64::new(0),
+            cells: Counter::default(),
             entry: symbol.entry(),
             spelling: symbol.spelling(),
             width: Width::Lp64,
@@ -142,11 +123,11 @@ impl Binding {
 
     /// Tells the stub which calls it may pass on by itself, under the rules now in force.
     pub fn update_gate(&self) {
-        let mut limits = runtime::rules().gate(self.entry.routine());
+        let mut limits = runtime::rules().gate(self.entry);
         if self.target.is_none() || log::log_enabled!(log::Level::Debug) {
             limits.work = 0;
         } else if settings().reports() {
-            limits.work = limits.work.min(SMALL_WORK);
+            limits = limits.and(GateLimits::small(self.entry));
         }
         self.area_limit.store(limits.area, Relaxed);
         self.work_limit.store(limits.work, Relaxed);
@@ -156,53 +137,16 @@ impl Binding {
 
     /// Counts calls, and claims this thread's cell, so that the stub can count the next.
     pub fn count(&self, counts: Counts) {
-        let thread = thread_pointer();
-        let cell = &self.cells[((thread as u32).wrapping_mul(CELL_MULTIPLIER) >> (u32::BITS - CELL_BITS)) as usize];
-        if cell.owner.load(Relaxed) == 0 {
-            let _ = cell.owner.compare_exchange(0, thread, Relaxed, Relaxed);
-        }
-        let additions = [
-            (&self.host_calls, counts.host),
-            (&self.device_calls, counts.device),
-            (&self.recovered_calls, counts.recovered),
-        ];
-        for (total, count) in additions {
-            if count > 0 {
-                total.fetch_add(count, Relaxed);
-            }
-        }
+        self.cells.add(counts, self.entry, || self.host.name());
     }
 
     /// The calls so far.
     pub fn counts(&self) -> Counts {
-        let in_cells: u64 = self.cells.iter().map(|cell| cell.calls.load(Relaxed)).sum();
-        Counts {
-            host: self.host_calls.load(Relaxed) + in_cells,
-            device: self.device_calls.load(Relaxed),
-            recovered: self.recovered_calls.load(Relaxed),
-        }
+        self.cells.counts()
     }
 
     /// Starts a forked child's counts from nothing.
     pub fn forget_counts(&self) {
-        let totals = [&self.host_calls, &self.device_calls, &self.recovered_calls];
-        self.cells.iter().map(|cell| &cell.calls).chain(totals).for_each(|count| count.store(0, Relaxed));
+        self.cells.forget();
     }
-}
-
-/// What tells this thread from all others that are alive, as the stub reads it.
-#[inline]
-fn thread_pointer() -> usize {
-    let pointer;
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: the first word of the thread's control block is its own address.
-    unsafe {
-        std::arch::asm!("mov {}, fs:0", out(reg) pointer, options(nostack, pure, readonly));
-    }
-    #[cfg(target_arch = "aarch64")]
-    // SAFETY: this only reads a register.
-    unsafe {
-        std::arch::asm!("mrs {}, tpidr_el0", out(reg) pointer, options(nostack, pure, nomem));
-    }
-    pointer
 }

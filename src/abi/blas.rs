@@ -6,7 +6,7 @@ use crate::config::Mode;
 use crate::op::{Operation, ValidCall};
 use crate::route;
 use crate::runtime::tally::{Subject, stayed};
-use crate::runtime::{self, Counts, Served};
+use crate::runtime::{self, Counts, Grounds, Served};
 use crate::sys::guest::Guest;
 
 /// Handles one call. `forward` runs it on the binding's target, if there is one.
@@ -17,7 +17,7 @@ pub fn handle(binding: &Binding, call: &ValidCall, forward: Option<impl Fn()>, g
         Some(forward) => forward(),
         None => binding.host.run(call),
     };
-    let reason = match runtime::serve(call, &binding.host, guest, on_host) {
+    let reason = match runtime::serve(call, Grounds::Rules, &binding.host, guest, on_host) {
         Served::Done(tally) => {
             record(tally);
             return Then::Return;

@@ -1,16 +1,24 @@
 //! From saved registers to a validated operation, by the routine's row of the table.
 
+use super::level2::{Operands, Strided, VectorProduct};
+use super::workspace::{self, Length, Workspaces};
 use crate::host::{Arguments, COLUMN_MAJOR, Convention, Width};
-use crate::lapack::{Pivots, Task};
-use crate::op::{Call, Layout, Matrices, Matrix, Problem, Valid, ValidCall};
-use crate::routine::{Arg, Diag, Elem, Entry, Family, Format, Intent, Operand, Row, Scalar, Side, Trans, Uplo};
+use crate::op::{Call, Goal, Job, Layout, Matrix, Pencil, Problem, Subset, Task, Valid, ValidCall};
+use crate::routine::{Arg, Diag, Elem, Entry, Family, Format, Operand, Role, Row, Scalar, Side, Trans, Uplo};
 use crate::sys::dl::Address;
 
 /// How many integer arguments are passed in registers.
 const WORD_REGISTERS: usize = if cfg!(target_arch = "x86_64") { 6 } else { 8 };
 const ROW_MAJOR: i32 = COLUMN_MAJOR - 1;
-/// The `lwork` that asks how much workspace is needed.
-const WORKSPACE_QUERY: i64 = -1;
+
+/// The letters of LAPACK's own flags. The ends of a range follow later in the list.
+const EIGEN_JOBS: [(u8, Job); 2] = [(b'N', Job::Skip), (b'V', Job::All)];
+const SVD_JOBS: [(u8, Job); 4] = [(b'N', Job::Skip), (b'S', Job::Thin), (b'O', Job::Overwrite), (b'A', Job::All)];
+const RANGES: [(u8, Subset); 3] = [
+    (b'A', Subset::All),
+    (b'V', Subset::Between { above: 0.0, at_most: 0.0 }),
+    (b'I', Subset::Numbered { start: 0, end: 0 }),
+];
 
 /// A call's arguments, as the trampoline lays them out.
 #[repr(C)]
@@ -29,11 +37,12 @@ pub type Position = usize;
 pub enum Request<'a> {
     /// A level-3 call, made column-major.
     Blas(ValidCall<'a>),
-    Lapack(Task<'a>),
-    /// Only the size of the workspace, in the first element of `work`.
-    WorkspaceQuery {
-        work: Address,
-    },
+    Level2(VectorProduct),
+    Lapack(Task<'a>, Workspaces),
+    /// Only the best length of each workspace, in its first element.
+    WorkspaceQuery(Problem, Workspaces),
+    /// Something that we only time, with its m, n and k.
+    Timed([usize; 3]),
     /// Nothing, since this is its first bad argument.
     Invalid(Position),
 }
@@ -54,9 +63,10 @@ struct Values {
     alpha: Scalar,
     beta: Scalar,
     places: [Matrix; Operand::ALL.len()],
-    pivots: Option<(Address, Intent)>,
-    work: Address,
-    is_query: bool,
+    x: Strided,
+    y: Strided,
+    lists: [Address; Role::COUNT],
+    workspaces: Workspaces,
     info: Option<Address>,
 }
 
@@ -86,7 +96,6 @@ pub unsafe fn decode(frame: &Frame, entry: Entry, convention: Convention, width:
     reader.check(entry, &values);
     let request = match reader.first_invalid {
         Some(position) => Request::Invalid(position),
-        None if values.is_query => Request::WorkspaceQuery { work: values.work },
         // SAFETY: the arguments are valid, so the arrays are those that the table describes.
         None => unsafe { values.request(entry, width) },
     };
@@ -106,18 +115,20 @@ impl Values {
                 Request::Blas(unsafe { Valid::new(if self.row_major { call.folded() } else { call }) })
             }
             Entry::Lapack(elem, driver) => {
-                let (problem, row) = (Problem::laid_out(elem, driver, &self.layout), driver.row());
-                let matrix = |operand: Operand| {
-                    let array = row.array(operand)?;
-                    Some((self.layout.block(&array.extent, elem.output(), self.places[operand as usize]), array.intent))
-                };
-                let steps = problem.m.min(problem.n);
-                // SAFETY: as this function requires. `ipiv` has an entry for each step.
-                unsafe {
-                    let pivots = self.pivots.map_or(Pivots::NONE, |(at, intent)| Pivots::new(at, steps, intent, width));
-                    Request::Lapack(Task { problem, matrices: Matrices::new(Operand::ALL.map(matrix)), pivots })
+                let problem = Problem { driver, elem, layout: self.layout };
+                if self.workspaces.is_query() {
+                    return Request::WorkspaceQuery(problem, self.workspaces);
                 }
+                // SAFETY: as this function requires.
+                Request::Lapack(unsafe { Task::new(problem, self.places, self.lists, width) }, self.workspaces)
             }
+            Entry::Adapted(elem, routine) => {
+                let Self { alpha, beta, x, y, .. } = *self;
+                let operands = Operands { alpha, beta, a: self.places[Operand::A as usize], x, y };
+                // SAFETY: as this function requires.
+                Request::Level2(unsafe { VectorProduct::new(elem, routine, self.layout, self.row_major, operands) })
+            }
+            Entry::Timed(..) => Request::Timed([self.layout.m, self.layout.n, self.layout.k]),
         }
     }
 }
@@ -144,9 +155,10 @@ impl<'f> Reader<'f> {
             alpha: Scalar::ONE,
             beta: Scalar::ZERO,
             places: [Matrix { ptr: std::ptr::null_mut(), ld: 1 }; Operand::ALL.len()],
-            pivots: None,
-            work: 0,
-            is_query: false,
+            x: Strided::default(),
+            y: Strided::default(),
+            lists: [0; Role::COUNT],
+            workspaces: Workspaces::default(),
             info: None,
         };
         let (layout, format) = (&mut values.layout, elem.output());
@@ -157,7 +169,7 @@ impl<'f> Reader<'f> {
                 values.row_major = order == ROW_MAJOR;
                 self.require(order == ROW_MAJOR || order == COLUMN_MAJOR);
             }
-            for &arg in row.arguments {
+            for arg in row.arguments_in(elem) {
                 self.position += 1;
                 match arg {
                     Arg::Side => layout.side = self.flag(Side::ALL, Side::cblas, Side::letter),
@@ -176,25 +188,62 @@ impl<'f> Reader<'f> {
                     Arg::Lda => values.places[Operand::A as usize].ld = self.size(),
                     Arg::Ldb => values.places[Operand::B as usize].ld = self.size(),
                     Arg::Ldc => values.places[Operand::C as usize].ld = self.size(),
-                    Arg::Pivots(intent) => values.pivots = Some((self.word(), intent)),
-                    Arg::Workspace => values.work = self.word(),
-                    Arg::WorkspaceLength => {
-                        let length = self.integer();
-                        values.is_query = length == WORKSPACE_QUERY;
-                        self.require(values.is_query || length > 0);
+                    Arg::X => values.x.address = self.word(),
+                    Arg::Y => values.y.address = self.word(),
+                    Arg::Incx => values.x.increment = self.increment(),
+                    Arg::Incy => values.y.increment = self.increment(),
+                    Arg::TransOrAdjoint => {
+                        let adjoint = if elem.is_complex() { Trans::C } else { Trans::T };
+                        layout.transa = self.flag(&[Trans::N, adjoint], Trans::cblas, Trans::letter);
+                    }
+                    Arg::Jobz => layout.jobs.left = self.choice(&EIGEN_JOBS),
+                    Arg::Jobvr => layout.jobs.right = self.choice(&EIGEN_JOBS),
+                    Arg::Jobu | Arg::JobBoth => layout.jobs.left = self.choice(&SVD_JOBS),
+                    Arg::Jobvt => {
+                        layout.jobs.right = self.choice(&SVD_JOBS);
+                        self.require([layout.jobs.left, layout.jobs.right] != [Job::Overwrite; 2]);
+                    }
+                    Arg::Range => layout.jobs.subset = self.choice(&RANGES),
+                    Arg::Vl | Arg::Vu | Arg::Il | Arg::Iu => {
+                        self.bound(arg, &mut layout.jobs.subset, layout.n, format.real())
+                    }
+                    Arg::Abstol => self.skip_real(),
+                    Arg::Rcond => layout.jobs.rcond = self.scalar(format.real()).re,
+                    Arg::Itype => {
+                        let pencil = Pencil::ALL.get((self.integer() as usize).wrapping_sub(1));
+                        self.require(pencil.is_some());
+                        layout.jobs.pencil = *pencil.unwrap_or(&Pencil::Quotient);
+                    }
+                    Arg::List(role, _) => values.lists[role as usize] = self.word(),
+                    Arg::Workspace(space) => values.workspaces.addresses[space as usize] = self.word(),
+                    Arg::WorkspaceLength(space) => {
+                        let (word, given) = (self.words, self.integer());
+                        values.workspaces.lengths[space as usize] = Some(Length { given, word });
+                        self.require(given > 0 || given == workspace::QUERY);
+                    }
+                    Arg::Unread(real, complex) => {
+                        (0..if elem.is_complex() { complex } else { real }).for_each(|_| _ = self.word())
                     }
                     Arg::Info => values.info = Some(self.word()),
                 }
             }
         }
         *layout = layout.with_implied_sizes(row);
+        if row.has(Arg::JobBoth) {
+            // gesdd overwrites A with the vectors that have its shape, and gives the others as well.
+            (layout.jobs.left, layout.jobs.right) = match layout.jobs.left {
+                Job::Overwrite if layout.m >= layout.n => (Job::Overwrite, Job::Thin),
+                Job::Overwrite => (Job::Thin, Job::Overwrite),
+                job @ (Job::Skip | Job::Thin | Job::All) => (job, job),
+            };
+        }
         values
     }
 
     /// The checks that involve more than one argument.
     #[inline]
     fn check(&mut self, entry: Entry, values: &Values) {
-        for (&arg, position) in entry.row().arguments.iter().zip(1..) {
+        for (arg, position) in entry.row().arguments_in(entry.elem()).zip(1..) {
             if let Arg::Matrix(array) = arg {
                 let block =
                     values.layout.block(&array.extent, entry.elem().input(), values.places[array.operand as usize]);
@@ -207,6 +256,15 @@ impl<'f> Reader<'f> {
                 let mirror = if routine.kind.is_hermitian() { Trans::C } else { Trans::T };
                 self.position = position;
                 self.require([Trans::N, mirror].contains(&values.layout.transa));
+            } else if let Entry::Lapack(elem, driver) = entry {
+                let Layout { m, n, k, .. } = values.layout;
+                self.position = position;
+                match (Problem { driver, elem, layout: values.layout }.goal(), arg) {
+                    (Goal::FormQ, Arg::N) => self.require(n <= m),
+                    (Goal::FormQ, Arg::K) => self.require(k <= n),
+                    (Goal::ApplyQ, Arg::K) => self.require(k <= values.layout.order_of_q()),
+                    _ => {}
+                }
             }
         }
     }
@@ -244,6 +302,61 @@ impl<'f> Reader<'f> {
         let size = unsafe { self.integer() };
         self.require(size >= 0);
         size.max(0) as usize
+    }
+
+    /// # Safety
+    /// An integer comes next.
+    unsafe fn increment(&mut self) -> i64 {
+        // SAFETY: as this function requires.
+        let increment = unsafe { self.integer() };
+        self.require(increment != 0);
+        increment
+    }
+
+    /// Passes over a real number. LAPACK does not read one that a call has no use for.
+    ///
+    /// # Safety
+    /// One comes next.
+    unsafe fn skip_real(&mut self) {
+        // SAFETY: in Fortran it is a word.
+        unsafe { self.word() };
+    }
+
+    /// Reads one of the four ends of a range among `order` eigenvalues, if it is of the kind that `subset` is.
+    ///
+    /// # Safety
+    /// That argument comes next.
+    unsafe fn bound(&mut self, arg: Arg, subset: &mut Subset, order: usize, format: Format) {
+        // SAFETY: `vl` and `vu` are real, and `il` and `iu` integers.
+        unsafe {
+            match (arg, subset) {
+                (Arg::Vl, Subset::Between { above, .. }) => *above = self.scalar(format).re,
+                (Arg::Vu, Subset::Between { above, at_most }) => {
+                    *at_most = self.scalar(format).re;
+                    self.require(order == 0 || *above < *at_most);
+                }
+                (Arg::Il, Subset::Numbered { start, .. }) => {
+                    let first = self.size();
+                    self.require((1..=order.max(1)).contains(&first));
+                    *start = first.saturating_sub(1);
+                }
+                (Arg::Iu, Subset::Numbered { start, end }) => {
+                    *end = self.size();
+                    self.require((order.min(*start + 1)..=order).contains(end));
+                }
+                (Arg::Vl | Arg::Vu, _) => self.skip_real(),
+                _ => _ = self.word(),
+            }
+        }
+    }
+
+    /// One of LAPACK's own flags.
+    ///
+    /// # Safety
+    /// A flag comes next.
+    unsafe fn choice<T: Copy>(&mut self, choices: &[(u8, T)]) -> T {
+        // SAFETY: as this function requires.
+        unsafe { self.flag(choices, |(letter, _)| letter.into(), |(letter, _)| letter) }.1
     }
 
     /// Only the first character of a Fortran flag counts, in either case.
@@ -307,7 +420,7 @@ impl<'f> Reader<'f> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::routine::Size;
+    use crate::routine::{Size, Space};
 
     /// A frame that passes each of `values` by address.
     fn with_frame<T>(values: &[i64], read: impl FnOnce(&Frame) -> T) -> T {
@@ -322,15 +435,15 @@ mod tests {
             // SAFETY: the values are the routine's list, and no array is touched.
             match unsafe { decode(frame, name.parse().unwrap(), Convention::Fortran, Width::Ilp64) }.request {
                 Request::Invalid(position) => Some(position),
-                Request::Blas(_) | Request::Lapack(_) | Request::WorkspaceQuery { .. } => None,
+                _ => None,
             }
         })
     }
 
     #[test]
     fn the_first_bad_argument_is_the_references() {
-        let [n, t, c, u] = [b'n', b'T', b'C', b'U'].map(i64::from);
-        let cases: [(&str, &[i64], _); 8] = [
+        let [n, t, c, u, v, o, i] = [b'n', b'T', b'C', b'U', b'V', b'O', b'I'].map(i64::from);
+        let cases: [(&str, &[i64], _); 16] = [
             ("sgemm", &[n, t, 4, 5, 6, 0, 0, 4, 0, 5, 0, 0, 4], None),
             ("sgemm", &[t, t, 4, 5, 6, 0, 0, 4, 0, 5, 0, 0, 4], Some(8)),
             ("sgemm", &[n, u, -1, 5, 6, 0, 0, 4, 0, 5, 0, 0, 0], Some(2)),
@@ -339,6 +452,14 @@ mod tests {
             ("csyrk", &[u, c, 4, 2, 0, 0, 2, 0, 0, 4], Some(2)),
             ("dgesv", &[4, 1, 0, 4, 0, 0, 3, 0], Some(7)),
             ("dgetrf", &[4, 9, 0, 4, 0, 0], None),
+            ("dorgqr", &[4, 3, 4, 0, 4, 0, 0, 9, 0], Some(3)),
+            ("dgels", &[c, 4, 3, 1, 0, 4, 0, 4, 0, 9, 0], Some(1)),
+            ("zgels", &[c, 3, 4, 1, 0, 3, 0, 3, 0, 9, 0], Some(8)),
+            ("dgesvd", &[o, o, 4, 3, 0, 4, 0, 0, 1, 0, 1, 0, 99, 0], Some(2)),
+            ("zgesdd", &[o, 3, 4, 0, 3, 0, 0, 2, 0, 1, 0, 99, 0, 0, 0], Some(8)),
+            ("dsyevx", &[v, i, u, 4, 0, 4, 0, 0, 3, 2, 0, 0, 0, 0, 4, 0, 32, 0, 0, 0], Some(10)),
+            ("dsyevx", &[n, i, u, 4, 0, 4, 0, 0, 3, 3, 0, 0, 0, 0, 1, 0, 32, 0, 0, 0], None),
+            ("dgemv", &[t, 4, 3, 0, 0, 4, 0, -1, 0, 0, 0], Some(11)),
         ];
         for (name, values, expected) in cases {
             assert_eq!(first_invalid(name, values), expected, "{name} {values:?}");
@@ -349,7 +470,8 @@ mod tests {
     fn a_long_list_is_read_whole_and_may_ask_for_its_workspace() {
         const LIST: [Arg; 28] = {
             let mut list = [Arg::N; 28];
-            (list[25], list[26], list[27]) = (Arg::Workspace, Arg::WorkspaceLength, Arg::Info);
+            (list[25], list[26], list[27]) =
+                (Arg::Workspace(Space::Main), Arg::WorkspaceLength(Space::Main), Arg::Info);
             list
         };
         let row = Row::new("long", &[Elem::D], &LIST, [&[Size::N]; 3]);
@@ -361,7 +483,7 @@ mod tests {
                 // SAFETY: the frame has a value for each argument.
                 let values = unsafe { reader.read(&row, Elem::D) };
                 assert_eq!(values.info, Some(&raw const given[27] as usize));
-                (values.is_query, reader.first_invalid)
+                (values.workspaces.is_query(), reader.first_invalid)
             })
         };
         assert_eq!([-1, 100, -2].map(read), [(true, None), (false, None), (false, Some(27))]);

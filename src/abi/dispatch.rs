@@ -4,10 +4,9 @@ use super::binding::Binding;
 use super::decode::{Decoded, Frame, Position, Request, decode};
 use super::outcome::{Then, account};
 use super::symbol::Symbol;
-use super::{bind, blas, lapack, xerbla};
+use super::{bind, blas, lapack, level2, xerbla};
 use crate::route::Reason;
-use crate::routine::Scalar;
-use crate::runtime::tally::{Subject, stayed};
+use crate::runtime::tally::{Subject, among_calls, stayed};
 use crate::sys::dl::Address;
 use crate::sys::{self, guest::Guest};
 
@@ -38,7 +37,7 @@ pub unsafe extern "C-unwind" fn dispatch(symbol: Symbol, frame: &Frame) -> Addre
         match binding.target().filter(|_| binding.is_transparent()) {
             Some(target) => Then::Jump(target),
             // SAFETY: as this function requires.
-            None => unsafe { handle(binding, frame, &mut guest) },
+            None => among_calls(|| unsafe { handle(binding, frame, &mut guest) }),
         }
     };
     match then {
@@ -63,17 +62,23 @@ unsafe fn handle(binding: &'static Binding, frame: &Frame, guest: &mut Guest) ->
     let set_info = |value: i64| info.into_iter().for_each(|info| unsafe { binding.width.write(info, value) });
     match request {
         Request::Blas(call) => blas::handle(binding, &call, forward, guest),
-        Request::Lapack(task) => lapack::handle(binding, &task, forward, set_info, guest),
-        // The call may yet go to the caller's LAPACK, so that says how much. We need none.
-        Request::WorkspaceQuery { work } => binding.target().map_or_else(
-            || {
-                // SAFETY: `work` has at least one element.
-                unsafe { binding.entry.elem().output().write(work as *mut u8, Scalar::ONE) };
+        Request::Level2(product) => level2::handle(binding, &product, forward, guest),
+        Request::Lapack(task, workspaces) => {
+            // SAFETY: these are this call's, and the target takes its arguments.
+            let has_room = || unsafe { workspaces.suffice(&task.problem, binding.width, arguments, binding.target()) };
+            lapack::handle(binding, &task, forward, has_room, set_info, guest)
+        }
+        // The call may yet go to the caller's LAPACK, so that says how much.
+        Request::WorkspaceQuery(problem, workspaces) => {
+            account(binding, Subject::without_sizes(binding.entry), stayed(Reason::Query));
+            binding.target().map(Then::Jump).unwrap_or_else(|| {
+                // SAFETY: these are this call's.
+                unsafe { workspaces.give_least(&problem, binding.width) };
                 set_info(0);
                 Then::Return
-            },
-            Then::Jump,
-        ),
+            })
+        }
+        Request::Timed(sizes) => lapack::time(binding, sizes, forward, guest),
         Request::Invalid(position) => {
             set_info(-(position as i64));
             reject(binding, position)

@@ -4,7 +4,7 @@ use super::arch::{self, stub};
 use super::binding::{self, Binding};
 use super::symbol::Symbol;
 use crate::host::{Convention, spellings};
-use crate::routine::{Driver, Elem, Entry, Kind, Routine, routines, type_letter};
+use crate::routine::{Adapted, Driver, Elem, Entry, Kind, Routine, Timed, routines, type_letter};
 use std::mem::offset_of;
 
 /// A stub reads sizes from this many of the first arguments.
@@ -75,13 +75,24 @@ macro_rules! typed {
     };
 }
 
+/// Exports a section other than level 3's, given its library, its variant of `Entry` and its enum.
+macro_rules! export_section {
+    ($library:ident $section:ident $enum:ident { $($row:ident $lower:literal $upper:literal [$($elem:ident)+] gate $_gate:tt $_arguments:tt)+ }) => {
+        $($(typed!($library [Entry::$section(Elem::$elem, $enum::$row)] $elem $lower $upper);)+)+
+    };
+}
+
 macro_rules! export_table {
     (
         blas { $($kind:ident $kind_lower:literal $kind_upper:literal [$($kind_elem:ident)+] $_family:ident $_flops:literal gate $_kind_gate:tt $_kind_arguments:tt)+ }
-        lapack { $($driver:ident $lower:literal $upper:literal [$($elem:ident)+] gate $_gate:tt $_arguments:tt)+ }
+        lapack $drivers:tt
+        adapted $adapted:tt
+        timed $timed:tt
     ) => {
         $($(typed!(Blas [Entry::Blas(Routine::new(Elem::$kind_elem, Kind::$kind))] $kind_elem $kind_lower $kind_upper);)+)+
-        $($(typed!(Lapack [Entry::Lapack(Elem::$elem, Driver::$driver)] $elem $lower $upper);)+)+
+        export_section!(Lapack Lapack Driver $drivers);
+        export_section!(Blas Adapted Adapted $adapted);
+        export_section!(Lapack Timed Timed $timed);
     };
 }
 routines!(export_table);

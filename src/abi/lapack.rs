@@ -1,23 +1,29 @@
-//! The path of a valid LAPACK call: whole to the caller's LAPACK, or split into routed updates.
+//! The path of a valid LAPACK call: whole to a device's solver or to the caller's LAPACK, or split into
+//! routed updates.
 
 use super::binding::Binding;
 use super::outcome::{Then, account};
-use crate::config::settings;
+use crate::config::{Mode, settings};
 use crate::host::Host;
-use crate::lapack::{self, Backing, Info, PanelRoutine, Task};
-use crate::op::{Operation, Problem, ValidCall};
+use crate::lapack::{self, Backing, Info, PanelRoutine};
+use crate::op::{Operation, Problem, Task, ValidCall};
 use crate::report::Tally;
-use crate::route::{self, Reason};
+use crate::route::{self, Reason, SMALL_WORK};
 use crate::routine::Entry;
 use crate::runtime::tally::{self, Subject, stayed};
-use crate::runtime::{self, Served};
-use crate::sys::guest::Guest;
+use crate::runtime::{self, Driven, Grounds, Lesson, Served};
+use crate::sys::{self, guest::Guest};
 use std::time::Instant;
 
 /// The level-3 calls of one factorisation, on their way through the routing. The recursion runs in
 /// the caller's floating-point state, so each method is a guest of its own.
 struct Updates<'a> {
     host: &'a Host,
+    /// The routine that the program has called.
+    entry: Entry,
+    /// The smaller side of its matrix.
+    order: usize,
+    grounds: Grounds,
     total: Tally,
     /// Why the last update to stay on the CPU did, if no tally has the reason.
     reason: Option<Reason>,
@@ -25,12 +31,20 @@ struct Updates<'a> {
 
 impl Backing for Updates<'_> {
     fn should_split(&self, panel: &Problem) -> bool {
-        runtime::foresee(panel, self.host, &Guest::enter()).is_ok()
+        let guest = Guest::enter();
+        match self.grounds {
+            Grounds::Rules => runtime::foresee(panel, self.host, &guest).is_ok(),
+            Grounds::Chosen => {
+                let is_whole_matrix = panel.shorter() == self.order;
+                let reaches = runtime::rules().reaches_own_threshold(self.entry, panel) == Some(true);
+                is_whole_matrix || reaches && panel.shorter() > runtime::rules().panel
+            }
+        }
     }
 
     fn update(&mut self, call: &ValidCall) {
         let (mut guest, on_host) = (Guest::enter(), || self.host.run(call));
-        match runtime::serve(call, self.host, &mut guest, on_host) {
+        match runtime::serve(call, self.grounds, self.host, &mut guest, on_host) {
             Served::Done(tally) => self.total.add(&tally),
             Served::Stays(reason) => {
                 self.reason = Some(reason);
@@ -57,40 +71,97 @@ impl Updates<'_> {
     }
 }
 
-/// Handles one call. `forward` runs it on the binding's target, if there is one.
+/// Handles one call. `forward` runs it on the binding's target, if there is one. `has_room` says whether its
+/// workspaces are large enough, and leaves their best lengths in them.
 pub fn handle(
     binding: &Binding,
     task: &Task,
     forward: Option<impl Fn()>,
+    has_room: impl Fn() -> bool,
     set_info: impl Fn(i64),
     guest: &mut Guest,
 ) -> Then {
-    let (problem, operation) = (&task.problem, Operation::Lapack(&task.problem));
-    let record = |tally| account(binding, Subject::of(operation), tally);
-    let foreseen = runtime::foresee(problem, &binding.host, guest);
-    let stays = foreseen.err().or_else(|| (!task.has_sane_pivots()).then_some(Reason::Invalid));
+    let problem = &task.problem;
+    let record = |tally| account(binding, Subject::of(Operation::Lapack(problem)), tally);
+    let (stays, tally, lesson) =
+        match runtime::drive(task, &binding.host, guest, || task.has_sane_pivots() && has_room()) {
+            Driven::Done(tally) => {
+                set_info(0);
+                record(tally);
+                return Then::Return;
+            }
+            Driven::NotWhole(_) if problem.can_recurse() => {
+                let foreseen = runtime::foresee(problem, &binding.host, guest);
+                (foreseen.err().or_else(|| (!task.has_sane_pivots()).then_some(Reason::Invalid)), None, None)
+            }
+            Driven::NotWhole(reason) => (Some(reason), None, None),
+            Driven::Stays(reason, lesson) => (Some(reason), None, lesson),
+            Driven::Faulted(tally) => (Some(Reason::NoDevice), Some(tally), None),
+        };
     let (Some(reason), Some(target), Some(forward)) = (stays, binding.target(), forward) else {
-        let (info, tally) = recurse(binding, task, stays, guest);
+        if !problem.can_recurse() {
+            stop_without_lapack(binding.entry);
+        }
+        let (info, recursed) = recurse(binding, task, stays, guest);
         set_info(info as i64);
-        record(tally);
+        record(tally.map_or(recursed.clone(), |faulted| Tally { host_seconds: recursed.host_seconds, ..faulted }));
         return Then::Return;
     };
-    log::debug!("{} {}x{}: host, since {reason}", binding.entry, problem.m, problem.n);
-    if !settings().reports() || route::is_small(&problem.largest_update()) || tally::is_enclosed() {
-        record(stayed(reason));
+    match tally {
+        Some(_) => log::debug!("{problem}: finished on the host, since the device failed"),
+        None => log::debug!("{problem}: host, since {reason}"),
+    }
+    let tally = tally.unwrap_or_else(|| stayed(reason));
+    if lesson.is_none() && !is_worth_timing(route::is_small(&problem.largest_update())) {
+        record(tally);
         return Then::Jump(target);
     }
-    let began = Instant::now();
-    let device_seconds = tally::enclosing(|| guest.outside(forward));
-    let host_seconds = began.elapsed().as_secs_f64() - device_seconds;
-    record(Tally { host_seconds, host_flops: problem.flops(), ..stayed(reason) });
+    record(Tally { host_seconds: timed(forward, lesson, guest), host_flops: problem.flops(), ..tally });
     Then::Return
+}
+
+/// Handles a call of a routine that is only timed.
+pub fn time(binding: &Binding, sizes: [usize; 3], forward: Option<impl Fn()>, guest: &mut Guest) -> Then {
+    let (Some(target), Some(forward)) = (binding.target(), forward) else { stop_without_lapack(binding.entry) };
+    let [m, n, _] = sizes.map(|size| size as u64);
+    let (subject, tally) = (Subject::named(binding.entry, sizes), stayed(Reason::NotRouted));
+    if !is_worth_timing(m.saturating_mul(n).saturating_mul(m.min(n)) < SMALL_WORK) {
+        account(binding, subject, tally);
+        return Then::Jump(target);
+    }
+    account(binding, subject, Tally { host_seconds: timed(forward, None, guest), ..tally });
+    Then::Return
+}
+
+fn is_worth_timing(is_small: bool) -> bool {
+    settings().reports() && !is_small && !tally::is_enclosed()
+}
+
+/// Runs the caller's LAPACK. Gives its time, without that of the inner calls that a device has computed.
+fn timed(forward: impl Fn(), lesson: Option<Lesson>, guest: &mut Guest) -> f64 {
+    let began = Instant::now();
+    let device_seconds = tally::enclosing(|| match lesson {
+        Some(lesson) => lesson.learn_from(|| guest.outside(forward)),
+        None => guest.outside(forward),
+    });
+    began.elapsed().as_secs_f64() - device_seconds
+}
+
+fn stop_without_lapack(routine: Entry) -> ! {
+    sys::stderr::fatal(format_args!(
+        "the program called {routine}, and neither it nor this machine has a LAPACK with that. Install one (such as libopenblas0), or set OFFBLAS_HOST to its path."
+    ))
 }
 
 /// Computes a task by our own recursion.
 fn recurse(binding: &Binding, task: &Task, stays: Option<Reason>, guest: &mut Guest) -> (Info, Tally) {
     let panel_routine = panel_routine(binding, &task.problem);
-    let mut updates = Updates { host: &binding.host, total: Tally::default(), reason: None };
+    let (rules, entry, order) = (runtime::rules(), binding.entry, task.problem.shorter());
+    let is_chosen = matches!(rules.mode(), Mode::Threshold | Mode::Always)
+        && stays.is_none()
+        && rules.reaches_own_threshold(entry, &task.problem) == Some(true);
+    let grounds = if is_chosen { Grounds::Chosen } else { Grounds::Rules };
+    let mut updates = Updates { host: &binding.host, entry, order, grounds, total: Tally::default(), reason: None };
     let (began, mut info) = (Instant::now(), 0);
     let panels_device_seconds =
         tally::enclosing(|| info = guest.outside(|| lapack::run(task, panel_routine, &mut updates)));

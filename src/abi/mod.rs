@@ -12,6 +12,8 @@ mod decode;
 mod dispatch;
 mod exports;
 mod lapack;
+mod level2;
 mod outcome;
 mod symbol;
+mod workspace;
 mod xerbla;

@@ -9,7 +9,9 @@ mod table;
 macro_rules! forward_level_3 {
     (
         blas { $($_kind:ident $name:literal $_upper:literal [$($elem:ident)+] $_family:ident $_flops:literal gate $_gate:tt $_arguments:tt)+ }
-        lapack $_rows:tt
+        lapack $_drivers:tt
+        adapted $_adapted:tt
+        timed $_timed:tt
     ) => {$($(
         forward!(@one concat!(table::type_letter!($elem), $name, "_"));
         forward!(@one concat!("cblas_", table::type_letter!($elem), $name));

@@ -33,7 +33,7 @@ pub fn run_on_host(host: &Host, matrices: &mut Matrices) {
 /// Routes the call as a program's is, and says whether a device computed it.
 pub fn offload(host: &Host, matrices: &mut Matrices) -> bool {
     let call = &matrices.call();
-    match runtime::serve(call, host, &mut Guest::enter(), || host.run(call)) {
+    match runtime::serve(call, runtime::Grounds::Rules, host, &mut Guest::enter(), || host.run(call)) {
         Served::Done(tally) => tally.device == 1,
         Served::Stays(_) => false,
     }

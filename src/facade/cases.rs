@@ -128,7 +128,7 @@ fn flag_combinations(routine: Routine) -> Vec<Call<()>> {
             Arg::RealAlpha => vary(calls, &[real(ALPHA)], |call| &mut call.alpha),
             Arg::RealBeta => vary(calls, &[Scalar::ZERO, real(BETA)], |call| &mut call.beta),
             Arg::M | Arg::N | Arg::K | Arg::Matrix(_) | Arg::Lda | Arg::Ldb | Arg::Ldc => calls,
-            Arg::Pivots(_) | Arg::Workspace | Arg::WorkspaceLength | Arg::Info => calls,
+            _ => unreachable!("level 3 has no {arg:?}"),
         };
     }
     calls

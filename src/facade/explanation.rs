@@ -6,11 +6,11 @@ use crate::device::{Info, select};
 use crate::engine::{self, Engine};
 use crate::host::Host;
 use crate::model::profile::{self, Profile};
-use crate::model::{Card, CopySpeed, DeviceSpeed, HostSpeed, Price, gpus};
+use crate::model::{Card, CopySpeed, DeviceSpeed, HostSpeed, Price, SolverKind, gpus};
 use crate::op::{Call, Operation, Problem};
 use crate::plan::Fetch;
-use crate::route::{self, Machine, Route, Rules, Verdict};
-use crate::routine::{Elem, Entry};
+use crate::route::{self, Machine, Reason, Route, Rules, Verdict};
+use crate::routine::{Elem, Entry, Routine};
 use crate::runtime;
 use crate::sys;
 
@@ -46,7 +46,7 @@ pub struct Assumptions {
 pub struct Explanation {
     /// The routine and its sizes, such as `dgemm 8x8x8`.
     pub operation: String,
-    /// For LAPACK, the level-3 call that it is judged by, and that a [`Breakdown`] is of.
+    /// For a driver that goes by the recursion, the level-3 call that it is judged by, and that a [`Breakdown`] is of.
     pub largest_update: Option<Call<()>>,
     /// The mode in force, with `auto` in place of `never`.
     pub mode: Mode,
@@ -119,7 +119,8 @@ struct PricedDevice {
 
 impl PricedDevice {
     /// The device that is assumed, or else this machine's.
-    fn new(assumed: &Assumptions, elem: Elem, profile: Option<&Profile>, host: &Host) -> Option<Self> {
+    fn new(assumed: &Assumptions, operation: Operation, profile: Option<&Profile>, host: &Host) -> Option<Self> {
+        let elem = operation.entry().elem();
         let (info, mut speed, copy_threads);
         if assumed.gpu.is_some() || assumed.gpu_flops.is_some() {
             info = gpus::described(assumed.gpu.as_deref().unwrap_or(""));
@@ -127,10 +128,14 @@ impl PricedDevice {
             speed = DeviceSpeed::prior(&info, copy_threads);
         } else {
             copy_threads = cpu::copy_threads(host);
-            let opened = select::open(settings(), |_| true).ok()?.into_iter().next()?;
+            let mut opened = select::open(settings(), |_| true).ok()?.into_iter().next()?;
             info = opened.info.clone();
+            let lacks_solver = matches!(operation, Operation::Lapack(_)) && opened.device.solver().is_err();
             let trial = Engine::new(opened, settings()).warm_up(None).filter(|_| settings().learn);
             speed = profile::device_speed(profile, &info, sys::threads::count(), trial.map(|trial| trial.rate));
+            if lacks_solver {
+                speed.solver = SolverKind::Absent;
+            }
         }
         if let Some(flops) = assumed.gpu_flops {
             speed.flops[elem as usize] = flops;
@@ -151,18 +156,23 @@ impl PricedDevice {
             label: self.info.label().into(),
             known_as: gpus::find(&self.info.name, &self.info.architecture).map(|gpu| gpu.name),
             seconds: machine.seconds(operation, Route::Device),
-            breakdown: machine.price(&judged).map(|price| self.breakdown(&judged, price)),
+            breakdown: match machine.whole_price(operation) {
+                Ok(price) => {
+                    Some(Breakdown { packing: self.staged(&judged), overlaps: false, ..self.breakdown(&judged, price) })
+                }
+                Err(_) => machine.price(&judged).map(|price| self.breakdown(&judged, price)),
+            },
         }
+    }
+
+    fn staged(&self, call: &Call<()>) -> Packing {
+        Packing::Copied { rate: self.card.speed().copy.rate_for(call, self.copy_threads) }
     }
 
     fn breakdown(&self, call: &Call<()>, price: Price) -> Breakdown {
         let speed = self.card.speed();
         let ways = self.card.ways(call, self.copy_threads);
-        let packing = if ways == ways.without(Fetch::Direct) {
-            Packing::Copied { rate: speed.copy.rate_for(call, self.copy_threads) }
-        } else {
-            Packing::Registered
-        };
+        let packing = if ways == ways.without(Fetch::Direct) { self.staged(call) } else { Packing::Registered };
         Breakdown {
             price,
             packing,
@@ -191,6 +201,18 @@ pub fn explain(question: &Question, assumed: &Assumptions) -> Result<Explanation
             let call = Call { beta: beta.into(), ..Call::shaped(routine, m, n, k) };
             Ok(explain_operation(Operation::Blas(&call), assumed))
         }
+        Entry::Adapted(elem, adapted) => {
+            let call = Call { beta: beta.into(), ..Call::shaped(Routine::new(elem, adapted.kind()), m, 1, n) };
+            let explanation = explain_operation(Operation::Blas(&call), assumed);
+            let operation = format!("{} {m}x{n}", question.routine);
+            Ok(match settings().keep {
+                true => Explanation { operation, ..explanation },
+                false => {
+                    Explanation { operation, route: Route::Host, reason: Reason::NotKept.to_string(), ..explanation }
+                }
+            })
+        }
+        Entry::Timed(..) => Err(format!("{} always stays on the CPU", question.routine)),
         Entry::Lapack(..) if m.min(n) > LARGEST_FACTORED_ORDER => {
             Err(format!("factorisations are priced up to order {LARGEST_FACTORED_ORDER}"))
         }
@@ -206,7 +228,7 @@ fn explain_operation(operation: Operation, assumed: &Assumptions) -> Explanation
     let loaded = Profile::load(settings());
     let profile = loaded.as_ref().ok().and_then(Option::as_ref);
     let host_speed = host_speed(assumed, elem, profile, &host);
-    let device = PricedDevice::new(assumed, elem, profile, &host);
+    let device = PricedDevice::new(assumed, operation, profile, &host);
     let rules = Rules::new(settings());
     if rules.mode() == Mode::Never {
         rules.set_mode(Mode::Auto);
@@ -228,8 +250,8 @@ fn explain_operation(operation: Operation, assumed: &Assumptions) -> Explanation
     Explanation {
         operation: format!("{} {m}x{n}x{k}", operation.entry()),
         largest_update: match operation {
-            Operation::Blas(_) => None,
-            Operation::Lapack(problem) => Some(problem.largest_update()),
+            Operation::Lapack(problem) if machine.whole(operation).is_err() => Some(problem.largest_update()),
+            Operation::Blas(_) | Operation::Lapack(_) | Operation::Batch(_) => None,
         },
         mode: rules.mode(),
         route,

@@ -42,6 +42,11 @@ impl Arguments {
         self.word_count += 1;
     }
 
+    /// Replaces a word that has been appended.
+    pub fn set_word(&mut self, index: usize, word: usize) {
+        self.words[..self.word_count][index] = word;
+    }
+
     /// Appends the contents of a floating-point register.
     #[inline]
     pub fn push_float(&mut self, bits: u64) {
@@ -136,9 +141,7 @@ impl Value {
             Arg::Lda => Self::Integer(call.a.ld),
             Arg::Ldb => Self::Integer(call.b.ld),
             Arg::Ldc => Self::Integer(call.c.ld),
-            Arg::Pivots(_) | Arg::Workspace | Arg::WorkspaceLength | Arg::Info => {
-                unreachable!("level 3 has no {arg:?}")
-            }
+            _ => unreachable!("level 3 has no {arg:?}"),
         }
     }
 }

@@ -12,9 +12,10 @@ mod threading;
 mod trampoline;
 mod width;
 
+pub use crate::routine::Width;
 pub use arguments::{Arguments, COLUMN_MAJOR, invoke};
 pub(crate) use spelling::spellings;
-pub use spelling::{Convention, Spelling, Width};
+pub use spelling::{Convention, Spelling};
 
 use crate::op::ValidCall;
 use crate::routine::Routine;

@@ -35,6 +35,9 @@ const LIBRARIES: [&str; 22] = [
     "libblas.so.3",
 ];
 
+/// Where LAPACK is, if it is not in one of those.
+const LAPACK_LIBRARIES: [&str; 2] = ["liblapack.so.3", "lapack/liblapack.so.3"];
+
 /// A symbol's name, with nothing added.
 const AS_GIVEN: Spelling = Spelling { suffix: "", ..Spelling::FORTRAN };
 
@@ -46,8 +49,14 @@ fn folders(settings: &Settings) -> Vec<PathBuf> {
 }
 
 /// The first library with 32-bit integers that has the routine: `chosen`, or else an installed one.
-fn first_with(routine: &str, spelling: Spelling, chosen: Option<Library>, settings: &Settings) -> Option<Provider> {
-    let paths = folders(settings).into_iter().flat_map(|folder| LIBRARIES.map(|name| folder.join(name)));
+fn first_with(
+    routine: &str,
+    spelling: Spelling,
+    chosen: Option<Library>,
+    names: &[&str],
+    settings: &Settings,
+) -> Option<Provider> {
+    let paths = folders(settings).into_iter().flat_map(|folder| names.iter().map(move |name| folder.join(name)));
     let installed = paths.filter(|path| path.exists()).filter_map(|path| open_blas(&path).ok());
     chosen
         .into_iter()
@@ -58,7 +67,13 @@ fn first_with(routine: &str, spelling: Spelling, chosen: Option<Library>, settin
 
 /// The first installed library that has the routine, after the one that `OFFBLAS_HOST` names.
 pub fn blas(routine: &str, spelling: Spelling) -> Option<Provider> {
-    first_with(routine, spelling, chosen_library(), settings())
+    first_with(routine, spelling, chosen_library(), &LIBRARIES, settings())
+}
+
+/// The same for a routine of LAPACK, which a program that has none has found among our names.
+pub fn lapack(routine: &str) -> Option<Provider> {
+    first_with(routine, Spelling::FORTRAN, chosen_library(), &LAPACK_LIBRARIES, settings())
+        .or_else(|| blas(routine, Spelling::FORTRAN))
 }
 
 /// The function that serves this symbol of our `libblas.so.3`.
@@ -79,7 +94,7 @@ pub fn expose() {
         HostChoice::Path(path) => open_blas(path).ok(),
         HostChoice::Callers | HostChoice::Builtin => None,
     };
-    if let Some(provider) = first_with("dgemm", Spelling::FORTRAN, chosen, &settings)
+    if let Some(provider) = first_with("dgemm", Spelling::FORTRAN, chosen, &LIBRARIES, &settings)
         && let Err(cause) = Library::open_globally(&provider.path)
     {
         stderr::write(&format!("offblas: the CPU BLAS's own symbols stay hidden: {cause}.\n"));

@@ -1,7 +1,9 @@
 //! What a call costs on each route; `docs/model.md` explains it. Everything here is pure, but for
 //! reading the [`profile`] and asking the processor for its SIMD width.
 
+mod batch;
 mod card;
+mod drivers;
 pub mod gpus;
 mod play;
 mod price;
@@ -13,4 +15,4 @@ mod tests;
 
 pub use card::Card;
 pub use price::Price;
-pub use speed::{ByElem, CopySpeed, DeviceSpeed, HostKind, HostSpeed, Overhead, Registering};
+pub use speed::{ByElem, CopySpeed, DeviceSpeed, HostKind, HostSpeed, Overhead, Registering, SolverKind};

@@ -1,7 +1,7 @@
 //! Speeds before anything has been measured here. Those of a discrete card are an H200's, on PCIe 5.
 
 use super::gpus;
-use super::speed::{ByElem, CopySpeed, DeviceSpeed, HostSpeed, Overhead, Registering};
+use super::speed::{ByElem, CopySpeed, DeviceSpeed, HostSpeed, Overhead, Registering, SolverKind};
 use crate::config::Backend;
 use crate::device::{Class, Info, Vendor};
 use crate::routine::Elem;
@@ -138,17 +138,18 @@ struct Library {
     /// The part of the peak that its large products reach.
     efficiency: f64,
     start_seconds: f64,
+    solver: SolverKind,
 }
 
 impl Library {
-    const CLBLAST_ON_CPU: Self = Self { efficiency: 0.08, start_seconds: 3.0 };
-    const CLBLAST: Self = Self { efficiency: 0.4, start_seconds: 3.0 };
+    const CLBLAST_ON_CPU: Self = Self { efficiency: 0.08, start_seconds: 3.0, solver: SolverKind::Absent };
+    const CLBLAST: Self = Self { efficiency: 0.4, start_seconds: 3.0, solver: SolverKind::Absent };
     /// The peak is here that of a good CPU BLAS.
-    const ONEMKL_ON_CPU: Self = Self { efficiency: 0.9, start_seconds: 0.4 };
-    const ONEMKL: Self = Self { efficiency: 0.85, start_seconds: 1.0 };
-    const ROCBLAS: Self = Self { efficiency: 0.7, start_seconds: 3.0 };
+    const ONEMKL_ON_CPU: Self = Self { efficiency: 0.9, start_seconds: 0.4, solver: SolverKind::Cpu };
+    const ONEMKL: Self = Self { efficiency: 0.85, start_seconds: 1.0, solver: SolverKind::OtherGpu };
+    const ROCBLAS: Self = Self { efficiency: 0.7, start_seconds: 3.0, solver: SolverKind::OtherGpu };
     /// It starts in 0.42 s once its libraries are in the page cache, and takes 0.06 s to pin the staging.
-    const CUBLAS: Self = Self { efficiency: 0.85, start_seconds: 0.5 };
+    const CUBLAS: Self = Self { efficiency: 0.85, start_seconds: 0.5, solver: SolverKind::Cusolver };
 
     fn of(info: &Info) -> Self {
         match info.class {
@@ -168,7 +169,7 @@ impl DeviceSpeed {
     /// A device. If it is the host's own processor, it has `threads` cores.
     pub fn prior(info: &Info, threads: usize) -> Self {
         let Peaks { fp64, fp32, memory_rate, link_rate } = Peaks::of(info, threads);
-        let Library { efficiency, start_seconds } = Library::of(info);
+        let Library { efficiency, start_seconds, solver } = Library::of(info);
         let mut flops = by_precision(efficiency * fp64, efficiency * fp32);
         for lacking in Elem::ALL.into_iter().filter(|elem| !info.elems.contains(elem)) {
             flops[lacking as usize] = 0.0;
@@ -178,6 +179,16 @@ impl DeviceSpeed {
             Class::Discrete | Class::Integrated => (CALL_SECONDS, STEP_SECONDS),
         };
         let registering = info.registers.then_some(REGISTERING);
-        Self { flops, memory_rate, link_rate, copy: COPYING, registering, call_seconds, step_seconds, start_seconds }
+        Self {
+            flops,
+            memory_rate,
+            link_rate,
+            copy: COPYING,
+            registering,
+            call_seconds,
+            step_seconds,
+            start_seconds,
+            solver,
+        }
     }
 }

@@ -106,6 +106,19 @@ impl HostSpeed {
     }
 }
 
+/// The LAPACK that a device is expected to have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SolverKind {
+    /// None.
+    Absent,
+    /// NVIDIA's, which has been measured.
+    Cusolver,
+    /// rocSOLVER, or oneMKL's on a GPU.
+    OtherGpu,
+    /// oneMKL's on the host's own cores.
+    Cpu,
+}
+
 /// A device and the way to it. Rates are per second.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct DeviceSpeed {
@@ -125,6 +138,8 @@ pub struct DeviceSpeed {
     pub step_seconds: f64,
     /// Loading the libraries, opening the device and pinning its staging.
     pub start_seconds: f64,
+    /// Its LAPACK.
+    pub solver: SolverKind,
 }
 
 impl DeviceSpeed {

@@ -19,6 +19,7 @@ const SPEED: DeviceSpeed = DeviceSpeed {
     call_seconds: 1e-3,
     step_seconds: 0.0,
     start_seconds: 1.0,
+    solver: super::SolverKind::Absent,
 };
 
 fn call(routine: &str, m: usize, n: usize, k: usize) -> Call<()> {

@@ -66,7 +66,7 @@ impl Place for Origin {
     }
 }
 
-/// What a square block holds, where BLAS stores only half of it.
+/// What a block holds, where only half of it is stored. A lower triangle may have more rows than columns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fill {
     /// Every element is stored.

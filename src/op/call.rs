@@ -43,7 +43,7 @@ impl Call<()> {
     /// The call that has these flags and all three sizes, `alpha = 1` and `beta = 0`.
     #[inline]
     pub fn laid_out(routine: Routine, layout: &Layout) -> Self {
-        let Layout { side, uplo, transa, transb, diag, m, n, k } = *layout;
+        let Layout { side, uplo, transa, transb, diag, m, n, k, .. } = *layout;
         let (alpha, beta) = (Scalar::ONE, Scalar::ZERO);
         Self { routine, side, uplo, transa, transb, diag, m, n, k, alpha, beta, a: (), b: (), c: () }
     }
@@ -60,7 +60,7 @@ impl<P: Copy> Call<P> {
     #[inline]
     fn layout(&self) -> Layout {
         let Self { side, uplo, transa, transb, diag, m, n, k, .. } = *self;
-        Layout { side, uplo, transa, transb, diag, m, n, k }
+        Layout { side, uplo, transa, transb, diag, ..Layout::plain([m, n, k]) }
     }
 
     /// Fills in the size that the routine's arguments do not state.

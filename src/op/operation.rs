@@ -1,5 +1,6 @@
 //! Any operation, of BLAS or LAPACK.
 
+use super::batch::BatchShape;
 use super::call::Call;
 use super::problem::Problem;
 use crate::routine::Entry;
@@ -9,8 +10,10 @@ use crate::routine::Entry;
 pub enum Operation<'a> {
     /// A level-3 call.
     Blas(&'a Call<()>),
-    /// A factorisation or a solve, which is offloaded by way of its updates.
+    /// A driver, which runs whole on a device's solver, or else may be offloaded by way of its updates.
     Lapack(&'a Problem),
+    /// Many products at once.
+    Batch(&'a BatchShape),
 }
 
 impl Operation<'_> {
@@ -18,7 +21,8 @@ impl Operation<'_> {
     pub fn entry(self) -> Entry {
         match self {
             Self::Blas(call) => Entry::Blas(call.routine),
-            Self::Lapack(problem) => Entry::Lapack(problem.elem, problem.driver),
+            Self::Lapack(problem) => problem.entry(),
+            Self::Batch(batch) => batch.entry,
         }
     }
 
@@ -26,7 +30,8 @@ impl Operation<'_> {
     pub fn sizes(self) -> [usize; 3] {
         match self {
             Self::Blas(call) => [call.m, call.n, call.k],
-            Self::Lapack(problem) => [problem.m, problem.n, problem.nrhs],
+            Self::Lapack(problem) => [problem.layout.m, problem.layout.n, problem.layout.k],
+            Self::Batch(batch) => Operation::Blas(&batch.heaviest()).sizes(),
         }
     }
 
@@ -35,6 +40,7 @@ impl Operation<'_> {
         match self {
             Self::Blas(call) => call.reads_c(),
             Self::Lapack(_) => true,
+            Self::Batch(batch) => batch.heaviest().reads_c(),
         }
     }
 
@@ -43,6 +49,7 @@ impl Operation<'_> {
         match self {
             Self::Blas(call) => *call,
             Self::Lapack(problem) => problem.largest_update(),
+            Self::Batch(batch) => batch.heaviest(),
         }
     }
 }

@@ -1,20 +1,17 @@
-//! A LAPACK call, and the stages that compute it.
+//! A LAPACK call, without its arrays.
 
-use super::call::Call;
+use super::block::Block;
+use super::jobs::{Job, Jobs, Subset};
 use super::layout::Layout;
-use crate::routine::{Diag, Driver, Elem, Kind, Routine, Trans, Uplo};
+use crate::routine::{Arg, Driver, Elem, Entry, Operand, Role, Trans};
 
-/// A validated LAPACK call, without its arrays. Fields that the driver lacks are ignored.
-#[derive(Clone, Copy, Debug)]
-#[expect(missing_docs, reason = "LAPACK defines them")]
+/// A validated LAPACK call. Its layout's `k` counts the right-hand sides or the reflectors.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[expect(missing_docs, reason = "the names are the documentation")]
 pub struct Problem {
     pub driver: Driver,
     pub elem: Elem,
-    pub trans: Trans,
-    pub uplo: Uplo,
-    pub m: usize,
-    pub n: usize,
-    pub nrhs: usize,
+    pub layout: Layout,
 }
 
 /// A way to factor A in place.
@@ -36,65 +33,143 @@ impl Factoring {
     }
 }
 
-/// Which way the pivots' row swaps are made.
+/// What a driver computes, whatever its method is on the CPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(missing_docs, reason = "the names are the documentation")]
-pub enum Swaps {
-    Apply,
-    Undo,
+pub enum Goal {
+    /// getrf and potrf.
+    Factor(Factoring),
+    /// getrs and potrs.
+    Substitute(Factoring),
+    /// gesv and posv.
+    Solve(Factoring),
+    /// getri and potri.
+    Invert(Factoring),
+    /// trtrs.
+    TriangularSolve,
+    /// trtri.
+    TriangularInvert,
+    /// geqrf.
+    Qr,
+    /// orgqr.
+    FormQ,
+    /// ormqr.
+    ApplyQ,
+    /// gels.
+    LeastSquares,
+    /// gelsd.
+    LeastSquaresOfAnyRank,
+    /// syev and its kin.
+    Eigen,
+    /// sygv and its kin.
+    GeneralizedEigen,
+    /// gesvd and gesdd.
+    Svd,
+    /// geev.
+    GeneralEigen,
 }
 
-/// One step of a driver. A factoring that fails ends it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stage {
-    /// Factor A.
-    Factor(Factoring),
-    /// Swap the rows of B.
-    SwapRows(Swaps),
-    /// Overwrite B with the solution for one triangle of A.
-    Solve(Uplo, Trans, Diag),
-}
+/// In a report, the job of a driver that could have computed vectors, and did not.
+const VALUES_ONLY: &str = "values";
 
 impl Problem {
-    /// What computes it. Its flops, its price and its run all follow from this.
-    pub fn stages(&self) -> Vec<Stage> {
-        let factor = |factoring| vec![Stage::Factor(factoring)];
+    /// What it computes. Its program, its price and its check follow from this.
+    pub const fn goal(&self) -> Goal {
+        use Driver::*;
         match self.driver {
-            Driver::Getrf => factor(Factoring::Lu),
-            Driver::Getrs => self.lu_solve(),
-            Driver::Gesv => [factor(Factoring::Lu), self.lu_solve()].concat(),
-            Driver::Potrf => factor(Factoring::Cholesky),
-            Driver::Potrs => self.cholesky_solve(),
-            Driver::Posv => [factor(Factoring::Cholesky), self.cholesky_solve()].concat(),
+            Getrf => Goal::Factor(Factoring::Lu),
+            Getrs => Goal::Substitute(Factoring::Lu),
+            Gesv => Goal::Solve(Factoring::Lu),
+            Getri => Goal::Invert(Factoring::Lu),
+            Potrf => Goal::Factor(Factoring::Cholesky),
+            Potrs => Goal::Substitute(Factoring::Cholesky),
+            Posv => Goal::Solve(Factoring::Cholesky),
+            Potri => Goal::Invert(Factoring::Cholesky),
+            Trtrs => Goal::TriangularSolve,
+            Trtri => Goal::TriangularInvert,
+            Geqrf => Goal::Qr,
+            Orgqr | Ungqr => Goal::FormQ,
+            Ormqr | Unmqr => Goal::ApplyQ,
+            Gels => Goal::LeastSquares,
+            Gelsd => Goal::LeastSquaresOfAnyRank,
+            Syev | Heev | Syevd | Heevd | Syevr | Heevr | Syevx | Heevx => Goal::Eigen,
+            Sygv | Hegv | Sygvd | Hegvd | Sygvx | Hegvx => Goal::GeneralizedEigen,
+            Gesvd | Gesdd => Goal::Svd,
+            Geev => Goal::GeneralEigen,
         }
     }
 
-    fn lu_solve(&self) -> Vec<Stage> {
-        let lower = Stage::Solve(Uplo::Lower, self.trans, Diag::Unit);
-        let upper = Stage::Solve(Uplo::Upper, self.trans, Diag::NonUnit);
-        match self.trans {
-            Trans::N => vec![Stage::SwapRows(Swaps::Apply), lower, upper],
-            Trans::T | Trans::C => vec![upper, lower, Stage::SwapRows(Swaps::Undo)],
-        }
-    }
-
-    fn cholesky_solve(&self) -> Vec<Stage> {
-        let [plain, adjoint] = [Trans::N, self.adjoint()].map(|trans| Stage::Solve(self.uplo, trans, Diag::NonUnit));
-        match self.uplo {
-            Uplo::Lower => vec![plain, adjoint],
-            Uplo::Upper => vec![adjoint, plain],
-        }
-    }
-
-    /// A problem of these sizes with plain flags. Sizes that the driver lacks are implied.
+    /// A problem of these sizes, with plain flags and the vectors that NumPy asks for. Sizes that the
+    /// driver lacks are implied, and there are no more reflectors than fit.
     pub fn shaped(elem: Elem, driver: Driver, sizes: [usize; 3]) -> Self {
-        Self::laid_out(elem, driver, &Layout::plain(sizes))
+        let mut problem = Self::laid_out(elem, driver, &Layout::plain(sizes));
+        let (goal, layout) = (problem.goal(), &mut problem.layout);
+        let wanting = |left, right| Jobs { left, right, ..Jobs::NONE };
+        match goal {
+            Goal::Eigen | Goal::GeneralizedEigen => layout.jobs = wanting(Job::All, Job::Skip),
+            Goal::Svd => layout.jobs = wanting(Job::Thin, Job::Thin),
+            Goal::GeneralEigen => layout.jobs = wanting(Job::Skip, Job::All),
+            Goal::FormQ => {
+                layout.n = layout.n.min(layout.m);
+                layout.k = layout.k.min(layout.n);
+            }
+            Goal::ApplyQ => layout.k = layout.k.min(layout.m),
+            Goal::Factor(_)
+            | Goal::Substitute(_)
+            | Goal::Solve(_)
+            | Goal::Invert(_)
+            | Goal::TriangularSolve
+            | Goal::TriangularInvert
+            | Goal::Qr
+            | Goal::LeastSquares
+            | Goal::LeastSquaresOfAnyRank => {}
+        }
+        problem
     }
 
     /// The problem that has these flags and sizes.
     pub fn laid_out(elem: Elem, driver: Driver, layout: &Layout) -> Self {
-        let Layout { transa: trans, uplo, m, n, k: nrhs, .. } = layout.with_implied_sizes(driver.row());
-        Self { driver, elem, trans, uplo, m, n, nrhs }
+        Self { driver, elem, layout: layout.with_implied_sizes(driver.row()) }
+    }
+
+    /// Its routine.
+    pub const fn entry(&self) -> Entry {
+        Entry::Lapack(self.elem, self.driver)
+    }
+
+    /// For a report: a word for the flags that bear on its cost, or nothing if they are those of [`shaped`](Self::shaped).
+    pub fn job(&self) -> String {
+        let could_have_vectors = Self::shaped(self.elem, self.driver, [0; 3]).has_vectors();
+        if could_have_vectors && !self.has_vectors() { VALUES_ONLY.into() } else { String::new() }
+    }
+
+    /// The same problem, with the flags that such a word stands for.
+    pub fn with_job(self, job: &str) -> Self {
+        if job == VALUES_ONLY { self.with_jobs(Jobs::NONE) } else { self }
+    }
+
+    /// The same problem with other jobs.
+    pub fn with_jobs(self, jobs: Jobs) -> Self {
+        Self { layout: Layout { jobs, ..self.layout }, ..self }
+    }
+
+    /// Whether it gives eigenvectors or singular vectors, whose signs differ from one library to the next.
+    pub fn has_vectors(&self) -> bool {
+        self.layout.jobs.left != Job::Skip || self.layout.jobs.right != Job::Skip
+    }
+
+    /// Whether only some eigenvalues are wanted.
+    pub fn is_partial(&self) -> bool {
+        self.layout.jobs.subset != Subset::All
+    }
+
+    /// The smaller of m and n.
+    pub fn shorter(&self) -> usize {
+        self.layout.m.min(self.layout.n)
+    }
+
+    /// The larger.
+    pub fn longer(&self) -> usize {
+        self.layout.m.max(self.layout.n)
     }
 
     /// The transposition that conjugates too, in its type.
@@ -102,86 +177,33 @@ impl Problem {
         if self.elem.is_complex() { Trans::C } else { Trans::T }
     }
 
-    /// How it factors A, if it does.
-    pub fn factoring(&self) -> Option<Factoring> {
-        self.stages().into_iter().find_map(|stage| match stage {
-            Stage::Factor(factoring) => Some(factoring),
-            Stage::SwapRows(_) | Stage::Solve(..) => None,
-        })
-    }
-
-    fn solves(&self) -> usize {
-        self.stages().iter().filter(|stage| matches!(stage, Stage::Solve(..))).count()
-    }
-
     /// Whether there is nothing to compute.
     pub fn is_empty(&self) -> bool {
-        self.m == 0 || self.n == 0 || self.nrhs == 0 && self.solves() > 0
+        self.shorter() == 0 || self.layout.k == 0 && self.driver.row().has(Arg::K)
     }
 
-    /// Real floating-point operations, to leading order.
-    pub fn flops(&self) -> f64 {
-        let (long, short) = (self.m.max(self.n) as f64, self.m.min(self.n) as f64);
-        let of = |stage| match stage {
-            Stage::Factor(Factoring::Lu) => short * short * (long - short / 3.0),
-            Stage::Factor(Factoring::Cholesky) => short * short * short / 3.0,
-            Stage::SwapRows(_) => 0.0,
-            Stage::Solve(..) => short * short * self.nrhs as f64,
-        };
-        self.stages().into_iter().map(of).sum::<f64>() * self.elem.flops_per_real_flop()
+    /// One of its matrices as it is stored, if it has that.
+    pub fn block(&self, operand: Operand) -> Option<Block<()>> {
+        Some(self.layout.block(&self.driver.row().array(operand)?.extent, self.elem.output(), ()))
     }
 
-    /// The two factorisations that this one's is cut into. The second begins on the diagonal where the first ends.
-    pub fn halves(&self, factoring: Factoring) -> [Self; 2] {
-        let half = self.m.min(self.n) / 2;
-        let first_rows = match factoring {
-            Factoring::Lu => self.m,
-            Factoring::Cholesky => half,
-        };
-        let part = |m, n| Self { driver: factoring.driver(), m, n, nrhs: 0, ..*self };
-        [part(first_rows, half), part(self.m - half, self.n - half)]
-    }
-
-    /// The sizes of the solve and the product that come between those two.
-    fn between_halves(&self, factoring: Factoring) -> [Call<()>; 2] {
-        let shaped = |kind, m, n, k| Call::shaped(Routine::new(self.elem, kind), m, n, k);
-        let [Self { n: half, .. }, Self { m: rows, n: cols, .. }] = self.halves(factoring);
-        let update = match factoring {
-            Factoring::Lu => shaped(Kind::Gemm, rows, cols, half),
-            Factoring::Cholesky => shaped(self.rank_k(), cols, cols, half),
-        };
-        [shaped(Kind::Trsm, half, cols, half), Call { beta: 1.0.into(), ..update }]
-    }
-
-    /// The update that keeps a matrix of its type Hermitian.
-    pub fn rank_k(&self) -> Kind {
-        if self.elem.is_complex() { Kind::Herk } else { Kind::Syrk }
-    }
-
-    /// The sizes of a triangular solve with the right-hand sides.
-    fn substitution(&self) -> Call<()> {
-        Call::shaped(Routine::new(self.elem, Kind::Trsm), self.n, self.nrhs, self.n)
-    }
-
-    /// The largest level-3 call that the recursion would make.
-    pub fn largest_update(&self) -> Call<()> {
-        let (solve, update) =
-            (self.substitution(), self.factoring().map(|factoring| self.between_halves(factoring)[1]));
-        update.filter(|update| update.flops() >= solve.flops()).unwrap_or(solve)
-    }
-
-    /// The sizes of every level-3 call that the recursion makes on its way down to panels of this width.
-    pub fn updates(&self, panel: usize) -> Vec<Call<()>> {
-        let mut updates = vec![self.substitution(); if self.nrhs > 0 { self.solves() } else { 0 }];
-        let Some(factoring) = self.factoring() else { return updates };
-        let mut pending = vec![*self];
-        while let Some(part) = pending.pop() {
-            if part.m.min(part.n) > panel.max(1) {
-                pending.extend(part.halves(factoring));
-                updates.extend(part.between_halves(factoring));
-            }
+    /// The most entries of a list that it reads or writes.
+    pub fn list_len(&self, role: Role) -> usize {
+        let candidates = self.layout.jobs.subset.candidates(self.shorter()).len();
+        let vectors = if self.has_vectors() { candidates } else { 0 };
+        match role {
+            Role::Tau if matches!(self.goal(), Goal::FormQ | Goal::ApplyQ) => self.layout.k,
+            Role::Pivots | Role::Tau | Role::Values | Role::Roots | Role::ImaginaryParts => candidates,
+            Role::Support => 2 * vectors,
+            Role::Failures => vectors,
+            Role::Count => 1,
         }
-        updates
+    }
+}
+
+impl std::fmt::Display for Problem {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}x{}", self.entry(), self.layout.m, self.layout.n)
     }
 }
 
@@ -190,20 +212,21 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_updates_are_nearly_all_of_a_large_problems_flops() {
-        for (&driver, elem) in Driver::ALL.iter().flat_map(|driver| [(driver, Elem::S), (driver, Elem::Z)]) {
-            let problem = Problem::shaped(elem, driver, [3000, 3000, 700]);
-            let share = problem.updates(1).iter().map(Call::flops).sum::<f64>() / problem.flops();
-            assert!((0.999..1.001).contains(&share), "{driver:?}: {share}");
-        }
+    fn sizes_that_a_driver_lacks_are_implied() {
+        let sizes = |driver| {
+            let Layout { m, n, k, .. } = Problem::shaped(Elem::D, driver, [1, 2, 3]).layout;
+            [m, n, k]
+        };
+        assert_eq!([Driver::Getrf, Driver::Potrf, Driver::Gesv].map(sizes), [[1, 2, 0], [2, 2, 0], [2, 2, 3]]);
     }
 
     #[test]
-    fn sizes_that_a_driver_lacks_are_implied() {
-        let sizes = |driver| {
-            let Problem { m, n, nrhs, .. } = Problem::shaped(Elem::D, driver, [1, 2, 3]);
-            [m, n, nrhs]
-        };
-        assert_eq!([Driver::Getrf, Driver::Potrf, Driver::Gesv].map(sizes), [[1, 2, 0], [2, 2, 0], [2, 2, 3]]);
+    fn a_reports_job_gives_the_problem_back() {
+        for &driver in Driver::ALL {
+            let plain = Problem::shaped(Elem::Z, driver, [9, 7, 2]);
+            for problem in [plain, plain.with_jobs(Jobs::NONE)] {
+                assert_eq!(plain.with_job(&problem.job()), problem);
+            }
+        }
     }
 }

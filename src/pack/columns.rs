@@ -1,12 +1,10 @@
 //! Copying some columns of a block, which is one thread's share of a copy.
 
+use super::across::copy_across;
 use super::runs::{self, Run, Specials, Stores};
-use crate::op::{Block, Diagonal, Fill, Matrix, Place, cuts};
-use crate::routine::Scalar;
+use crate::op::{Block, Diagonal, Fill, Matrix, Place};
+use crate::routine::{Scalar, Trans, Uplo};
 use std::ops::Range;
-
-/// Mirroring reads across the stored columns, so it takes this many rows at a time to stay in cache.
-const MIRRORED_ROWS: usize = 32;
 
 /// How a result joins what C holds.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,7 +35,8 @@ unsafe fn each_run(block: &Block, from: Matrix, to: Matrix, cols: Range<usize>, 
     /// Where there are no jumps, what is fetched ahead is the next page.
     const DENSE_LEAD_BYTES: usize = 4096;
     let format = block.format;
-    let real_diagonal = matches!(block.fill, Fill::Triangle(_, Diagonal::Real) | Fill::Mirrored(_, Diagonal::Real));
+    let real_diagonal = format != format.real()
+        && matches!(block.fill, Fill::Triangle(_, Diagonal::Real) | Fill::Mirrored(_, Diagonal::Real));
     // Columns with nothing between them are one run.
     let dense = block.fill == Fill::Full && from.ld == block.rows && to.ld == block.rows;
     let run_cols = if dense { cols.len().max(1) } else { 1 };
@@ -76,14 +75,21 @@ pub unsafe fn pack_columns(block: &Block, cols: Range<usize>, to: Matrix, stores
                 }
             }
         }),
-        Fill::Mirrored(..) => cuts(block.rows, MIRRORED_ROWS).for_each(|rows| {
-            for col in cols.clone() {
-                for row in rows.clone().filter(|row| !block.stored_rows(col).contains(row)) {
-                    // SAFETY: an element of the block, and its place in `to`.
-                    unsafe { format.write(to.at(row, col, format).ptr, block.get(row, col)) };
+        Fill::Mirrored(uplo, diagonal) => {
+            let trans = if diagonal == Diagonal::Real { Trans::C } else { Trans::T };
+            // SAFETY: these rows are not stored, so their mirror images are.
+            let mirror = |rows, cols| unsafe { copy_across(block.place, to, rows, cols, format, trans) };
+            match uplo {
+                Uplo::Upper => {
+                    cols.clone().for_each(|col| mirror(col + 1..cols.end, col..col + 1));
+                    mirror(cols.end..block.rows, cols);
+                }
+                Uplo::Lower => {
+                    cols.clone().for_each(|col| mirror(cols.start..col, col..col + 1));
+                    mirror(0..cols.start, cols);
                 }
             }
-        }),
+        }
     }
 }
 

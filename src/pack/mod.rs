@@ -1,14 +1,18 @@
 //! Copying blocks between the caller's matrices and dense private ones.
 
+mod across;
 mod columns;
 mod layout;
 mod runs;
+mod scale;
 mod scratch;
 #[cfg(test)]
 mod tests;
 mod whole;
 
+pub use across::{ACROSS_EDGE, copy_across};
 pub use columns::{Merge, commit_columns, has_special, pack_columns};
 pub use runs::{Specials, Stores};
+pub use scale::Scale;
 pub use scratch::Scratch;
 pub use whole::{commit, pack};

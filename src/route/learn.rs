@@ -2,8 +2,8 @@
 
 use super::Route;
 use crate::model::HostKind;
-use crate::op::Call;
-use crate::routine::{Elem, Routine};
+use crate::op::{Call, Operation};
+use crate::routine::{Elem, Entry};
 use std::collections::HashMap;
 
 /// How far off a prior may be.
@@ -108,7 +108,10 @@ impl Ratio {
 /// Calls that are expected to behave alike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Class {
-    routine: Routine,
+    entry: Entry,
+    /// Whether they are jobs of the solver or batches, whose errors say nothing of other routines'.
+    is_whole: bool,
+    has_vectors: bool,
     /// m, n and k, each to within a factor of two.
     sizes: [u32; 3],
     host: HostKind,
@@ -120,11 +123,32 @@ impl Class {
     /// The class of `call` on this host, among so many callers.
     pub fn of(call: &Call<()>, host: HostKind, callers: usize) -> Self {
         let sizes = [call.m, call.n, call.k].map(|size| size.max(1).ilog2());
-        Self { routine: call.routine, sizes, host, callers: callers.next_power_of_two() }
+        let (entry, callers) = (call.routine.into(), callers.next_power_of_two());
+        Self { entry, is_whole: false, has_vectors: false, sizes, host, callers }
+    }
+
+    /// The same for an operation that is one job of one device.
+    pub fn of_whole(operation: Operation, host: HostKind, callers: usize) -> Self {
+        let has_vectors = matches!(operation, Operation::Lapack(problem) if problem.has_vectors());
+        let sizes = operation.sizes().map(|size| size.max(1).ilog2());
+        Self {
+            entry: operation.entry(),
+            is_whole: true,
+            has_vectors,
+            sizes,
+            host,
+            callers: callers.next_power_of_two(),
+        }
     }
 
     fn kin(&self, route: Route) -> Kin {
-        Kin { route, elem: self.routine.elem, host: (route == Route::Host).then_some(self.host), callers: self.callers }
+        Kin {
+            route,
+            elem: self.entry.elem(),
+            whole: self.is_whole.then_some(self.entry),
+            host: (route == Route::Host).then_some(self.host),
+            callers: self.callers,
+        }
     }
 
     fn calls_per_sample(&self) -> usize {
@@ -137,6 +161,7 @@ impl Class {
 struct Kin {
     route: Route,
     elem: Elem,
+    whole: Option<Entry>,
     host: Option<HostKind>,
     callers: usize,
 }
@@ -217,6 +242,12 @@ impl Experience {
     pub fn best(&self, predicted: ByRoute<f64>) -> Route {
         let seconds = self.corrected(predicted);
         faster(seconds.host, seconds.device, self.habit.route)
+    }
+
+    /// That route, always.
+    pub fn choose_without_trial(&self, predicted: ByRoute<f64>) -> Choice {
+        let route = self.best(predicted);
+        Choice { route, is_trial: false, habit: Habit { route: Some(route), ..Habit::default() } }
     }
 
     /// That route, or now and then the other.

@@ -2,16 +2,22 @@
 //! benchmarks all ask it.
 
 pub mod learn;
+mod machine;
 mod rules;
 mod start;
+mod verdict;
+mod whole;
 
+pub use machine::{DeviceState, Learning, Machine, Readiness, host_seconds};
 pub use rules::{GateLimits, Reason, Route, Rules, SMALL_WORK, is_small};
 pub use start::{Savings, Start};
+pub use verdict::{Decision, Verdict};
+pub use whole::FIRST_USE_SHARE;
 
 use crate::config::Mode;
-use crate::model::{Card, HostSpeed, Price};
+use crate::model::HostSpeed;
 use crate::op::{Call, Operation};
-use learn::{ByRoute, Choice, Experience};
+use learn::ByRoute;
 
 /// No device can gain on a call that the host finishes in this time.
 const SMALL_SECONDS: f64 = 50e-6;
@@ -25,182 +31,54 @@ const STAKED_SHARE: f64 = 1.0 / 16.0;
 /// A factorisation's panels run this many times slower, for each flop, than its updates.
 pub const PANEL_SLOWNESS: f64 = 4.0;
 
-/// How far a device is from taking a call.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Readiness {
-    /// Nothing has been loaded. So far it would have saved this much.
-    Stopped(Savings),
-    /// It is starting, or loading the kernels of this routine.
-    Starting,
-    /// It can take the call.
-    Running,
-}
-
-/// The device's side of a [`Machine`].
-#[derive(Clone, Copy)]
-pub struct DeviceState<'a> {
-    /// The device, or the one that a start is expected to find.
-    pub card: &'a Card,
-    /// Whether it has been started.
-    pub readiness: Readiness,
-    /// The threads that would copy for the call.
-    pub hands: usize,
-    /// How many times faster it is together with the other devices that would share the call.
-    pub speedup: f64,
-    /// The price of the calls that this one would wait for.
-    pub queue_seconds: f64,
-}
-
-/// What a decision may do for the sake of later ones.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Learning {
-    /// Nothing, and nothing in it may depend on a clock.
-    Off,
-    /// Nothing: the call is only foreseen.
-    Passive,
-    /// It may spend the call, or a piece of it, on a trial.
-    Active,
-}
-
-/// All that a route depends on, besides the operation.
-#[derive(Clone, Copy)]
-pub struct Machine<'a> {
-    /// The mode and thresholds.
-    pub rules: &'a Rules,
-    /// The CPU BLAS, with the cores that this caller gets of it.
-    pub host: HostSpeed,
-    /// The device, or why there is none for this operation.
-    pub device: Result<DeviceState<'a>, Reason>,
-    /// The threads that call at once. Their savings overlap.
-    pub callers: usize,
-    /// What such calls have taken.
-    pub experience: Experience,
-    /// Whether this one is to add to that.
-    pub learning: Learning,
-}
-
-impl<'a> Machine<'a> {
-    /// A machine whose device is running and idle, with one caller and nothing learnt.
-    pub fn at_rest(rules: &'a Rules, host: HostSpeed, card: Option<&'a Card>, hands: usize) -> Self {
-        let state = |card| DeviceState { card, readiness: Readiness::Running, hands, speedup: 1.0, queue_seconds: 0.0 };
-        let device = card.map(state).ok_or(Reason::NoDevice);
-        Self { rules, host, device, callers: 1, experience: Experience::default(), learning: Learning::Off }
-    }
-
-    /// The price of `call` on one running device, if it can run there.
-    pub fn price(&self, call: &Call<()>) -> Option<Price> {
-        let device = self.device.ok()?;
-        device.card.price(call, device.hands)
-    }
-
-    /// The model's time for `call` on a route, before anything learnt.
-    pub fn predicted(&self, call: &Call<()>, route: Route) -> Option<f64> {
-        match route {
-            Route::Host => Some(self.host.seconds(call)),
-            Route::Device => {
-                let device = self.device.ok()?;
-                Some(self.price(call)?.total_seconds / device.speedup + device.queue_seconds)
-            }
-        }
-    }
-
-    /// The time of a whole operation on a route. On the device's, a factorisation's largest update
-    /// is offloaded, each other goes where it would, and the panels stay.
+impl Machine<'_> {
+    /// The time of an operation on a route. If a factorisation goes by the recursion, its largest
+    /// update is offloaded, each other goes where it would, and the panels stay.
     pub fn seconds(&self, operation: Operation, route: Route) -> Option<f64> {
-        let problem = match operation {
-            Operation::Blas(call) => return self.predicted(call, route),
-            Operation::Lapack(problem) => problem,
+        let on_host = host_seconds(operation, &self.host);
+        let problem = match (operation, route, self.whole(operation)) {
+            (_, Route::Host, _) => return Some(on_host),
+            (_, Route::Device, Ok(predicted)) => return Some(predicted.device),
+            (Operation::Blas(call), Route::Device, Err(_)) => return self.predicted(call, route),
+            (Operation::Batch(_), Route::Device, Err(_)) => return None,
+            (Operation::Lapack(problem), Route::Device, Err(_)) => problem,
         };
         let (largest, updates) = (problem.largest_update(), problem.updates(self.rules.panel));
         let update_seconds = |update: &Call<()>| {
-            let goes =
-                route == Route::Device && (*update == largest || decide(Operation::Blas(update), self).verdict.goes());
+            let goes = *update == largest || decide(Operation::Blas(update), self).verdict.goes();
             self.predicted(update, if goes { Route::Device } else { Route::Host })
         };
-        if route == Route::Device && updates.is_empty() {
-            return None;
-        }
-        let panel_flops = (problem.flops() - updates.iter().map(Call::flops).sum::<f64>()).max(0.0);
-        let panel_seconds = PANEL_SLOWNESS * panel_flops / self.host.flops[problem.elem as usize];
-        Some(panel_seconds + updates.iter().map(update_seconds).sum::<Option<f64>>()?)
-    }
-}
-
-/// What to do with an operation.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Verdict {
-    /// All of it stays on the CPU.
-    Host(Reason),
-    /// It goes to the device.
-    Device {
-        /// The part that the CPU computes meanwhile.
-        host_share: f64,
-    },
-    /// The CPU computes a piece, and the rest is decided then.
-    HostPiece {
-        /// The piece's part of the work.
-        share: f64,
-        /// Why it stays.
-        reason: Reason,
-    },
-    /// The device computes a piece, and the rest is decided then.
-    DevicePiece {
-        /// The piece's part of the work.
-        share: f64,
-    },
-}
-
-impl Verdict {
-    /// Whether a device may get any of it.
-    pub fn goes(self) -> bool {
-        !matches!(self, Self::Host(_))
-    }
-}
-
-/// A verdict, and what it asks of whoever keeps the machine's state.
-#[derive(Clone, Copy, Debug)]
-pub struct Decision {
-    /// Where the operation goes.
-    pub verdict: Verdict,
-    /// Start the device first. After waiting for it, decide again.
-    pub start: Option<Start>,
-    /// Add this to what a stopped device would have saved.
-    pub savings: Savings,
-    /// Tell the learner of this.
-    pub choice: Option<Choice>,
-}
-
-impl From<Verdict> for Decision {
-    fn from(verdict: Verdict) -> Self {
-        Self { verdict, start: None, savings: Savings::default(), choice: None }
+        let update_flops: f64 = updates.iter().map(Call::flops).sum();
+        let panel_seconds = (on_host - update_flops / self.host.flops[problem.elem as usize]).max(0.0);
+        Some(panel_seconds + updates.iter().map(update_seconds).sum::<Option<f64>>()?).filter(|_| !updates.is_empty())
     }
 }
 
 /// The first step of [`decide`], which needs nothing of the device: why the operation stays, or
 /// else the mode that may let it go. `host` is asked only in `auto`.
 pub fn screen(operation: Operation, rules: &Rules, host: impl FnOnce() -> HostSpeed) -> Result<Mode, Reason> {
-    if let Operation::Lapack(problem) = operation
-        && rules.mode() != Mode::Never
-    {
-        if problem.is_empty() {
-            return Err(Reason::Degenerate);
-        }
-        if problem.m.min(problem.n) <= rules.panel {
-            return Err(Reason::Small);
-        }
-    }
-    let call = operation.judged_call();
-    match rules.screen(&call)? {
-        Mode::Auto if host().seconds(&call) < SMALL_SECONDS => Err(Reason::Small),
+    let mode = match operation {
+        Operation::Blas(call) => rules.screen(call),
+        Operation::Lapack(problem) => rules.screen_problem(problem),
+        Operation::Batch(batch) if batch.heaviest().is_degenerate() => Err(Reason::Degenerate),
+        Operation::Batch(batch) => rules.screen_area(batch.entry, batch.area()),
+    };
+    match mode? {
+        Mode::Auto if host_seconds(operation, &host()) < SMALL_SECONDS => Err(Reason::Small),
         mode => Ok(mode),
     }
 }
 
-/// Decides one operation.
+/// Decides one operation. A driver goes whole if [`Machine::whole`] has a price for it, and else by the recursion.
 pub fn decide(operation: Operation, machine: &Machine) -> Decision {
-    let call = operation.judged_call();
     let decided = screen(operation, machine.rules, || machine.host).and_then(|mode| {
         let device = machine.device?;
+        let call = match (operation, machine.whole(operation)) {
+            (_, Ok(predicted)) => return Ok(whole::decide(operation, mode, predicted, machine, &device)),
+            (Operation::Blas(call), Err(_)) => *call,
+            (Operation::Lapack(problem), Err(_)) if problem.can_recurse() => problem.largest_update(),
+            (Operation::Lapack(_) | Operation::Batch(_), Err(reason)) => return Err(reason),
+        };
         match mode {
             Mode::Auto => by_price(&call, machine, &device),
             Mode::Always | Mode::Threshold if device.card.can_run(&call) => Ok(Decision {
@@ -243,8 +121,10 @@ fn by_price(call: &Call<()>, machine: &Machine, device: &DeviceState) -> Result<
             };
             Decision { verdict, start, savings, choice: None }
         }
-        (Readiness::Starting, Learning::Off) => Decision { start: Some(Start::AndWait), ..while_starting().into() },
-        (Readiness::Starting, Learning::Passive | Learning::Active) => while_starting().into(),
+        (Readiness::Starting | Readiness::Cold, Learning::Off) => {
+            Decision { start: Some(Start::AndWait), ..while_starting().into() }
+        }
+        (Readiness::Starting | Readiness::Cold, Learning::Passive | Learning::Active) => while_starting().into(),
         (Readiness::Running, learning) => {
             let choice = (learning == Learning::Active).then(|| machine.experience.choose(predicted));
             let is_guess = choice.is_some_and(|choice| {
@@ -283,7 +163,7 @@ fn host_share(call: &Call<()>, machine: &Machine, device: &DeviceState, seconds:
 mod tests {
     use super::*;
     use crate::config::Settings;
-    use crate::model::{DeviceSpeed, gpus};
+    use crate::model::{Card, DeviceSpeed, gpus};
     use crate::op::Problem;
     use crate::plan::Limits;
     use crate::routine::{Driver, Elem};
@@ -360,5 +240,46 @@ mod tests {
             [Operation::Blas(&dgemm(2, 2, 2)), Operation::Lapack(&wide), Operation::Lapack(&narrow)].map(verdict),
             [WHOLE, WHOLE, Verdict::Host(Reason::Small)]
         );
+    }
+
+    fn driver(driver: Driver, order: usize) -> Problem {
+        Problem::shaped(Elem::D, driver, [order, order, 1])
+    }
+
+    #[test]
+    fn a_long_driver_waits_for_the_start_and_a_short_one_does_not_begin_it() {
+        let stopped = |order| {
+            decided("auto", Operation::Lapack(&driver(Driver::Syevd, order)), |machine, device| {
+                machine.learning = Learning::Active;
+                device.readiness = Readiness::Stopped(Savings::default());
+            })
+            .start
+        };
+        assert_eq!([1024, 4096].map(stopped), [None, Some(Start::AndWait)]);
+    }
+
+    #[test]
+    fn without_a_solver_only_lu_and_cholesky_go() {
+        let verdict = |name| {
+            decided("auto", Operation::Lapack(&driver(name, 8192)), |_, device| device.may_solve = false).verdict
+        };
+        assert_eq!([Driver::Posv, Driver::Gesdd].map(verdict), [WHOLE, Verdict::Host(Reason::NoSolver)]);
+    }
+
+    #[test]
+    fn a_routine_that_gives_vectors_is_never_tried_on_the_other_route() {
+        let has_trials = |problem: Problem| {
+            let (operation, mut learner) = (Operation::Lapack(&problem), learn::Learner::default());
+            let class = learn::Class::of_whole(operation, crate::model::HostKind { tuned: true, threads: 16 }, 1);
+            (0..3000).any(|_| {
+                let decision = decided("auto", operation, |machine, _| {
+                    (machine.learning, machine.experience) = (Learning::Active, learner.experience(class));
+                });
+                learner.note(class, &decision.choice.unwrap());
+                !decision.verdict.goes()
+            })
+        };
+        let eigh = driver(Driver::Syevd, 512);
+        assert_eq!([eigh, eigh.with_jobs(crate::op::Jobs::NONE)].map(has_trials), [false, true]);
     }
 }

@@ -1,5 +1,7 @@
 //! The words in which the table describes a routine's arguments.
 
+use super::elem::Elem;
+
 /// One of a call's three matrices. The matrix that trmm and trsm overwrite is `C`, as every output of level 3 is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[expect(missing_docs, reason = "BLAS defines them")]
@@ -45,20 +47,101 @@ pub enum Arg {
     Lda,
     Ldb,
     Ldc,
-    /// `ipiv`, with an entry for each step of the elimination.
-    Pivots(Intent),
-    /// `work`.
-    Workspace,
-    /// `lwork`. With -1 the call only asks how much is needed.
-    WorkspaceLength,
+    /// A `trans` that is N, or else T in a real type and C in a complex one.
+    TransOrAdjoint,
+    /// `jobz` or `jobvl`: N or V.
+    Jobz,
+    /// `jobvr`: N or V.
+    Jobvr,
+    /// gesvd's `jobu`: A, S, O or N.
+    Jobu,
+    /// gesvd's `jobvt`.
+    Jobvt,
+    /// gesdd's `jobz`, which says both.
+    JobBoth,
+    /// A, V or I: all eigenvalues, those between `vl` and `vu`, or the `il`th to the `iu`th.
+    Range,
+    Vl,
+    Vu,
+    Il,
+    Iu,
+    Abstol,
+    Itype,
+    Rcond,
+    List(Role, Intent),
+    /// `work`, `rwork` or `iwork`.
+    Workspace(Space),
+    /// Its length. With -1 the call only asks how much is needed.
+    WorkspaceLength(Space),
     Info,
+    /// Level 2's input vector.
+    X,
+    Incx,
+    /// Its output vector.
+    Y,
+    Incy,
+    /// So many words that we only pass on, in a real type and in a complex one.
+    Unread(u8, u8),
 }
 
 impl Arg {
     /// Whether it is a character, for which Fortran appends a hidden length.
     pub const fn is_flag(self) -> bool {
-        matches!(self, Self::Side | Self::Uplo | Self::TransA | Self::TransB | Self::Diag)
+        use Arg::*;
+        matches!(self, Side | Uplo | TransA | TransB | Diag | TransOrAdjoint)
+            || matches!(self, Jobz | Jobvr | Jobu | Jobvt | JobBoth | Range)
     }
+
+    /// Whether a routine that lists it has it in this type.
+    pub const fn is_in(self, elem: Elem) -> bool {
+        match self {
+            Self::Workspace(Space::Real) | Self::WorkspaceLength(Space::Real) => elem.is_complex(),
+            Self::List(Role::ImaginaryParts, _) => !elem.is_complex(),
+            _ => true,
+        }
+    }
+}
+
+/// What one of LAPACK's one-dimensional arrays holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// `ipiv`, with an entry for each step of the elimination.
+    Pivots,
+    /// The factor of each reflector.
+    Tau,
+    /// Singular values, or the eigenvalues of a Hermitian matrix. They are real.
+    Values,
+    /// geev's `w`, or in a real type its `wr`.
+    Roots,
+    /// geev's `wi`.
+    ImaginaryParts,
+    /// `isuppz`: the first and last row of each eigenvector.
+    Support,
+    /// `ifail`: the eigenvectors that did not converge.
+    Failures,
+    /// One integer: how many eigenvalues were found, or the rank.
+    Count,
+}
+
+impl Role {
+    /// How many there are.
+    pub const COUNT: usize = Self::Count as usize + 1;
+}
+
+/// One of LAPACK's workspaces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Space {
+    /// `work`, in the routine's type.
+    Main,
+    /// `rwork`, which only complex routines have.
+    Real,
+    /// `iwork`.
+    Integer,
+}
+
+impl Space {
+    /// Every one, in the order of the discriminants.
+    pub const ALL: [Self; 3] = [Self::Main, Self::Real, Self::Integer];
 }
 
 /// One of a call's three sizes.
@@ -101,6 +184,18 @@ pub enum Storage {
     Symmetric,
     /// That triangle, which also stands for its conjugate mirror image.
     Hermitian,
+    /// A Hermitian triangle that eigenvectors replace, if they are wanted. Then every element is stored.
+    Eigenvectors,
+    /// The eigenvectors that `range` selects, if they are wanted.
+    Selected,
+    /// The left vectors of a matrix of this extent, as many as the job asks for.
+    LeftVectors,
+    /// Its right vectors likewise. An SVD has them in rows.
+    RightVectors,
+    /// What lies below the diagonal. With a `side`, there are as many rows as Q has on that side.
+    Reflectors,
+    /// Right-hand sides, with room for the solutions: as many rows as the larger of m and n.
+    RightHandSides,
 }
 
 /// The rows and columns of a matrix, and which of them are stored.
@@ -125,7 +220,17 @@ pub struct Array {
 pub(super) mod words {
     pub use super::Arg::*;
     pub use super::Intent::*;
-    use super::{Arg, Array, Extent, Intent, Operand, Size, Storage};
+    pub use super::Role::*;
+    use super::{Arg, Array, Extent, Intent, Operand, Size, Space, Storage};
+
+    /// One word that we only pass on.
+    pub const UNREAD: Arg = Unread(1, 1);
+    pub const WORK: Arg = Workspace(Space::Main);
+    pub const LWORK: Arg = WorkspaceLength(Space::Main);
+    pub const RWORK: Arg = Workspace(Space::Real);
+    pub const LRWORK: Arg = WorkspaceLength(Space::Real);
+    pub const IWORK: Arg = Workspace(Space::Integer);
+    pub const LIWORK: Arg = WorkspaceLength(Space::Integer);
 
     const fn extent(rows: Arg, cols: Arg, storage: Storage) -> Extent {
         const WRONG: &str = "an extent is made of M, N and K";
@@ -174,5 +279,29 @@ pub(super) mod words {
 
     pub const fn hermitian(order: Arg) -> Extent {
         extent(order, order, Storage::Hermitian)
+    }
+
+    pub const fn eigenvectors(order: Arg) -> Extent {
+        extent(order, order, Storage::Eigenvectors)
+    }
+
+    pub const fn selected(order: Arg) -> Extent {
+        extent(order, order, Storage::Selected)
+    }
+
+    pub const fn left_vectors(rows: Arg, cols: Arg) -> Extent {
+        extent(rows, cols, Storage::LeftVectors)
+    }
+
+    pub const fn right_vectors(rows: Arg, cols: Arg) -> Extent {
+        extent(rows, cols, Storage::RightVectors)
+    }
+
+    pub const fn reflectors(count: Arg) -> Extent {
+        extent(M, count, Storage::Reflectors)
+    }
+
+    pub const fn right_hand_sides(count: Arg) -> Extent {
+        extent(M, count, Storage::RightHandSides)
     }
 }

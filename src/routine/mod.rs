@@ -5,12 +5,14 @@ mod elem;
 mod flags;
 mod row;
 mod table;
+mod width;
 
-pub use argument::{Arg, Array, Extent, Intent, Operand, Size, Storage};
+pub use argument::{Arg, Array, Extent, Intent, Operand, Role, Size, Space, Storage};
 pub use elem::{Elem, Encoded, Format, Scalar};
 pub use flags::{Diag, Side, Trans, Uplo};
-pub use row::{Bound, Driver, Family, Gate, Kind, MOST_WORDS, Row};
+pub use row::{Adapted, Bound, Driver, Family, Gate, Kind, MOST_WORDS, Row, Timed};
 pub(crate) use table::{routines, type_letter};
+pub use width::Width;
 
 use std::fmt;
 use std::str::FromStr;
@@ -62,43 +64,62 @@ impl FromStr for Routine {
     fn from_str(name: &str) -> Result<Self, String> {
         match name.parse()? {
             Entry::Blas(routine) => Ok(routine),
-            Entry::Lapack(..) => Err(format!("{name:?} is not a level-3 routine, such as dgemm or zherk")),
+            Entry::Lapack(..) | Entry::Adapted(..) | Entry::Timed(..) => {
+                Err(format!("{name:?} is not a level-3 routine, such as dgemm or zherk"))
+            }
         }
     }
 }
 
 /// Any routine that offblas exports, of BLAS or LAPACK, whatever its spelling.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(missing_docs, reason = "the names are the documentation")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[expect(missing_docs, reason = "each is a section of the table")]
 pub enum Entry {
     Blas(Routine),
     Lapack(Elem, Driver),
+    Adapted(Elem, Adapted),
+    Timed(Elem, Timed),
 }
 
 impl Entry {
-    /// One more than the largest [`index`](Self::index).
-    pub const COUNT: usize = Routine::COUNT + Driver::ALL.len() * Elem::ALL.len();
+    /// The number of each section's first row.
+    const FIRST_DRIVER: usize = Kind::ALL.len();
+    const FIRST_ADAPTED: usize = Self::FIRST_DRIVER + Driver::ALL.len();
+    const FIRST_TIMED: usize = Self::FIRST_ADAPTED + Adapted::ALL.len();
 
-    /// Every one.
+    /// One more than the largest [`index`](Self::index).
+    pub const COUNT: usize = (Self::FIRST_TIMED + Timed::ALL.len()) * Elem::ALL.len();
+
+    /// Every one that may be offloaded.
     pub fn all() -> impl Iterator<Item = Self> {
-        let typed = |&driver: &Driver| driver.row().elems.iter().map(move |&elem| Self::Lapack(elem, driver));
-        Routine::all().map(Self::Blas).chain(Driver::ALL.iter().flat_map(typed))
+        Self::exported().filter(|entry| !matches!(entry, Self::Timed(..)))
+    }
+
+    /// Those, and the ones that are only timed.
+    pub fn exported() -> impl Iterator<Item = Self> {
+        let others = (Routine::COUNT..Self::COUNT).map(Self::from_index);
+        Routine::all().map(Self::Blas).chain(others.filter(|entry| entry.row().elems.contains(&entry.elem())))
     }
 
     /// A position in a table of [`COUNT`](Self::COUNT) entries.
     pub const fn index(self) -> usize {
-        match self {
-            Self::Blas(routine) => routine.index(),
-            Self::Lapack(elem, driver) => Routine::COUNT + driver as usize * Elem::ALL.len() + elem as usize,
-        }
+        let row = match self {
+            Self::Blas(routine) => routine.kind as usize,
+            Self::Lapack(_, driver) => Self::FIRST_DRIVER + driver as usize,
+            Self::Adapted(_, adapted) => Self::FIRST_ADAPTED + adapted as usize,
+            Self::Timed(_, timed) => Self::FIRST_TIMED + timed as usize,
+        };
+        row * Elem::ALL.len() + self.elem() as usize
     }
 
     /// The routine at this [`index`](Self::index).
     pub const fn from_index(index: usize) -> Self {
         let (row, elem) = (index / Elem::ALL.len(), Elem::ALL[index % Elem::ALL.len()]);
-        match row.checked_sub(Kind::ALL.len()) {
-            None => Self::Blas(Routine::new(elem, Kind::ALL[row])),
-            Some(driver) => Self::Lapack(elem, Driver::ALL[driver]),
+        match row {
+            ..Self::FIRST_DRIVER => Self::Blas(Routine::new(elem, Kind::ALL[row])),
+            Self::FIRST_DRIVER..Self::FIRST_ADAPTED => Self::Lapack(elem, Driver::ALL[row - Self::FIRST_DRIVER]),
+            Self::FIRST_ADAPTED..Self::FIRST_TIMED => Self::Adapted(elem, Adapted::ALL[row - Self::FIRST_ADAPTED]),
+            Self::FIRST_TIMED.. => Self::Timed(elem, Timed::ALL[row - Self::FIRST_TIMED]),
         }
     }
 
@@ -107,22 +128,38 @@ impl Entry {
         match self {
             Self::Blas(routine) => routine.kind.row(),
             Self::Lapack(_, driver) => driver.row(),
+            Self::Adapted(_, adapted) => adapted.row(),
+            Self::Timed(_, timed) => timed.row(),
         }
     }
 
     /// Its type.
     pub const fn elem(self) -> Elem {
         match self {
-            Self::Blas(Routine { elem, .. }) | Self::Lapack(elem, _) => elem,
+            Self::Blas(Routine { elem, .. })
+            | Self::Lapack(elem, _)
+            | Self::Adapted(elem, _)
+            | Self::Timed(elem, _) => elem,
         }
     }
 
-    /// The routine whose threshold this goes by.
+    /// Whether it multiplies a matrix by one vector.
+    pub fn is_level_2(self) -> bool {
+        self.row().has(Arg::X)
+    }
+
+    /// Itself if it is of level 3, or else the gemm of its type.
     pub const fn routine(self) -> Routine {
         match self {
             Self::Blas(routine) => routine,
-            Self::Lapack(elem, _) => Routine::new(elem, Kind::Gemm),
+            Self::Lapack(elem, _) | Self::Adapted(elem, _) | Self::Timed(elem, _) => Routine::new(elem, Kind::Gemm),
         }
+    }
+}
+
+impl From<Routine> for Entry {
+    fn from(routine: Routine) -> Self {
+        Self::Blas(routine)
     }
 }
 
@@ -150,7 +187,7 @@ mod tests {
     #[test]
     fn each_routine_has_its_own_name_and_index() {
         assert!(Entry::all().all(|entry| entry.to_string().to_uppercase().parse() == Ok(entry)));
-        assert!(Entry::all().all(|entry| Entry::from_index(entry.index()) == entry));
+        assert!(Entry::exported().all(|entry| Entry::from_index(entry.index()) == entry));
         let indices: HashSet<_> = Entry::all().map(Entry::index).filter(|&index| index < Entry::COUNT).collect();
         assert_eq!((indices.len(), Routine::all().count()), (Entry::all().count(), 32));
     }

@@ -1,7 +1,7 @@
-//! The table's rows as values, and the two enums that name them.
+//! The table's rows as values, and the enums that name them.
 
 use super::argument::words::*;
-use super::argument::{Arg, Array, Operand, Size, Storage};
+use super::argument::{Arg, Array, Intent, Operand, Role, Size, Storage};
 use super::elem::Elem;
 use super::table::routines;
 
@@ -67,6 +67,9 @@ impl Row {
             if let Matrix(array) = arguments[position] {
                 arrays[array.operand as usize] = Some(array);
             }
+            if let Unread(real, complex) = arguments[position] {
+                words += (if real > complex { real } else { complex }) as usize - 1;
+            }
             words += arguments[position].is_flag() as usize;
             position += 1;
         }
@@ -90,6 +93,17 @@ impl Row {
     #[inline]
     pub fn has(&self, arg: Arg) -> bool {
         self.arguments.contains(&arg)
+    }
+
+    /// Its Fortran arguments in one type.
+    #[inline]
+    pub fn arguments_in(&self, elem: Elem) -> impl Iterator<Item = Arg> {
+        self.arguments.iter().copied().filter(move |arg| arg.is_in(elem))
+    }
+
+    /// What the routine does to a list, if it has that in this type.
+    pub fn list(&self, role: Role, elem: Elem) -> Option<Intent> {
+        [In, Out].into_iter().find(|&intent| self.has(List(role, intent)) && List(role, intent).is_in(elem))
     }
 
     /// Whether one of its matrices is Hermitian.
@@ -138,18 +152,31 @@ macro_rules! rows {
     };
 }
 
+/// Declares the enum of a section other than level 3's.
+macro_rules! declare_section {
+    (lapack $rows:tt) => {
+        declare_section!(Driver "A LAPACK routine that we route, without its type." $rows);
+    };
+    (adapted $rows:tt) => {
+        declare_section!(Adapted "A BLAS routine that is routed as level-3 calls, without its type." $rows);
+    };
+    (timed $rows:tt) => {
+        declare_section!(Timed "A LAPACK routine that we only time, without its type." $rows);
+    };
+    ($enum:ident $doc:literal { $($variant:ident $name:literal $_upper:literal $elems:tt gate $gate:tt $arguments:tt)+ }) => {
+        rows!(#[doc = $doc] $enum { $($variant $name $elems $gate $arguments)+ });
+    };
+}
+
 macro_rules! declare {
     (
         blas { $($kind:ident $kind_name:literal $_kind_upper:literal $kind_elems:tt $family:ident $flops:literal gate $kind_gate:tt $kind_arguments:tt)+ }
-        lapack { $($driver:ident $name:literal $_upper:literal $elems:tt gate $gate:tt $arguments:tt)+ }
+        $($section:ident $rows:tt)+
     ) => {
+        $(declare_section!($section $rows);)+
         rows!(
             /// A level-3 routine without its type: the `gemm` of `dgemm`.
             Kind { $($kind $kind_name $kind_elems $kind_gate $kind_arguments)+ }
-        );
-        rows!(
-            /// A LAPACK routine without its type.
-            Driver { $($driver $name $elems $gate $arguments)+ }
         );
 
         impl Kind {
@@ -180,6 +207,17 @@ impl Kind {
     /// Whether there is a second input matrix.
     pub const fn has_b(self) -> bool {
         self.row().array(Operand::B).is_some()
+    }
+}
+
+impl Adapted {
+    /// The level-3 routine that computes it.
+    pub const fn kind(self) -> Kind {
+        match self {
+            Self::Gemv => Kind::Gemm,
+            Self::Symv => Kind::Symm,
+            Self::Hemv => Kind::Hemm,
+        }
     }
 }
 

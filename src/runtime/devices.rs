@@ -1,10 +1,10 @@
 //! Starting the devices: once, on a thread of ours, and only when a call needs them.
 
 use super::activity::{self, Activity};
+use super::job::FirstUse;
 use super::worker::Worker;
 use crate::config::{Backend, Mode, settings};
 use crate::device::{Unusable, select};
-use crate::routine::Routine;
 use crate::sys::process::PerProcess;
 use crate::sys::{lock, signals, threads};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -36,7 +36,7 @@ impl Devices {
     }
 
     /// Begins the start, if nobody has. The kernels of the `first` routine are made ready straight after.
-    pub fn start(&'static self, mode: Mode, first: Option<Routine>) {
+    pub fn start(&'static self, mode: Mode, first: Option<FirstUse>) {
         if self.have_begun() || self.begun.swap(true, Relaxed) {
             return;
         }
@@ -57,8 +57,8 @@ impl Devices {
                 }
                 Vec::new()
             });
-            for (worker, routine) in workers.iter().filter_map(|worker| Some((worker, first?))) {
-                worker.warm_up(routine);
+            for (worker, first) in workers.iter().filter_map(|worker| Some((worker, first?))) {
+                worker.warm_up(first);
             }
             self.finish(workers);
         };

@@ -1,9 +1,9 @@
 //! Work that a caller has handed to a device's thread.
 
-use crate::engine::{Caller, Crew, Effort, Ledger, Pace, Stop};
-use crate::op::Call;
+use crate::engine::{Caller, Crew, Effort, Engine, Ledger, Pace, Stop, Trust};
+use crate::op::{Call, Operation, Problem};
 use crate::plan::Ways;
-use crate::routine::Routine;
+use crate::routine::{Entry, Routine};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -30,10 +30,57 @@ impl Ending {
     }
 }
 
-/// Calls that run in order on one device. With none, it only makes a routine ready.
+/// An operation that one device runs by itself: a driver, or a batch.
+pub trait Errand: Send + Sync {
+    /// Runs it, on the device's thread.
+    ///
+    /// # Safety
+    /// Its arrays are valid until it is withdrawn.
+    unsafe fn run(&self, engine: &mut Engine, crew: &Arc<Crew>, trust: &Trust) -> Result<Effort, Stop>;
+
+    /// Lets no further use of its arrays begin.
+    fn withdraw(&self);
+}
+
+/// What can be loaded and checked before a call needs it.
+#[derive(Clone, Copy)]
+pub enum FirstUse {
+    Kernels(Routine),
+    Solver(Problem),
+}
+
+impl FirstUse {
+    /// Of an operation that goes whole, or by its level-3 calls.
+    pub fn of(operation: Operation, is_whole: bool) -> Self {
+        match operation {
+            Operation::Lapack(problem) if is_whole => Self::Solver(*problem),
+            Operation::Blas(_) | Operation::Lapack(_) | Operation::Batch(_) => {
+                Self::Kernels(operation.judged_call().routine)
+            }
+        }
+    }
+
+    /// The routine that is warm after it.
+    pub fn entry(&self) -> Entry {
+        match self {
+            Self::Kernels(routine) => (*routine).into(),
+            Self::Solver(problem) => problem.entry(),
+        }
+    }
+}
+
+/// What a job is.
+pub enum Content {
+    WarmUp(FirstUse),
+    /// Calls that run in order.
+    Pieces(Vec<Piece>),
+    Errand(Arc<dyn Errand>),
+}
+
+/// What one lane of a device does at a time.
 pub struct Job {
-    pub routine: Routine,
-    pub pieces: Vec<Piece>,
+    pub entry: Entry,
+    pub content: Content,
     pub crew: Arc<Crew>,
     /// Its price, for as long as it is in the device's backlog.
     pub expected_seconds: f64,
@@ -43,13 +90,18 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn new(routine: Routine, pieces: Vec<Piece>, crew: Arc<Crew>, expected_seconds: f64) -> Arc<Self> {
-        Arc::new(Self { routine, pieces, crew, expected_seconds, lane: OnceLock::new(), ending: OnceLock::new() })
+    pub fn new(entry: Entry, content: Content, crew: Arc<Crew>, expected_seconds: f64) -> Arc<Self> {
+        Arc::new(Self { entry, content, crew, expected_seconds, lane: OnceLock::new(), ending: OnceLock::new() })
     }
 
-    /// The job that loads and checks the kernels of `routine`.
-    pub fn warm_up(routine: Routine, expected_seconds: f64) -> Arc<Self> {
-        Self::new(routine, Vec::new(), Crew::new(Pace::QUIET, Caller::Absent), expected_seconds)
+    /// The job that loads and checks what a routine needs.
+    pub fn warm_up(first_use: FirstUse, expected_seconds: f64) -> Arc<Self> {
+        Self::new(
+            first_use.entry(),
+            Content::WarmUp(first_use),
+            Crew::new(Pace::QUIET, Caller::Absent),
+            expected_seconds,
+        )
     }
 
     /// Tells the caller, and everybody who helps, that it is over.
@@ -65,6 +117,18 @@ impl Job {
 
     /// Lets no further use of the caller's matrices begin.
     pub fn withdraw(&self) {
-        self.pieces.iter().for_each(|piece| piece.ledger.withdraw());
+        match &self.content {
+            Content::WarmUp(_) => {}
+            Content::Pieces(pieces) => pieces.iter().for_each(|piece| piece.ledger.withdraw()),
+            Content::Errand(errand) => errand.withdraw(),
+        }
+    }
+
+    /// Its level-3 calls.
+    pub fn pieces(&self) -> &[Piece] {
+        match &self.content {
+            Content::Pieces(pieces) => pieces,
+            Content::WarmUp(_) | Content::Errand(_) => &[],
+        }
     }
 }

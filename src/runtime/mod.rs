@@ -4,6 +4,7 @@ mod activity;
 mod advisor;
 mod census;
 mod devices;
+mod drivers;
 mod flags;
 mod job;
 mod lanes;
@@ -17,7 +18,8 @@ mod worker;
 
 pub use advisor::kind_of;
 pub use census::pace;
+pub use drivers::{Driven, Lesson, drive};
 pub use router::{first_call, foresee};
-pub use rules::rules;
+pub use rules::{Grounds, rules};
 pub use serve::{Served, serve};
 pub use tally::Counts;

@@ -4,7 +4,8 @@ use super::activity::{self, may_wait};
 use super::advisor::{Advisor, Recollection, advisor, kind_of};
 use super::census::HostTime;
 use super::devices::DEVICES;
-use super::rules::{rules, warn_of_missing_threshold};
+use super::job::FirstUse;
+use super::rules::{Grounds, rules, warn_of_missing_threshold};
 use super::team::Team;
 use super::{census, rival};
 use crate::config::{Mode, settings};
@@ -12,8 +13,8 @@ use crate::host::Host;
 use crate::model::{HostKind, HostSpeed};
 use crate::op::{Call, Operation, Problem};
 use crate::route::learn::Class;
-use crate::route::{self, DeviceState, Learning, Machine, Readiness, Reason, Route, Start, Verdict};
-use crate::routine::Routine;
+use crate::route::{self, DeviceState, Learning, Machine, Readiness, Reason, Route, Rules, Start, Verdict};
+use crate::routine::Entry;
 use crate::sys::cores;
 use crate::sys::guest::Guest;
 use std::cell::LazyCell;
@@ -23,6 +24,7 @@ use std::cell::LazyCell;
 pub struct Screened<'a> {
     host: &'a Host,
     advisor: &'static Advisor,
+    rules: &'static Rules,
     mode: Mode,
     kind: HostKind,
     /// For a lone caller.
@@ -30,12 +32,18 @@ pub struct Screened<'a> {
 }
 
 /// What can be told without a lock or a clock: why an operation stays, if that is so.
-pub fn screen<'a>(operation: Operation, host: &'a Host, guest: &Guest) -> Result<Screened<'a>, Reason> {
+pub fn screen<'a>(
+    operation: Operation,
+    grounds: Grounds,
+    host: &'a Host,
+    guest: &Guest,
+) -> Result<Screened<'a>, Reason> {
+    let rules = grounds.rules();
     let screened = LazyCell::new(|| {
         let (advisor, kind) = (advisor(), kind_of(host));
-        Screened { host, advisor, mode: rules().mode(), kind, host_speed: advisor.host_speed(kind) }
+        Screened { host, advisor, rules, mode: rules.mode(), kind, host_speed: advisor.host_speed(kind) }
     });
-    let mode = route::screen(operation, rules(), || screened.host_speed)?;
+    let mode = route::screen(operation, rules, || screened.host_speed)?;
     if !guest.rounds_to_nearest() {
         return Err(Reason::Rounding);
     }
@@ -50,10 +58,10 @@ pub fn screen<'a>(operation: Operation, host: &'a Host, guest: &Guest) -> Result
     Ok(Screened { mode, ..*screened })
 }
 
-/// Why a factorisation would stay whole on the CPU, if it would.
+/// Why the recursion would leave all of a factorisation to the CPU, if it would.
 pub fn foresee(problem: &Problem, host: &Host, guest: &Guest) -> Result<(), Reason> {
     let operation = Operation::Lapack(problem);
-    let screened = screen(operation, host, guest)?;
+    let screened = screen(operation, Grounds::Rules, host, guest)?;
     let route = |callers| Router::new(&operation.judged_call(), screened, callers, Learning::Passive).route(operation);
     match census::among_callers(route).verdict {
         Verdict::Host(reason) => Err(reason),
@@ -62,11 +70,12 @@ pub fn foresee(problem: &Problem, host: &Host, guest: &Guest) -> Result<(), Reas
 }
 
 /// Says what is wrong with the settings for `routine`, which is being called for the first time.
-pub fn first_call(routine: Routine) {
+pub fn first_call(routine: Entry) {
     warn_of_missing_threshold(routine);
     let mode = rules().mode();
     // Whoever asks for strictness wants to hear of a missing device now, not at the first large call.
     if settings().strict
+        && rules().routes(routine)
         && mode != Mode::Never
         && activity::obstacle().is_ok()
         && may_wait().is_ok()
@@ -80,12 +89,15 @@ pub fn first_call(routine: Routine) {
 pub struct Router<'a> {
     host: &'a Host,
     advisor: &'static Advisor,
+    rules: &'static Rules,
     mode: Mode,
     learning: Learning,
     callers: usize,
     host_speed: HostSpeed,
     /// The whole call's, which its pieces teach too.
     class: Class,
+    /// Whether the call is one job of one device: a driver on the solver, or a batch.
+    is_whole: bool,
 }
 
 /// A verdict, and the state that it was reached in.
@@ -108,17 +120,26 @@ pub struct DeviceTime {
 impl<'a> Router<'a> {
     /// For one of so many callers. Where `auto` learns, it does as `learning` says.
     pub fn new(call: &Call<()>, screened: Screened<'a>, callers: usize, learning: Learning) -> Self {
-        let Screened { host, advisor, mode, kind, host_speed } = screened;
+        let Screened { host, advisor, rules, mode, kind, host_speed } = screened;
         let slowdown = if callers > 1 { (callers * kind.threads) as f64 / cores::count() as f64 } else { 1.0 };
         Self {
             host,
             advisor,
+            rules,
             mode,
             learning: if mode == Mode::Auto && settings().learn { learning } else { Learning::Off },
             callers,
             host_speed: host_speed.slowed(slowdown.max(1.0)),
             class: Class::of(call, kind, callers),
+            is_whole: false,
         }
+    }
+
+    /// For an operation that is to be one job of one device, unless it is known that it cannot.
+    pub fn for_whole(operation: Operation, screened: Screened<'a>, callers: usize) -> Result<Self, Reason> {
+        let by_calls = Self::new(&operation.judged_call(), screened, callers, Learning::Active);
+        let router = Self { class: Class::of_whole(operation, screened.kind, callers), is_whole: true, ..by_calls };
+        router.survey(operation, &Recollection::default()).1.whole_price(operation).map(|_| router)
     }
 
     /// Whether the time of a call is of use to it.
@@ -128,16 +149,16 @@ impl<'a> Router<'a> {
 
     /// Decides an operation, and starts the device if that is due.
     pub fn route(&self, operation: Operation) -> Routed {
-        let call = operation.judged_call();
+        let first_use = FirstUse::of(operation, self.is_whole);
         let recalled = match self.mode {
             Mode::Auto => self.advisor.recall(self.class),
             Mode::Never | Mode::Always | Mode::Threshold => Recollection::default(),
         };
-        let (team, machine) = self.survey(&call, &recalled);
+        let (team, machine) = self.survey(operation, &recalled);
         let decision = route::decide(operation, &machine);
         self.advisor.note(self.class, &decision);
         let verdict = match (decision.start, machine.device.map(|device| device.readiness)) {
-            (Some(start), _) => match self.start(start, &call) {
+            (Some(start), _) => match self.start(start, first_use) {
                 Ok(()) if start == Start::AndWait => return self.route(operation),
                 Ok(()) => decision.verdict,
                 Err(reason) => Verdict::Host(reason),
@@ -146,12 +167,16 @@ impl<'a> Router<'a> {
                 let is_held_back = recalled.held_back && decision.verdict == Verdict::Host(Reason::NotStarted);
                 if is_held_back { Verdict::Host(Reason::ProgramRuntime) } else { decision.verdict }
             }
-            (None, Ok(Readiness::Starting)) => {
-                // A routine that looks slower on the device is made ready too, so that it can be tried.
-                team.iter().flat_map(Team::members).for_each(|worker| worker.warm_up(call.routine));
+            // A solver is too large to load for a routine that looks slower on the device.
+            (None, Ok(Readiness::Cold)) if self.is_whole && decision.verdict != Verdict::Host(Reason::NotStarted) => {
                 decision.verdict
             }
-            (None, Ok(Readiness::Running) | Err(_)) => decision.verdict,
+            (None, Ok(Readiness::Cold)) => {
+                // A product that looks slower there is made ready too, so that it can be tried.
+                team.iter().flat_map(Team::members).for_each(|worker| worker.warm_up(first_use));
+                decision.verdict
+            }
+            (None, Ok(Readiness::Starting | Readiness::Running) | Err(_)) => decision.verdict,
         };
         let verdict = match verdict {
             Verdict::Device { .. } | Verdict::DevicePiece { .. } => may_wait().map_or_else(Verdict::Host, |()| verdict),
@@ -160,46 +185,58 @@ impl<'a> Router<'a> {
         Routed { verdict, machine, team }
     }
 
-    fn survey(&self, call: &Call<()>, recalled: &Recollection) -> (Option<Team>, Machine<'static>) {
+    fn survey(&self, operation: Operation, recalled: &Recollection) -> (Option<Team>, Machine<'static>) {
         let Recollection { experience, savings, .. } = *recalled;
         let (devices, pace) = (DEVICES.get(), census::pace(self.host, self.callers));
-        let team = devices.ready().map(|workers| Team::pick(workers, call, pace, self.callers));
+        let team = devices
+            .ready()
+            .map(|workers| Team::pick(workers, &operation.judged_call(), self.is_whole, pace, self.callers));
         let device = activity::obstacle().and_then(|()| match &team {
-            Some(Ok(team)) => Ok(self.running(team, call)),
+            Some(Ok(team)) => Ok(self.running(team, operation)),
             Some(Err(reason)) => Err(*reason),
             None => {
                 let card = &self.advisor.expected.as_ref().ok_or(Reason::NoDevice)?.card;
                 let readiness = if devices.have_begun() { Readiness::Starting } else { Readiness::Stopped(savings) };
-                Ok(DeviceState { card, readiness, hands: pace.hands, speedup: 1.0, queue_seconds: 0.0 })
+                Ok(DeviceState {
+                    card,
+                    readiness,
+                    hands: pace.hands,
+                    speedup: 1.0,
+                    queue_seconds: 0.0,
+                    may_solve: self.is_whole,
+                })
             }
         });
-        let Self { host_speed: host, callers, learning, .. } = *self;
-        (team.and_then(Result::ok), Machine { rules: rules(), host, device, callers, experience, learning })
+        let Self { rules, host_speed: host, callers, learning, .. } = *self;
+        (team.and_then(Result::ok), Machine { rules, host, device, callers, experience, learning })
     }
 
-    fn running(&self, team: &Team, call: &Call<()>) -> DeviceState<'static> {
+    fn running(&self, team: &Team, operation: Operation) -> DeviceState<'static> {
+        let entry = FirstUse::of(operation, self.is_whole).entry();
         // The first use of a routine loads or compiles kernels, which is part of the start. Where
         // a start is waited for, so is that.
         let is_cold = self.learning != Learning::Off
             && !settings().strict
-            && !team.members().iter().all(|worker| worker.is_warm(call.routine));
+            && !team.members().iter().all(|worker| worker.is_warm(entry));
         DeviceState {
             card: &team.leader().card,
-            readiness: if is_cold { Readiness::Starting } else { Readiness::Running },
+            readiness: if is_cold { Readiness::Cold } else { Readiness::Running },
             hands: team.hands(),
-            speedup: team.speedup(call),
+            speedup: team.speedup(&operation.judged_call()),
             // What is queued on a cold device is its warm-up, and no call waits for that.
             queue_seconds: if is_cold { 0.0 } else { team.leader().queue_seconds() },
+            may_solve: self.is_whole
+                && matches!(operation, Operation::Lapack(problem) if team.leader().trust.allows(problem)),
         }
     }
 
-    fn start(&self, start: Start, call: &Call<()>) -> Result<(), Reason> {
+    fn start(&self, start: Start, first_use: FirstUse) -> Result<(), Reason> {
         may_wait()?;
         if self.mode == Mode::Auto && is_left_to_the_program(self.advisor) {
             return Err(Reason::ProgramRuntime);
         }
         match start {
-            Start::InBackground => DEVICES.get().start(self.mode, Some(call.routine)),
+            Start::InBackground => DEVICES.get().start(self.mode, Some(first_use)),
             Start::AndWait => _ = DEVICES.get().wait(self.mode),
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 use crate::config::{Mode, settings};
 use crate::route::Rules;
-use crate::routine::Routine;
+use crate::routine::{Entry, Routine};
 use once_cell::race::OnceBox;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -12,12 +12,37 @@ pub fn rules() -> &'static Rules {
     RULES.get_or_init(|| Box::new(Rules::new(settings())))
 }
 
+/// What a level-3 call is held against.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Grounds {
+    /// The rules in force.
+    Rules,
+    /// The same, but for thresholds: it is a part of a call that has reached its own.
+    Chosen,
+}
+
+impl Grounds {
+    /// The rules that say so.
+    pub fn rules(self) -> &'static Rules {
+        static ALWAYS: OnceBox<Rules> = OnceBox::new();
+        if self == Self::Rules || rules().mode() != Mode::Threshold {
+            return rules();
+        }
+        ALWAYS.get_or_init(|| {
+            let always = Rules::new(settings());
+            always.set_mode(Mode::Always);
+            Box::new(always)
+        })
+    }
+}
+
 /// Warns, once for each type, if `routine` goes by a threshold and has none.
-pub fn warn_of_missing_threshold(routine: Routine) {
+pub fn warn_of_missing_threshold(routine: Entry) {
     static WARNED: [AtomicBool; Routine::COUNT] = [const { AtomicBool::new(false) }; Routine::COUNT];
-    let gemm = routine.gemm();
+    let gemm = routine.routine().gemm();
     if rules().mode() == Mode::Threshold
         && rules().threshold(routine).is_none()
+        && rules().routes(routine)
         && !WARNED[gemm.index()].swap(true, Relaxed)
     {
         let name = gemm.to_string().to_ascii_uppercase();

@@ -2,7 +2,7 @@
 
 use super::flags::Flags;
 use super::router::{DeviceTime, Routed, Router, screen};
-use super::rules::rules;
+use super::rules::{Grounds, rules};
 use super::team::Attempt;
 use super::{census, tally};
 use crate::config::settings;
@@ -23,9 +23,9 @@ pub enum Served {
 }
 
 /// Runs a call where it should go. `whole` runs all of it on the CPU, with the caller's own arguments.
-pub fn serve(call: &ValidCall, host: &Host, guest: &mut Guest, whole: impl FnOnce()) -> Served {
+pub fn serve(call: &ValidCall, grounds: Grounds, host: &Host, guest: &mut Guest, whole: impl FnOnce()) -> Served {
     let shape = call.shape();
-    let screened = match screen(Operation::Blas(&shape), host, guest) {
+    let screened = match screen(Operation::Blas(&shape), grounds, host, guest) {
         Ok(screened) => screened,
         Err(reason) => return stay(call, reason, None, guest, whole),
     };
@@ -51,8 +51,7 @@ fn stay(
 ) -> Served {
     let shape = call.shape();
     log::debug!("{shape}: host, since {reason}");
-    let teaches = matches!(reason, Reason::HostFaster | Reason::NotStarted | Reason::ProgramRuntime);
-    let learner = routed.filter(|(router, _)| teaches && router.learns());
+    let learner = routed.filter(|(router, _)| reason.leaves_a_choice() && router.learns());
     let is_reported = settings().reports() && !route::is_small(&shape) && !call.is_degenerate();
     if learner.is_none() && !is_reported {
         return Served::Stays(reason);

@@ -28,7 +28,11 @@ pub struct Subject {
 impl Subject {
     /// A valid call.
     pub fn of(operation: Operation) -> Self {
-        Self { kind: Kind::new(operation.entry(), operation.sizes(), "", operation.reads_output()), input: None }
+        let job = match operation {
+            Operation::Lapack(problem) => problem.job(),
+            Operation::Blas(_) | Operation::Batch(_) => String::new(),
+        };
+        Self { kind: Kind::new(operation.entry(), operation.sizes(), &job, operation.reads_output()), input: None }
     }
 
     /// A call that is no [`Operation`], with its m, n and k.

@@ -1,6 +1,6 @@
 //! One call, or a piece of one, on its devices.
 
-use super::job::{Job, Piece};
+use super::job::{Content, Ending, Errand, Job, Piece};
 use super::worker::Worker;
 use crate::device::Class;
 use crate::engine::{Caller, Crew, Effort, Ledger, Pace, Stop};
@@ -8,10 +8,10 @@ use crate::op::{Call, ValidCall};
 use crate::pack::Specials;
 use crate::plan;
 use crate::route::Reason;
+use crate::routine::Entry;
 use crate::sys::guest;
 use std::cell::Cell;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
 /// Another device joins a call only if each then has this many rows or columns.
@@ -47,7 +47,14 @@ pub struct Attempt<'a> {
 
 impl Team {
     /// As many of the devices that can run `call` as it has work for. They share one caller's `pace`.
-    pub fn pick(workers: &'static [Arc<Worker>], call: &Call<()>, pace: Pace, callers: usize) -> Result<Self, Reason> {
+    /// An operation that goes whole has one.
+    pub fn pick(
+        workers: &'static [Arc<Worker>],
+        call: &Call<()>,
+        is_whole: bool,
+        pace: Pace,
+        callers: usize,
+    ) -> Result<Self, Reason> {
         let mut members: Vec<&Worker> =
             workers.iter().map(Arc::as_ref).filter(|worker| worker.runs(call.routine)).collect();
         if members.is_empty() {
@@ -55,7 +62,7 @@ impl Team {
             return Err(if any_alive { Reason::Unsupported } else { Reason::NoDevice });
         }
         members.sort_by_cached_key(|worker| worker.queue_seconds().to_bits());
-        members.truncate((call.free_len() / LEAST_SHARE).max(1));
+        members.truncate(if is_whole { 1 } else { (call.free_len() / LEAST_SHARE).max(1) });
         // A CPU device needs every core for its kernels.
         let has_cores = members.len() <= pace.hands && members.iter().all(|worker| worker.info.class != Class::Cpu);
         let pace = Pace { hands: (pace.hands / members.len()).max(1), spins: pace.spins && has_cores };
@@ -112,33 +119,51 @@ impl Team {
             })
             .collect();
 
-        let submitted = Cell::new(0);
-        let work = || {
-            for Assignment { worker, job, .. } in &jobs {
-                // SAFETY: the calls are valid, the parts write separate tiles,
-                // and each job is waited for on every way out.
-                unsafe { worker.submit(job.clone(), self.callers) };
-                submitted.set(submitted.get() + 1);
-            }
-            on_host(&own);
-            jobs.iter().for_each(Assignment::wait);
-        };
-        // If a signal handler jumps out of the call, the program may free its matrices at once.
-        let take_back = || {
-            for Assignment { job, .. } in &jobs {
-                job.withdraw();
-                job.crew.excuse_caller();
-            }
-            jobs[..submitted.get()]
-                .iter()
-                .filter(|assigned| assigned.job.ending().is_none())
-                .for_each(Assignment::wait);
-        };
-        guest::finally(work, take_back);
+        let handed: Vec<_> = jobs.iter().map(|assigned| (assigned.worker, &assigned.job)).collect();
+        // SAFETY: the calls are valid, and the parts write separate tiles.
+        unsafe { self.see_through(&handed, || on_host(&own)) };
 
         let mut attempt = Attempt { has_written: !own.is_empty(), ..Attempt::default() };
         jobs.iter().for_each(|assigned| attempt.add(assigned));
         attempt
+    }
+
+    /// Runs an errand on the leader. Its price is `expected_seconds`.
+    ///
+    /// # Safety
+    /// Its arrays are valid until this returns.
+    pub unsafe fn run_errand(&self, entry: Entry, errand: Arc<dyn Errand>, expected_seconds: f64) -> Ending {
+        let job = Job::new(entry, Content::Errand(errand), Crew::new(self.pace, Caller::Helps), expected_seconds);
+        // SAFETY: as this function requires.
+        unsafe { self.see_through(&[(self.leader(), &job)], || ()) };
+        job.ending().expect("it has been waited for").clone()
+    }
+
+    /// Hands each job to its device, does something `meanwhile`, and waits for them on every way out.
+    ///
+    /// # Safety
+    /// The jobs' arrays are valid until this returns, and no two jobs write the same element.
+    unsafe fn see_through(&self, jobs: &[(&'static Worker, &Arc<Job>)], meanwhile: impl FnOnce()) {
+        let submitted = Cell::new(0);
+        let work = || {
+            for &(worker, job) in jobs {
+                // SAFETY: as this function requires, and each job is waited for.
+                unsafe { worker.submit(job.clone(), self.callers) };
+                submitted.set(submitted.get() + 1);
+            }
+            meanwhile();
+            jobs.iter().for_each(|(worker, job)| worker.wait(job));
+        };
+        // If a signal handler jumps out of the call, the program may free its matrices at once.
+        let take_back = || {
+            for (_, job) in jobs {
+                job.withdraw();
+                job.crew.excuse_caller();
+            }
+            let running = jobs[..submitted.get()].iter().filter(|(_, job)| job.ending().is_none());
+            running.for_each(|(worker, job)| worker.wait(job));
+        };
+        guest::finally(work, take_back);
     }
 }
 
@@ -159,12 +184,13 @@ impl<'a> Assignment<'a> {
             ways: worker.card.ways(&call.shape(), crew.pace().hands),
             ledger: Ledger::default(),
         };
-        let job = Job::new(part[0].routine, calls.iter().map(piece).collect(), crew.clone(), expected_seconds);
+        let job = Job::new(
+            part[0].routine.into(),
+            Content::Pieces(calls.iter().map(piece).collect()),
+            crew.clone(),
+            expected_seconds,
+        );
         Self { worker, job, calls }
-    }
-
-    fn wait(&self) {
-        self.worker.wait(&self.job);
     }
 }
 
@@ -180,13 +206,13 @@ impl<'a> Attempt<'a> {
             }
             Err(Stop::Fault(_)) => self.faulted = true,
             Err(Stop::Rejected) => {
-                warn_of_rejection(worker, &job.pieces[0].call);
+                worker.warn_of_rejection(&job.pieces()[0].call);
                 self.faulted = true;
                 self.rejected += 1;
             }
             Err(Stop::Untrusted(_) | Stop::NoRoom | Stop::Revoked) => {}
         }
-        for (call, Piece { ledger, .. }) in calls.iter().zip(&job.pieces) {
+        for (call, Piece { ledger, .. }) in calls.iter().zip(job.pieces()) {
             let (matrices, rest) = (call.matrices(), ledger.remainder(&call.at_origins()));
             self.has_written |= rest.is_some();
             match rest {
@@ -195,15 +221,5 @@ impl<'a> Attempt<'a> {
             }
             self.specials |= ledger.specials();
         }
-    }
-}
-
-fn warn_of_rejection(worker: &Worker, call: &Call) {
-    static WARNED: AtomicBool = AtomicBool::new(false);
-    if !WARNED.swap(true, Relaxed) {
-        log::warn!(
-            "{} gave a wrong result for {call}; the CPU recomputes what fails OFFBLAS_VERIFY.",
-            worker.info.label()
-        );
     }
 }

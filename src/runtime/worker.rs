@@ -5,14 +5,15 @@
 
 use super::activity;
 use super::advisor::advisor;
-use super::job::{Ending, Job};
+use super::job::{Content, Ending, FirstUse, Job};
 use super::lanes::{Lanes, Placed};
 use crate::config::{DEFAULT_IDLE, settings};
 use crate::device::select::Opened;
 use crate::device::{Fault, Info, LaneOpener};
-use crate::engine::{self, CopyTrial, Effort, Engine, Ledger, Loan, Release, Shared, Stop};
+use crate::engine::{self, CopyTrial, Effort, Engine, Ledger, Loan, Release, Shared, Stop, Trust, Unsolved};
 use crate::model::Card;
-use crate::routine::Routine;
+use crate::route::FIRST_USE_SHARE;
+use crate::routine::{Entry, Routine};
 use crate::sys::{cores, signals, threads};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -26,19 +27,19 @@ const LONG_SLEEP: Duration = Duration::from_secs(24 * 3600);
 const LEAST_LANES: usize = 2;
 
 /// A set that only grows, without a lock.
-struct RoutineSet([AtomicBool; Routine::COUNT]);
+struct RoutineSet([AtomicBool; Entry::COUNT]);
 
 impl RoutineSet {
     fn new() -> Self {
-        Self([const { AtomicBool::new(false) }; Routine::COUNT])
+        Self([const { AtomicBool::new(false) }; Entry::COUNT])
     }
 
-    fn has(&self, routine: Routine) -> bool {
+    fn has(&self, routine: Entry) -> bool {
         self.0[routine.index()].load(Relaxed)
     }
 
     /// Adds one, and says whether it is new.
-    fn add(&self, routine: Routine) -> bool {
+    fn add(&self, routine: Entry) -> bool {
         !self.has(routine) && !self.0[routine.index()].swap(true, Relaxed)
     }
 }
@@ -53,6 +54,8 @@ pub struct Worker {
     pub card: Card,
     /// The jobs that it has finished.
     pub jobs: AtomicU64,
+    /// What its solver's first uses have shown.
+    pub trust: Trust,
     sharers: usize,
     copy_trial: Option<CopyTrial>,
     shared: Arc<Shared>,
@@ -77,6 +80,7 @@ impl Worker {
         let worker = Arc::new(Self {
             index,
             card: advisor().card(&info, limits, copy_trial),
+            trust: Trust::new(info.label()),
             info,
             jobs: AtomicU64::new(0),
             sharers,
@@ -140,7 +144,7 @@ impl Worker {
     pub fn runs(&self, routine: Routine) -> bool {
         self.is_alive()
             && self.info.elems.contains(&routine.elem)
-            && !engine::kernels_of(routine).any(|kernel| self.refused.has(kernel))
+            && !engine::kernels_of(routine).any(|kernel| self.refused.has(kernel.into()))
     }
 
     /// The price of the jobs that a new one would wait for.
@@ -149,16 +153,31 @@ impl Worker {
     }
 
     /// Whether the kernels of `routine` have been loaded and checked.
-    pub fn is_warm(&self, routine: Routine) -> bool {
+    pub fn is_warm(&self, routine: Entry) -> bool {
         self.warm.has(routine)
     }
 
     /// Begins to load and check them, unless that has begun.
-    pub fn warm_up(&self, routine: Routine) {
+    pub fn warm_up(&self, first_use: FirstUse) {
         /// The part of a start that is the first kernel's: 0.05 of an H200's 0.5 s.
         const FIRST_KERNEL_SHARE: f64 = 0.1;
-        if !self.is_warm(routine) && self.runs(routine) && self.warming.add(routine) {
-            self.lanes.place(Job::warm_up(routine, FIRST_KERNEL_SHARE * self.card.speed().start_seconds));
+        let (entry, share) = match first_use {
+            FirstUse::Kernels(_) => (first_use.entry(), FIRST_KERNEL_SHARE),
+            FirstUse::Solver(_) => (first_use.entry(), FIRST_USE_SHARE),
+        };
+        if !self.is_warm(entry) && self.runs(entry.routine()) && self.warming.add(entry) {
+            self.lanes.place(Job::warm_up(first_use, share * self.card.speed().start_seconds));
+        }
+    }
+
+    /// Says, once, that a result has failed `OFFBLAS_VERIFY`.
+    pub fn warn_of_rejection(&self, call: &dyn std::fmt::Display) {
+        static WARNED: AtomicBool = AtomicBool::new(false);
+        if !WARNED.swap(true, Relaxed) {
+            log::warn!(
+                "{} gave a wrong result for {call}; the CPU recomputes what fails OFFBLAS_VERIFY.",
+                self.info.label()
+            );
         }
     }
 
@@ -199,7 +218,7 @@ impl Worker {
     }
 
     fn refuse(&self, kernel: Routine, cause: &Stop) {
-        if self.refused.add(kernel) {
+        if self.refused.add(kernel.into()) {
             log::warn!("on {}, {cause}; using the CPU for it.", self.info.label());
         }
     }
@@ -235,10 +254,15 @@ impl Worker {
     }
 
     fn run(&self, number: usize, engine: &mut Engine, job: &Job) -> Ending {
-        let (routine, began) = (job.routine, engine::thread_seconds());
+        let (routine, began) = (job.entry.routine(), engine::thread_seconds());
         let result = self.lanes.get(number).activity.run(|| {
-            if self.is_warm(routine) {
-                return self.work(engine, job);
+            if self.is_warm(job.entry) {
+                // Other jobs of a driver may call other routines of the solver.
+                let (first_uses, result) = (self.trust.first_uses(), self.work(engine, job));
+                if self.trust.first_uses() > first_uses {
+                    activity::precede_new_destructors();
+                }
+                return result;
             }
             // A first use loads and compiles, and so brings new static objects and signal handlers.
             let result = signals::keeping_signal_handlers(|| self.work(engine, job));
@@ -250,7 +274,7 @@ impl Worker {
             Err(_) => Err(Stop::Revoked),
         });
         match &result {
-            Ok(_) => _ = self.jobs.fetch_add((!job.pieces.is_empty()).into(), Relaxed),
+            Ok(effort) => _ = self.jobs.fetch_add((effort.download_bytes > 0).into(), Relaxed),
             Err(Stop::Fault(Fault::Lost(_))) if activity::obstacle().is_err() => {}
             Err(Stop::Fault(fault @ Fault::Lost(_))) => self.retire(fault),
             Err(stop @ Stop::Fault(Fault::Unsupported(_))) => {
@@ -258,19 +282,27 @@ impl Worker {
             }
             Err(stop @ Stop::Untrusted(kernel)) => self.refuse(*kernel, stop),
             Err(stop @ (Stop::Fault(Fault::OutOfMemory(_)) | Stop::Rejected | Stop::NoRoom | Stop::Revoked)) => {
-                log::info!("{routine} on {}: {stop}", self.info.label())
+                log::info!("{} on {}: {stop}", job.entry, self.info.label())
             }
         }
-        self.warm.add(routine);
+        self.warm.add(job.entry);
         Ending { result, at: Instant::now(), core_seconds: engine::thread_seconds() - began }
     }
 
     fn work(&self, engine: &mut Engine, job: &Job) -> Result<Effort, Stop> {
-        if job.pieces.is_empty() && self.is_alive() {
-            engine.prepare(job.routine, &Ledger::default())?;
+        match &job.content {
+            Content::WarmUp(_) | Content::Errand(_) if !self.is_alive() => return Err(Stop::Revoked),
+            Content::WarmUp(FirstUse::Kernels(routine)) => engine.prepare(*routine, &Ledger::default())?,
+            Content::WarmUp(FirstUse::Solver(problem)) => match engine.prepare_driver(problem, &self.trust) {
+                Ok(()) | Err(Unsolved::Declined(_)) => {}
+                Err(Unsolved::Stopped(stop)) => return Err(stop),
+            },
+            // SAFETY: `submit`'s caller keeps the arrays until the job has ended, or is withdrawn.
+            Content::Errand(errand) => return unsafe { errand.run(engine, &job.crew, &self.trust) },
+            Content::Pieces(_) => {}
         }
         let mut total = Effort::default();
-        for piece in &job.pieces {
+        for piece in job.pieces() {
             if !self.is_alive() {
                 return Err(Stop::Revoked);
             }

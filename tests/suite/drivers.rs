@@ -1,1 +1,3 @@
 //! LAPACK's drivers, whole on a device.
+
+mod testers;

@@ -5,7 +5,7 @@ use crate::support::build::{self, system};
 use crate::support::run::{Ended, Run, Target, on_each};
 
 /// LAPACK's linear-equation tester, on the paths named or on all.
-pub fn tester(elem: &str, paths: Option<[&str; 2]>) -> Run {
+pub fn tester(elem: &str, paths: Option<&[&str]>) -> Run {
     let input = std::fs::read_to_string(system(&format!("lapack/{elem}test.in"))).unwrap();
     let wanted = |line: &&str| {
         !line.starts_with(&elem.to_uppercase())
@@ -31,7 +31,7 @@ fn lapacks_testers_pass_with_the_recursion_forced_down_to_tiny_blocks() {
     for (elem, target, panel) in
         [("s", Target::Cuda, 1), ("d", Target::Oneapi, 2), ("c", Target::Cuda, 3), ("z", Target::Cuda, 1)]
     {
-        let run = tester(elem, Some(["GE", "PO"])).path(&system("blas")).on(target).env("OFFBLAS_PANEL", panel);
+        let run = tester(elem, Some(&["GE", "PO"])).path(&system("blas")).on(target).env("OFFBLAS_PANEL", panel);
         let ended = run.exits(0).offloaded(
             &["getrf", "getrs", "gesv", "potrf", "potrs", "posv"].map(|name| format!("{elem}{name} ")).concat(),
         );

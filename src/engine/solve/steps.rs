@@ -1,0 +1,244 @@
+//! One program, from its first upload to its last download.
+
+use super::declined::{Declined, Unsolved};
+use super::results::Results;
+use super::upload::Input;
+use crate::device::{Buffer, Device, Direction, Event, HostAddress, Progress, Solved, Transfer, Work};
+use crate::engine::bell::spin_until;
+use crate::engine::ledger::Loan;
+use crate::engine::staging::{Ring, Staging};
+use crate::op::{Block, Item, List, Origin, Task, ValidBlock, cuts};
+use crate::pack::{ACROSS_EDGE, Scale, Stores};
+use crate::plan::{Slot, View};
+use crate::routine::{Intent, Operand, Role, Scalar};
+use crate::solve::{self, Held, Program, Requirement, Source, Step};
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// What one upload carries for each hand, and at least: a link nears its rate at 2 MiB.
+const UPLOAD_BYTES_PER_HAND: usize = 512 << 10;
+const LEAST_UPLOAD_BYTES: usize = 2 << 20;
+/// Uploads on their way at once.
+const UPLOADS_IN_FLIGHT: usize = 4;
+/// What one thread moves from staging to the heap at a time: a huge page.
+const SPILL_CHUNK_BYTES: usize = 2 << 20;
+/// The least singular value that the polar method is trusted with, as a part of the largest: it then has
+/// eight digits in double precision. In any type it must be this many roundings.
+const LEAST_POLAR_RATIO: f64 = 1e-8;
+const LEAST_POLAR_ROUNDINGS: f64 = 64.0;
+
+/// What a run works with.
+pub struct Setup<'a> {
+    pub device: &'a mut dyn Device,
+    pub program: &'a Program,
+    pub task: &'a Task<'a>,
+    pub loan: &'a Loan<'a>,
+    /// One for each of the program's slots, and then the solver's workspace.
+    pub buffers: &'a [Buffer],
+    pub staging: &'a Staging,
+    pub upload_stores: Stores,
+    pub heartbeat: &'a AtomicU64,
+}
+
+struct Run<'a, 'b, 'r> {
+    setup: Setup<'a>,
+    results: &'b mut Results<'r>,
+    ring: Ring,
+    /// The copy that reads each piece of the ring.
+    uploads: VecDeque<Event>,
+    last_kernel: Option<Event>,
+    last_download: Option<(Event, Held)>,
+}
+
+/// Runs the program. Whatever the result, work may still be queued.
+///
+/// # Safety
+/// The program is of the task, whose arrays are valid while they are on loan. Its slots fit the buffers,
+/// and their columns the staging; those and the results' room stay as they are until the device is drained.
+pub unsafe fn execute(setup: Setup, results: &mut Results) -> Result<(), Unsolved> {
+    let (program, ring) = (setup.program, setup.staging.uploads(setup.staging.block_bytes()));
+    let mut run = Run { setup, results, ring, uploads: VecDeque::new(), last_kernel: None, last_download: None };
+    for step in &program.steps {
+        run.setup.loan.ledger.check()?;
+        match step {
+            Step::Upload(source, slot) => run.upload(source, *slot)?,
+            Step::Kernel(kernel) => {
+                run.finish_downloads()?;
+                let kernel = kernel.placed([kernel.a, kernel.b, kernel.c].map(|view| run.placed(view)));
+                run.last_kernel = Some(run.submit(Work::Kernel(&kernel), run.uploads.back().copied())?);
+            }
+            Step::Solver(call) => {
+                run.finish_downloads()?;
+                run.uploads.back().copied().map_or(Ok(()), |last| run.wait(last))?;
+                let (call, workspace) = (call.placed(|view| run.placed(view)), run.setup.buffers[program.slots.len()]);
+                // SAFETY: the buffers are this call's, the workspace has what it asked for, and no copy is queued.
+                if unsafe { run.setup.device.solver()?.run(&call, workspace) }? == Solved::No {
+                    return Err(Declined::Failed.into());
+                }
+            }
+            Step::Download(held) => run.download(*held)?,
+            Step::Require(requirement) => {
+                run.finish_downloads()?;
+                if !run.holds(*requirement)? {
+                    return Err(Declined::Failed.into());
+                }
+            }
+        }
+        run.setup.heartbeat.fetch_add(1, Relaxed);
+    }
+    run.finish_downloads()
+}
+
+impl Run<'_, '_, '_> {
+    fn placed(&self, view: View<Slot>) -> View<Buffer> {
+        View { buffer: self.setup.buffers[view.buffer.0], offset: view.offset, ld: view.ld }
+    }
+
+    fn submit(&mut self, work: Work, after: Option<Event>) -> Result<Event, Unsolved> {
+        // SAFETY: all work is within the buffers, the staging and the results' room, which outlast the drain.
+        Ok(unsafe { self.setup.device.submit(work, after.as_slice()) }?)
+    }
+
+    fn wait(&mut self, event: Event) -> Result<(), Unsolved> {
+        let pace = self.setup.loan.crew.pace();
+        if pace.spins {
+            spin_until(pace.patience(), || self.setup.device.poll(event) != Progress::Pending);
+        }
+        self.setup.device.wait(event)?;
+        self.setup.heartbeat.fetch_add(1, Relaxed);
+        Ok(())
+    }
+
+    /// Sends `bytes` that `fill` has put in a piece of staging to `offset` in a slot. No step has used that slot yet.
+    fn send<T>(
+        &mut self,
+        slot: Slot,
+        offset: usize,
+        bytes: usize,
+        fill: impl FnOnce(HostAddress) -> Result<T, Unsolved>,
+    ) -> Result<T, Unsolved> {
+        let staging = loop {
+            let is_full = self.uploads.len() >= UPLOADS_IN_FLIGHT;
+            if !is_full && let Some(address) = self.ring.take(bytes) {
+                break address;
+            }
+            let oldest = self.uploads.pop_front().expect("an empty ring holds any one upload");
+            self.wait(oldest)?;
+            self.ring.release_oldest();
+        };
+        let filled = fill(staging)?;
+        let copy = Transfer { direction: Direction::Up, staging, device: self.setup.buffers[slot.0], offset, bytes };
+        let event = self.submit(Work::Staged(copy), None)?;
+        self.uploads.push_back(event);
+        Ok(filled)
+    }
+
+    fn upload(&mut self, source: &Source, slot: Slot) -> Result<(), Unsolved> {
+        let (Setup { task, loan, program, .. }, mut item) = (&self.setup, None);
+        let (sent, located) = (program.uploaded(source, slot), |part| *task.matrices.locate(part, Intent::In));
+        let entries = match source {
+            Source::Matrix(part) => return self.upload_matrix(Input::AsStored(located(part)), part, &sent, slot),
+            Source::Adjoint(part) => return self.upload_matrix(Input::Adjoint(located(part)), part, &sent, slot),
+            Source::List(role) => {
+                item = (*role == Role::Pivots).then_some(Item::Integer(self.results.pivot_width()));
+                loan.ledger.read(|| task.list(*role).to_vec())?
+            }
+            Source::Constant(value) => vec![*value; sent.rows],
+            Source::Reciprocals(held) => {
+                self.finish_downloads()?;
+                let (values, problem) = (self.results.values(*held), &self.setup.task.problem);
+                let mut reciprocals: Vec<Scalar> = values.iter().map(|value| value.recip().into()).collect();
+                reciprocals[solve::rank(&values, &problem.layout.jobs, problem.elem)..].fill(Scalar::ZERO);
+                reciprocals
+            }
+        };
+        if !entries.iter().all(|entry| entry.is_finite()) {
+            return Err(Declined::Extreme.into());
+        }
+        let item = item.unwrap_or(Item::Number(sent.format));
+        self.send(slot, 0, sent.packed_bytes(), |staging| {
+            // SAFETY: this piece of staging is free, and has room for a column of the slot.
+            unsafe { List::new(staging.as_ptr() as usize, sent.rows, item, Intent::Out) }.fill(entries);
+            Ok(())
+        })
+    }
+
+    fn upload_matrix(
+        &mut self,
+        input: Input,
+        part: &Block<Origin>,
+        sent: &Block<()>,
+        slot: Slot,
+    ) -> Result<(), Unsolved> {
+        let Setup { loan, upload_stores, staging, task, .. } = self.setup;
+        let (hands, column_bytes) = (loan.crew.pace().hands, sent.packed_column_bytes());
+        let wanted_bytes = (hands * UPLOAD_BYTES_PER_HAND.max(ACROSS_EDGE * column_bytes)).max(LEAST_UPLOAD_BYTES);
+        let mut scale = Scale::default();
+        for cols in cuts(sent.cols, sent.columns_in(wanted_bytes.min(staging.block_bytes() / UPLOADS_IN_FLIGHT))) {
+            let pack = |staging: HostAddress| {
+                let to = sent.packed_with(cols.start, staging.as_ptr());
+                // SAFETY: the ledger keeps the matrix valid, and this piece of staging is free.
+                Ok(loan.ledger.read(|| unsafe { input.pack(cols.clone(), to, upload_stores, loan.crew) })?)
+            };
+            scale = scale.max(self.send(slot, cols.start * column_bytes, cols.len() * column_bytes, pack)?);
+        }
+        if input.is_ordinary(scale, part.place.operand, task.problem.elem) {
+            Ok(())
+        } else {
+            Err(Declined::Extreme.into())
+        }
+    }
+
+    fn download(&mut self, held: Held) -> Result<(), Unsolved> {
+        let Setup { program, staging, loan, buffers, .. } = self.setup;
+        let ((slot, cols), block, room) = (&program.downloads[held.0], program.held(held), self.results.start(held));
+        let (device, offset, bytes) = (buffers[slot.0], cols.start * block.packed_column_bytes(), block.packed_bytes());
+        let whole = Transfer { direction: Direction::Down, staging: room, device, offset, bytes };
+        if self.results.is_pinned() {
+            self.last_download = Some((self.submit(Work::Staged(whole), self.last_kernel)?, held));
+            return Ok(());
+        }
+        let stop = staging.downloads().take(staging.block_bytes()).expect("the ring holds two blocks");
+        for piece in cuts(bytes, staging.block_bytes()) {
+            let copy = Transfer { staging: stop, offset: offset + piece.start, bytes: piece.len(), ..whole };
+            let event = self.submit(Work::Staged(copy), self.last_kernel)?;
+            self.wait(event)?;
+            self.last_download = Some((event, held));
+            loan.crew.run(piece.len().div_ceil(SPILL_CHUNK_BYTES), |chunk| {
+                let start = chunk * SPILL_CHUNK_BYTES;
+                let (from, to) = (stop.plus(start).as_ptr(), room.plus(piece.start + start).as_ptr());
+                // SAFETY: the piece has arrived in the staging, and the room has a place for it.
+                unsafe { from.copy_to_nonoverlapping(to, SPILL_CHUNK_BYTES.min(piece.len() - start)) };
+            });
+        }
+        Ok(())
+    }
+
+    /// Comes before whatever reads a download, or may overwrite what one reads.
+    fn finish_downloads(&mut self) -> Result<(), Unsolved> {
+        if let Some((event, held)) = self.last_download.take() {
+            self.wait(event)?;
+            // SAFETY: the queue runs in order.
+            unsafe { self.results.note_arrival(held) };
+        }
+        Ok(())
+    }
+
+    fn holds(&self, requirement: Requirement) -> Result<bool, Unsolved> {
+        let Setup { task, loan, .. } = self.setup;
+        let problem = &task.problem;
+        let is_regular = |matrix: ValidBlock| (0..problem.shorter()).all(|row| matrix.get(row, row) != Scalar::ZERO);
+        Ok(match requirement {
+            Requirement::RegularInput => loan.ledger.read(|| is_regular(task.matrix(Operand::A)))?,
+            Requirement::RegularFactor(held) => is_regular(self.results.matrix(held)),
+            Requirement::WellConditioned(held) => {
+                let values = self.results.values(held);
+                let least = LEAST_POLAR_RATIO.max(LEAST_POLAR_ROUNDINGS * problem.elem.epsilon()) * values[0];
+                values.iter().all(|&value| value > least)
+            }
+            Requirement::FullRank(held) => {
+                solve::rank(&self.results.values(held), &problem.layout.jobs, problem.elem) == problem.shorter()
+            }
+        })
+    }
+}

@@ -1,0 +1,249 @@
+//! What a LAPACK driver costs: on the CPU, and whole on a device.
+
+use super::card::Card;
+use super::price::Price;
+use super::speed::{DeviceSpeed, HostSpeed, SolverKind};
+use crate::op::{Arithmetic, Block, Primitive, Problem, SolverCall, Vectors};
+use crate::plan::{Slot, View};
+use crate::routine::{Elem, Uplo};
+use crate::solve::{Method, Program};
+
+/// The memory traffic of each flop in an update by a block of reflectors, and in a product with a vector.
+const NARROW_BYTES_PER_FLOP: f64 = 0.7;
+const STREAMED_BYTES_PER_FLOP: f64 = 2.0;
+/// LAPACK applies plane rotations on one core, without SIMD.
+const ROTATION_FLOPS: f64 = 6e9;
+
+/// The rates of the card that [`Measured`] is of, as the priors have them.
+const H200_FLOPS: f64 = 57e12;
+const H200_MEMORY_RATE: f64 = 4.8e12;
+/// The part of gemm's rate at which a solver does work that the measured case did not have.
+const SOLVER_EFFICIENCY: f64 = 0.4;
+/// However fast a card is, most of a solver's time is latency.
+const LEAST_SHARE_OF_MEASURED: f64 = 0.7;
+/// rocSOLVER and oneMKL have not been measured on a GPU, and are taken to be this many times slower.
+const UNMEASURED_SLOWNESS: f64 = 4.0;
+
+/// A routine of cuSOLVER 12 on an H200, in double precision, on a square matrix.
+struct Measured {
+    /// At orders that double from [`FIRST_ORDER`](Self::FIRST_ORDER).
+    seconds: &'static [f64],
+    /// In matrices of that size.
+    workspace: f64,
+}
+
+impl Measured {
+    const FIRST_ORDER: f64 = 256.0;
+
+    fn of<P>(primitive: &Primitive<P>) -> Self {
+        let (seconds, workspace): (&[f64], _) = match primitive {
+            Primitive::Getrf { .. } => (&[0.0004, 0.0009, 0.0022, 0.0055, 0.0135, 0.0378, 0.1348], 0.0),
+            // With as many right-hand sides as rows.
+            Primitive::Getrs { .. } => (&[0.0003, 0.0007, 0.0014, 0.0029, 0.0093, 0.0399], 0.0),
+            Primitive::Potrf { uplo: Uplo::Lower, .. } => {
+                (&[0.0001, 0.0002, 0.0004, 0.0009, 0.0018, 0.0073, 0.036], 0.0)
+            }
+            Primitive::Potrf { uplo: Uplo::Upper, .. } => (&[0.0002, 0.0004, 0.0009, 0.0021, 0.0048, 0.0139], 0.0),
+            Primitive::Geqrf { .. } => (&[0.0007, 0.0017, 0.0041, 0.0098, 0.0245, 0.0735], 0.3),
+            // Only orgqr was measured, and ormqr is the same updates.
+            Primitive::Orgqr { .. } | Primitive::Ormqr { .. } => {
+                (&[0.0001, 0.0002, 0.0005, 0.0014, 0.0049, 0.023], 0.1)
+            }
+            Primitive::Syevd { .. } => (&[0.002, 0.0046, 0.0105, 0.0263, 0.109, 0.5512], 4.0),
+            Primitive::Gesvd { left: Vectors::None, right: Vectors::None, .. } => {
+                (&[0.0104, 0.0282, 0.0672, 0.1766, 0.6115], 3.1)
+            }
+            Primitive::Gesvd { .. } => (&[0.019, 0.0503, 0.1281, 0.4297], 3.1),
+            Primitive::Gesvdp { .. } => (&[0.0055, 0.0123, 0.0297, 0.0831, 0.2778, 1.2635], 5.2),
+            Primitive::Geev { .. } => (&[0.0407, 0.0849, 0.21, 0.5842, 1.8762], 1.0),
+        };
+        Self { seconds, workspace }
+    }
+
+    /// The measured order that is nearest to `order`, or one between two, and the time there.
+    fn at(&self, order: f64) -> (f64, f64) {
+        let last = self.seconds.len() - 1;
+        let doublings = (order / Self::FIRST_ORDER).log2().clamp(0.0, last as f64);
+        let below = (doublings as usize).min(last - 1);
+        let growth = self.seconds[below + 1] / self.seconds[below];
+        (Self::FIRST_ORDER * doublings.exp2(), self.seconds[below] * growth.powf(doublings - below as f64))
+    }
+}
+
+/// The order of the square problem that a primitive is likened to, and the elements of its matrix.
+fn extent<P>(primitive: &Primitive<P>) -> (usize, usize) {
+    use Primitive::*;
+    match *primitive {
+        Getrf { m, n, .. } | Geqrf { m, n, .. } | Gesvd { m, n, .. } | Gesvdp { m, n, .. } => (m.min(n), m * n),
+        Orgqr { m, n, k, .. } | Ormqr { m, n, k, .. } => (k, m * n),
+        Getrs { n, .. } | Potrf { n, .. } | Syevd { n, .. } | Geev { n, .. } => (n, n * n),
+    }
+}
+
+/// The same routine as it was measured: in double precision, with every size `order`.
+fn squared<P: Copy>(call: &SolverCall<P>, order: usize) -> SolverCall<P> {
+    use Primitive::*;
+    let mut primitive = call.primitive;
+    match &mut primitive {
+        Getrf { m, n, .. }
+        | Geqrf { m, n, .. }
+        | Gesvd { m, n, .. }
+        | Gesvdp { m, n, .. }
+        | Getrs { n, nrhs: m, .. } => (*m, *n) = (order, order),
+        Orgqr { m, n, k, .. } | Ormqr { m, n, k, .. } => (*m, *n, *k) = (order, order, order),
+        Potrf { n, .. } | Syevd { n, .. } | Geev { n, .. } => *n = order,
+    }
+    SolverCall { elem: Elem::D, primitive }
+}
+
+fn streamed_bytes(arithmetic: &Arithmetic, elem: Elem) -> f64 {
+    arithmetic.streamed * STREAMED_BYTES_PER_FLOP * traffic_against_double(elem)
+}
+
+/// The bytes that go with each flop, against those in double precision.
+fn traffic_against_double(elem: Elem) -> f64 {
+    elem.output().bytes() as f64 / size_of::<f64>() as f64 / elem.flops_per_real_flop()
+}
+
+impl HostSpeed {
+    /// The time of a driver in the caller's LAPACK.
+    pub fn driver_seconds(&self, problem: &Problem) -> f64 {
+        self.arithmetic_seconds(&problem.arithmetic(), problem.elem)
+    }
+
+    fn arithmetic_seconds(&self, arithmetic: &Arithmetic, elem: Elem) -> f64 {
+        let Arithmetic { wide, narrow, streamed, rotations, serial_seconds } = *arithmetic;
+        let rate = self.flops[elem as usize];
+        let bytes = narrow * NARROW_BYTES_PER_FLOP * traffic_against_double(elem) + streamed_bytes(arithmetic, elem);
+        (wide + narrow + streamed) / rate
+            + bytes / self.memory_rate
+            + rotations / rate.min(ROTATION_FLOPS)
+            + serial_seconds
+    }
+}
+
+impl DeviceSpeed {
+    /// The time of one call of the solver, if that has the routine.
+    fn solver_seconds(&self, call: &SolverCall<View<Slot>>) -> Option<f64> {
+        let is_cusolvers_alone = matches!(call.primitive, Primitive::Gesvdp { .. } | Primitive::Geev { .. });
+        match self.solver {
+            SolverKind::Cusolver => Some(self.by_likeness_to_h200(call)),
+            SolverKind::Absent => None,
+            SolverKind::OtherGpu | SolverKind::Cpu if is_cusolvers_alone => None,
+            SolverKind::OtherGpu => Some(UNMEASURED_SLOWNESS * self.by_likeness_to_h200(call)),
+            // MKL gathers rotations into blocks.
+            SolverKind::Cpu => {
+                let plain = call.arithmetic();
+                let blocked = Arithmetic { narrow: plain.narrow + plain.rotations, rotations: 0.0, ..plain };
+                Some(
+                    HostSpeed { flops: self.flops, memory_rate: self.memory_rate }
+                        .arithmetic_seconds(&blocked, call.elem),
+                )
+            }
+        }
+    }
+
+    /// The H200's time on a square matrix, corrected by what this card and this call add in arithmetic and traffic.
+    fn by_likeness_to_h200(&self, call: &SolverCall<View<Slot>>) -> f64 {
+        let (order, seconds) = Measured::of(&call.primitive).at(extent(&call.primitive).0 as f64);
+        let busy_seconds = |call: &SolverCall<View<Slot>>, flops: f64, memory_rate: f64| {
+            let arithmetic = call.arithmetic();
+            arithmetic.flops() / (SOLVER_EFFICIENCY * flops) + streamed_bytes(&arithmetic, call.elem) / memory_rate
+        };
+        let here = busy_seconds(call, self.flops[call.elem as usize], self.memory_rate);
+        let there = busy_seconds(&squared(call, order.round() as usize), H200_FLOPS, H200_MEMORY_RATE);
+        (seconds + here - there).max(LEAST_SHARE_OF_MEASURED * seconds)
+    }
+}
+
+impl Card {
+    /// The price of a driver that runs whole, by the first of its methods that the solver has and that fits.
+    pub fn driver_price(&self, problem: &Problem, hands: usize) -> Option<Price> {
+        if self.speed().solver == SolverKind::Absent || self.speed().flops[problem.elem as usize] == 0.0 {
+            return None;
+        }
+        Method::all_for(problem)
+            .iter()
+            .find_map(|&method| self.program_price(problem, &Program::new(problem, method), hands))
+    }
+
+    fn program_price(&self, problem: &Problem, program: &Program, hands: usize) -> Option<Price> {
+        let (speed, element_bytes) = (self.speed(), problem.elem.output().bytes() as f64);
+        let array_bytes = |slot: &Block<()>| slot.packed_column_bytes() as f64 * slot.cols as f64;
+        let workspace_bytes = |call: &SolverCall<_>| {
+            Measured::of(&call.primitive).workspace * extent(&call.primitive).1 as f64 * element_bytes
+        };
+        let workspace = program.solver_calls().map(workspace_bytes).fold(0.0, f64::max);
+        if program.slots.iter().map(array_bytes).sum::<f64>() + workspace > self.limits().memory_bytes as f64 {
+            return None;
+        }
+        let solver_seconds: f64 = program.solver_calls().map(|call| speed.solver_seconds(call)).sum::<Option<_>>()?;
+        let kernel_seconds =
+            solver_seconds + program.kernels().map(|kernel| speed.kernel_seconds(&kernel.shape())).sum::<f64>();
+        let [up, down] = [program.upload_bytes(), program.download_bytes()].map(|bytes| bytes as f64);
+        let copy_rate = speed.copy.rate_for(&problem.largest_update(), hands);
+        let (upload_seconds, download_seconds) = (up / speed.link_rate, down / speed.link_rate);
+        // Packing overlaps the uploads. Nothing is committed before the last download is over.
+        let moving_seconds = upload_seconds.max(up / copy_rate) + download_seconds + down / copy_rate;
+        let queueing_seconds = speed.call_seconds + program.steps.len() as f64 * speed.step_seconds;
+        let total_seconds = queueing_seconds + moving_seconds + kernel_seconds;
+        Some(Price {
+            total_seconds,
+            copy_seconds: (up + down) / copy_rate,
+            upload_seconds,
+            kernel_seconds,
+            download_seconds,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::gpus;
+    use crate::op::Jobs;
+    use crate::plan::Limits;
+    use crate::routine::Driver;
+
+    fn card(name: &str, memory_bytes: usize) -> Card {
+        Card::new(DeviceSpeed::prior(&gpus::described(name), 16), Limits::of_memory(memory_bytes))
+    }
+
+    fn square(driver: Driver, order: usize) -> Problem {
+        Problem::shaped(Elem::D, driver, [order; 3])
+    }
+
+    #[test]
+    fn the_h200_is_priced_as_it_was_measured() {
+        let cases = [(Driver::Syevd, 8192, 0.551), (Driver::Gesdd, 2048, 0.083), (Driver::Getrf, 4096, 0.0135)];
+        for (driver, order, seconds) in cases {
+            let price = card("H200", 64 << 30).driver_price(&square(driver, order), 16).unwrap();
+            assert!((price.kernel_seconds / seconds - 1.0).abs() < 0.1, "{driver:?}: {price:?}");
+        }
+    }
+
+    #[test]
+    fn its_host_is_priced_within_a_factor_of_two() {
+        let host = HostSpeed { flops: [700e9; Elem::ALL.len()], ..HostSpeed::prior(true, 16) };
+        let cases = [
+            (square(Driver::Syevd, 1024), 0.113),
+            (square(Driver::Syevd, 8192), 24.3),
+            (square(Driver::Syevd, 4096).with_jobs(Jobs::NONE), 1.9),
+            (square(Driver::Syevr, 2048), 1.33),
+            (square(Driver::Gesdd, 4096), 10.8),
+            (square(Driver::Geev, 2048), 4.74),
+            (square(Driver::Getrf, 8192), 0.88),
+        ];
+        for (problem, seconds) in cases {
+            assert!((0.5..2.0).contains(&(host.driver_seconds(&problem) / seconds)), "{problem}");
+        }
+    }
+
+    #[test]
+    fn what_does_not_fit_or_is_lacking_has_no_price() {
+        let is_priced =
+            |name, memory_bytes, driver| card(name, memory_bytes).driver_price(&square(driver, 4096), 4).is_some();
+        assert!(is_priced("H200", 1 << 30, Driver::Syevd) && !is_priced("H200", 1 << 29, Driver::Syevd));
+        assert!(is_priced("MI300X", 8 << 30, Driver::Gesdd) && !is_priced("MI300X", 8 << 30, Driver::Geev));
+    }
+}

@@ -1,0 +1,87 @@
+//! Finding how large a block's numbers are, with no floating-point operation.
+
+use super::runs::vectorised;
+use crate::op::{Block, Place};
+use crate::routine::Format;
+use std::ops::Range;
+
+/// All of a word but its sign.
+const MAGNITUDE: u32 = u32::MAX >> 1;
+
+/// The top 32 bits of the largest real or imaginary part, without its sign. Inf and NaN are above every number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Scale(u32);
+
+impl Scale {
+    /// Of the stored elements in some columns of a block of floats.
+    ///
+    /// # Safety
+    /// They are readable.
+    pub unsafe fn of(block: &Block, cols: Range<usize>) -> Self {
+        // A double's lower half is ignored. That of a number below 2^-1042 is all it has, and counts as zero.
+        let masks = if block.format.real() == Format::F64 { [0, MAGNITUDE] } else { [MAGNITUDE; 2] };
+        let column = |col| {
+            let rows = block.stored_rows(col);
+            let start = block.place.at(rows.start, col, block.format).ptr.cast::<u32>();
+            // SAFETY: these words are the column's stored elements.
+            unsafe { largest(start, rows.len() * block.format.bytes() / size_of::<u32>(), masks) }
+        };
+        Self(cols.map(column).max().unwrap_or(0))
+    }
+
+    /// About that part's size, in a block of this format.
+    pub fn value(self, format: Format) -> f64 {
+        if format.real() == Format::F64 {
+            f64::from_bits(u64::from(self.0) << 32)
+        } else {
+            f32::from_bits(self.0).into()
+        }
+    }
+}
+
+/// The largest of some words, of which the even and the odd ones each have a mask.
+///
+/// # Safety
+/// They are readable.
+unsafe fn largest(start: *const u32, count: usize, masks: [u32; 2]) -> u32 {
+    /// Two cache lines, so that the comparisons do not wait for each other.
+    const LANES: usize = 32;
+    let whole = count / LANES * LANES;
+    vectorised(
+        #[inline(always)]
+        || {
+            let mut lanes = [0; LANES];
+            for at in (0..whole).step_by(LANES) {
+                // SAFETY: these are among the words.
+                let words = unsafe { start.add(at).cast::<[u32; LANES]>().read_unaligned() };
+                lanes = std::array::from_fn(|lane| lanes[lane].max(words[lane] & MAGNITUDE));
+            }
+            // SAFETY: so are these.
+            let rest = (whole..count).map(|at| unsafe { start.add(at).read_unaligned() } & masks[at % 2]);
+            (0..LANES).map(|lane| lanes[lane] & masks[lane % 2]).chain(rest).max().unwrap_or(0)
+        },
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::op::{Call, OwnedCall};
+    use crate::routine::{Elem, Kind, Operand, Routine, Scalar};
+
+    #[test]
+    fn the_largest_part_is_found_wherever_it_is_stored() {
+        for (elem, at) in Elem::STANDARD.into_iter().flat_map(|elem| (0..75).map(move |at| (elem, at))) {
+            for large in [-3.0, f64::INFINITY, f64::NAN] {
+                let value = if elem.is_complex() { Scalar::new(0.1, large) } else { large.into() };
+                let shape = Call::shaped(Routine::new(elem, Kind::Trmm), 75, 1, 75);
+                let owned =
+                    OwnedCall::new(&shape, 1, |_, row, col| if (row, col) == (at, 0) { value } else { 0.7.into() });
+                let block = owned.call().block(Operand::A);
+                // SAFETY: the block is owned.
+                let found = unsafe { Scale::of(&block, 0..75) }.value(block.format);
+                assert!(found == large.abs() || found.is_nan() && large.is_nan(), "{elem:?} {at}: {found}");
+            }
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! All that a route depends on, and what it predicts.
+
+use super::learn::{ByRoute, Experience};
+use super::rules::{Reason, Route, Rules};
+use super::start::Savings;
+use crate::model::{Card, HostSpeed, Price, SolverKind};
+use crate::op::{Call, Operation};
+
+/// How far a device is from taking a call.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Readiness {
+    /// Nothing has been loaded. So far it would have saved this much.
+    Stopped(Savings),
+    /// It is starting.
+    Starting,
+    /// It is running, but the kernels of this routine have not been loaded and checked.
+    Cold,
+    /// It can take the call.
+    Running,
+}
+
+/// The device's side of a [`Machine`].
+#[derive(Clone, Copy)]
+pub struct DeviceState<'a> {
+    /// The device, or the one that a start is expected to find.
+    pub card: &'a Card,
+    /// Whether it has been started.
+    pub readiness: Readiness,
+    /// The threads that would copy for the call.
+    pub hands: usize,
+    /// How many times faster it is together with the other devices that would share the call.
+    pub speedup: f64,
+    /// The price of the calls that this one would wait for.
+    pub queue_seconds: f64,
+    /// Whether its solver may be asked: false once that has proved absent, or unfit for this operation.
+    pub may_solve: bool,
+}
+
+/// What a decision may do for the sake of later ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Learning {
+    /// Nothing, and nothing in it may depend on a clock.
+    Off,
+    /// Nothing: the call is only foreseen.
+    Passive,
+    /// It may spend the call, or a piece of it, on a trial.
+    Active,
+}
+
+/// All that a route depends on, besides the operation.
+#[derive(Clone, Copy)]
+pub struct Machine<'a> {
+    /// The mode and thresholds.
+    pub rules: &'a Rules,
+    /// The CPU BLAS, with the cores that this caller gets of it.
+    pub host: HostSpeed,
+    /// The device, or why there is none for this operation.
+    pub device: Result<DeviceState<'a>, Reason>,
+    /// The threads that call at once. Their savings overlap.
+    pub callers: usize,
+    /// What such calls have taken.
+    pub experience: Experience,
+    /// Whether this one is to add to that.
+    pub learning: Learning,
+}
+
+impl<'a> Machine<'a> {
+    /// A machine whose device is running and idle, with one caller and nothing learnt.
+    pub fn at_rest(rules: &'a Rules, host: HostSpeed, card: Option<&'a Card>, hands: usize) -> Self {
+        let state = |card| DeviceState {
+            card,
+            readiness: Readiness::Running,
+            hands,
+            speedup: 1.0,
+            queue_seconds: 0.0,
+            may_solve: true,
+        };
+        let device = card.map(state).ok_or(Reason::NoDevice);
+        Self { rules, host, device, callers: 1, experience: Experience::default(), learning: Learning::Off }
+    }
+
+    /// The price of `call` on one running device, if it can run there.
+    pub fn price(&self, call: &Call<()>) -> Option<Price> {
+        let device = self.device.ok()?;
+        device.card.price(call, device.hands)
+    }
+
+    /// The model's time for `call` on a route, before anything learnt.
+    pub fn predicted(&self, call: &Call<()>, route: Route) -> Option<f64> {
+        match route {
+            Route::Host => Some(self.host.seconds(call)),
+            Route::Device => {
+                let device = self.device.ok()?;
+                Some(self.price(call)?.total_seconds / device.speedup + device.queue_seconds)
+            }
+        }
+    }
+
+    /// The price of an operation that is one job of one device, or why it cannot be that.
+    pub fn whole_price(&self, operation: Operation) -> Result<Price, Reason> {
+        let DeviceState { card, hands, may_solve, .. } = self.device?;
+        let price = match operation {
+            Operation::Blas(_) => None,
+            Operation::Lapack(_) if !may_solve || card.speed().solver == SolverKind::Absent => {
+                return Err(Reason::NoSolver);
+            }
+            Operation::Lapack(problem) => card.driver_price(problem, hands),
+            Operation::Batch(batch) => card.batch_price(batch, hands),
+        };
+        price.ok_or(Reason::Unsupported)
+    }
+
+    /// The model's times for such an operation, before anything learnt.
+    pub fn whole(&self, operation: Operation) -> Result<ByRoute<f64>, Reason> {
+        let device = self.whole_price(operation)?.total_seconds + self.device?.queue_seconds;
+        Ok(ByRoute { host: host_seconds(operation, &self.host), device })
+    }
+}
+
+/// The model's time for any operation on the CPU.
+pub fn host_seconds(operation: Operation, host: &HostSpeed) -> f64 {
+    match operation {
+        Operation::Blas(call) => host.seconds(call),
+        Operation::Lapack(problem) => host.driver_seconds(problem),
+        Operation::Batch(batch) => host.batch_seconds(batch),
+    }
+}

@@ -1,0 +1,81 @@
+//! LAPACK's own testers, with every driver forced onto a solver.
+
+use crate::lapack::tester;
+use crate::support::build::system;
+use crate::support::run::{Ended, Run, Target, on_each};
+use offblas::routine::{Elem, Entry};
+
+/// Gives each driver a threshold that any matrix reaches, and level 3 one that none does.
+pub fn forced(run: Run, target: Target) -> Run {
+    Entry::all().fold(run.on_solver(target).env("OFFBLAS_MODE", "threshold"), |run, entry| {
+        let threshold = if matches!(entry, Entry::Lapack(..)) { "1" } else { "1e12" };
+        run.env(&format!("OFFBLAS_{entry}_THRESH").to_uppercase(), threshold)
+    })
+}
+
+/// Asserts that so many groups of tests passed and none failed, and that the device ran each of the
+/// routines, which are named in their real forms, in most of its calls that it could take.
+#[track_caller]
+fn assert_passed(ended: Ended, elem: Elem, groups: usize, routines: &str) {
+    let text = &ended.stdout;
+    assert!(!text.contains("failed") && !text.contains("***") && text.contains("End of tests"), "{text:.6000}");
+    assert_eq!((text.matches("passed the threshold").count(), ended.stderr.as_str()), (groups, ""), "{text}");
+    for name in routines.split(' ') {
+        let name = if elem.is_complex() { name.replace("sy", "he").replace("or", "un") } else { name.into() };
+        let routine = format!("{}{name}", elem.prefix());
+        let (tally, [host, device, recovered]) = (&ended.report()["routines"][&routine], ended.counts(&routine));
+        let excuses = ["invalid", "degenerate", "query", "extreme_input", "unsolved"];
+        let excused: u64 = excuses.iter().filter_map(|reason| tally["reasons"][reason].as_u64()).sum();
+        let failed = tally["reasons"]["unsolved"].as_u64().unwrap_or(0);
+        // No solver has left eigenvectors, which half of that tester's calls ask for.
+        let is_accounted_for = host == excused || name == "geev";
+        assert!(device > failed && recovered == 0 && is_accounted_for, "{routine}: {tally}");
+    }
+}
+
+on_each!(linear_equations_pass: Cuda Rocm6 Oneapi);
+fn linear_equations_pass(target: Target) {
+    for elem in Elem::STANDARD {
+        let run = tester(elem.prefix(), Some(&["GE", "PO", "TR", "QR", "LS"])).path(&system("blas"));
+        let routines = "getrf getrs gesv getri potrf potrs posv potri trtrs trtri geqrf orgqr ormqr gels gelsd";
+        assert_passed(forced(run, target).exits(0), elem, 7, routines);
+    }
+}
+
+/// The eigenvalue tester on one of its stock inputs, with only the first of its block sizes: the device has none.
+fn eigenvalue_tester(elem: Elem, input: &str) -> Run {
+    let text = std::fs::read_to_string(system(&format!("lapack/{input}.in"))).unwrap();
+    let line = |line: &str| match line.contains("Number of values of NB") || line.contains("Number of parameter values")
+    {
+        true => "1\n".to_string(),
+        false => format!("{line}\n"),
+    };
+    Run::new(&system(&format!("lapack/xeigtst{}", elem.prefix())), "")
+        .path(&system("lapack"))
+        .path(&system("blas"))
+        .file("stdin", text.lines().map(line).collect::<String>())
+}
+
+on_each!(symmetric_eigenvalues_pass: Cuda Rocm6 Oneapi);
+fn symmetric_eigenvalues_pass(target: Target) {
+    for elem in Elem::STANDARD {
+        assert_passed(forced(eigenvalue_tester(elem, "sep"), target).exits(0), elem, 2, "syev syevd syevr syevx");
+        let generalized = eigenvalue_tester(elem, &format!("{}sg", elem.prefix()));
+        assert_passed(forced(generalized, target).exits(0), elem, 1, "sygv sygvd sygvx");
+    }
+}
+
+on_each!(singular_values_pass: Cuda Rocm6 Oneapi);
+fn singular_values_pass(target: Target) {
+    for elem in Elem::STANDARD {
+        assert_passed(forced(eigenvalue_tester(elem, "svd"), target).exits(0), elem, 2, "gesvd gesdd");
+    }
+}
+
+#[test]
+fn general_eigenvalues_pass_where_the_vendor_has_them() {
+    for elem in Elem::STANDARD {
+        let run = eigenvalue_tester(elem, &format!("{}ed", elem.prefix()));
+        assert_passed(forced(run, Target::Cuda).exits(0), elem, 4, "geev");
+    }
+}
