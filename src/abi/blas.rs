@@ -5,6 +5,7 @@ use super::outcome::{Then, account};
 use crate::config::Mode;
 use crate::op::{Operation, ValidCall};
 use crate::route;
+use crate::routine::Operand;
 use crate::runtime::tally::{Subject, stayed};
 use crate::runtime::{self, Counts, Grounds, Served};
 use crate::sys::guest::Guest;
@@ -12,7 +13,11 @@ use crate::sys::guest::Guest;
 /// Handles one call. `forward` runs it on the binding's target, if there is one.
 pub fn handle(binding: &Binding, call: &ValidCall, forward: Option<impl Fn()>, guest: &mut Guest) -> Then {
     let shape = call.shape();
-    let record = |tally| account(binding, Subject::of(Operation::Blas(&shape)), tally);
+    let record = |tally| {
+        let inputs = [Operand::A, Operand::B].map(|operand| call.block(operand));
+        let larger = std::cmp::max_by_key(inputs[0], inputs[1], |block| block.rows.saturating_mul(block.cols));
+        account(binding, Subject::of(Operation::Blas(&shape)).reading(larger.place.ptr as usize), tally);
+    };
     let on_host = || match &forward {
         Some(forward) => forward(),
         None => binding.host.run(call),

@@ -1,5 +1,6 @@
 //! Executes plans on one device, and says what is left when it cannot.
 
+pub mod batch;
 mod bell;
 mod check;
 mod clock;

@@ -2,6 +2,7 @@
 
 mod activity;
 mod advisor;
+pub mod batch;
 mod census;
 mod devices;
 mod drivers;

@@ -1,0 +1,1 @@
+//! One batch of products, from its verdict to its tally.
