@@ -29,7 +29,7 @@ fn on_card(program: &str, arguments: &str) -> Command {
     command
 }
 
-fn calls(library: &str, mode: &str, arguments: &str) -> Command {
+pub fn calls(library: &str, mode: &str, arguments: &str) -> Command {
     let mut command = on_card(&format!("{}/calls", *FOLDER), arguments);
     command.env("LD_PRELOAD", library).env("OFFBLAS_MODE", mode);
     command

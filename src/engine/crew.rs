@@ -4,7 +4,8 @@
 //! copy to the next. They sleep when the call ends, or keeps them waiting.
 
 use super::bell::{Bell, spin_until};
-use crate::op::Block;
+use crate::op::{Block, Fill};
+use crate::pack::ACROSS_EDGE;
 use crate::sys::process::PerProcess;
 use crate::sys::{lock, threads};
 use std::collections::VecDeque;
@@ -129,7 +130,11 @@ impl Crew {
 
     /// The same for ranges that make up `cols` of `block`.
     pub fn by_columns(self: &Arc<Self>, block: &Block, cols: &Range<usize>, copy: impl Fn(Range<usize>) + Sync) {
-        let width = block.columns_in(CHUNK_BYTES);
+        let width = match block.fill {
+            // Mirroring reads across the columns, so a narrow range would use little of each cache line.
+            Fill::Mirrored(..) => block.columns_in(CHUNK_BYTES).max(ACROSS_EDGE),
+            Fill::Full | Fill::Triangle(..) => block.columns_in(CHUNK_BYTES),
+        };
         let part = |index: usize| cols.start + index * width..cols.end.min(cols.start + (index + 1) * width);
         self.run(cols.len().div_ceil(width), |index| copy(part(index)));
     }

@@ -4,7 +4,7 @@ use super::crew::{Caller, Crew, Pace};
 use super::direct::{self, Regions};
 use super::drain::drain;
 use super::in_place::Borrowed;
-use super::keep::{Reading, Sighting, Sightings, Standing};
+use super::keep::{Copies, Reading, Sighting, Sightings, Standing};
 use super::ledger::{Ledger, Loan};
 use super::memory::{Memory, Provision, Release};
 use super::run::Ran;
@@ -109,26 +109,13 @@ impl<'s> Engine<'s> {
         Some(trial)
     }
 
-    /// Runs a valid call that is not degenerate. It goes by `ways` as far as its matrices allow.
+    /// Runs a valid call that is not degenerate. It goes by `ways` as far as its matrices allow. The
+    /// inputs in `sightings` are read from their copies, which are made if they are due.
     ///
     /// # Safety
-    /// The call's matrices are as BLAS requires until the ledger is withdrawn.
-    pub unsafe fn run(&mut self, call: &Call, ways: Ways, loan: &Loan) -> Result<Effort, Stop> {
-        // SAFETY: as this function requires.
-        unsafe { self.run_keeping(call, ways, &Sightings::default(), loan) }
-    }
-
-    /// The same, but that the inputs in `sightings` are read from their copies, which are made if they are due.
-    ///
-    /// # Safety
-    /// As for [`run`](Self::run), and so are the matrices of the call that was sighted, of which this is a part.
-    pub unsafe fn run_keeping(
-        &mut self,
-        call: &Call,
-        ways: Ways,
-        sightings: &Sightings,
-        loan: &Loan,
-    ) -> Result<Effort, Stop> {
+    /// Until the ledger is withdrawn, the call's matrices are as BLAS requires, and so are those of
+    /// the call that was sighted, of which this may be a part.
+    pub unsafe fn run(&mut self, call: &Call, ways: Ways, sightings: &Sightings, loan: &Loan) -> Result<Effort, Stop> {
         self.prepare(call.routine, loan.ledger)?;
         let ways = self.allowed(call, ways)?;
         watch::before_writing(&pages::span(&call.block(Operand::C)));
@@ -156,7 +143,7 @@ impl<'s> Engine<'s> {
     ///
     /// # Safety
     /// The input that was sighted is readable while it is on loan.
-    pub(super) unsafe fn kept(
+    unsafe fn kept(
         &mut self,
         sighting: &Sighting,
         input: &Block,
@@ -211,7 +198,8 @@ impl<'s> Engine<'s> {
             unsafe { device.release(buffer) };
             return sent.map(|_| None).inspect_err(|_| sighting.turn_away());
         };
-        Ok(self.memory.copies.add(watched, self.shared.id(), buffer, matrix.packed_bytes(), input))
+        self.memory.copies.add(watched, self.shared.id(), buffer, matrix.packed_bytes());
+        Ok(self.memory.copies.find(sighting, input).map(Reading::fresh))
     }
 
     /// Makes sure that the device is still ours, and that the kernels of `routine` have passed their check.
@@ -301,6 +289,11 @@ impl<'s> Engine<'s> {
     /// Whether the device is nearly full while we hold a good part of it.
     pub fn is_crowding(&mut self) -> bool {
         self.memory.is_crowding(&mut *self.device)
+    }
+
+    /// For a device that is lost: stops watching what it has kept.
+    pub fn abandon_copies(&mut self) {
+        self.memory.copies = Copies::default();
     }
 
     /// Gives back memory.

@@ -1,7 +1,7 @@
 //! The memory that an engine keeps between calls, and fitting a plan into it.
 
 use super::holding::Holding;
-use super::keep::Copies;
+use super::keep::{Copies, Watched};
 use super::pages;
 use super::pool::Pool;
 use super::shared::{Lane, Shared};
@@ -209,25 +209,38 @@ impl<'s> Memory<'s> {
         buffers
     }
 
+    /// Whether `matrix` may be kept here, beside the copies that are being read.
+    pub fn may_keep(&mut self, device: &mut dyn Device, matrix: &Block<()>) -> bool {
+        let whole = *self.limits(device);
+        let memory_bytes = self.budget(whole.memory_bytes);
+        self.shared.settle(self.lane, self.bytes());
+        // Another lane could not be sure that a reset has spared a copy, so only one lane has any.
+        self.lane == Lane::First && Limits { memory_bytes, ..whole }.can_keep(matrix)
+    }
+
+    /// Keeps one of the last [`buffers`](Self::buffers), which holds the packed matrix.
+    pub fn adopt(&mut self, watched: Watched, buffer: Buffer) {
+        if let Some(bytes) = self.pool.surrender(buffer) {
+            self.copies.add(watched, self.shared.id(), buffer, bytes);
+        }
+    }
+
     /// A buffer in which to keep `matrix`, unless there is no room. Whoever gets it adds it to the copies, or frees it.
     pub fn room_to_keep(&mut self, device: &mut dyn Device, matrix: &Block<()>) -> Result<Option<Buffer>, Fault> {
-        let whole = *self.limits(device);
-        let (budget, bytes) = (self.budget(whole.memory_bytes), matrix.packed_bytes());
-        // Another lane could not be sure that a reset has spared the copy, so only one lane has any.
-        let fits = self.lane == Lane::First && Limits { memory_bytes: budget, ..whole }.can_keep(matrix);
-        let buffer = fits.then(|| {
-            let others_bytes = self.copies.bytes_being_read() + budget - bytes;
-            if self.bytes() > others_bytes {
-                self.pool.clear(device);
-                self.copies.shrink(device, others_bytes);
-            }
-            device.allocate(bytes)
-        });
-        self.shared.settle(self.lane, self.bytes() + if let Some(Ok(_)) = buffer { bytes } else { 0 });
-        match buffer {
-            Some(Ok(buffer)) => Ok(Some(buffer)),
-            None | Some(Err(Fault::OutOfMemory(_))) => Ok(None),
-            Some(Err(fault @ (Fault::Unsupported(_) | Fault::Lost(_)))) => Err(fault),
+        if !self.may_keep(device, matrix) {
+            return Ok(None);
+        }
+        let (whole_bytes, bytes) = (self.limits(device).memory_bytes, matrix.packed_bytes());
+        let others_bytes = (self.copies.bytes_being_read() + self.budget(whole_bytes)).saturating_sub(bytes);
+        if self.bytes() > others_bytes {
+            self.pool.clear(device);
+            self.copies.shrink(device, others_bytes);
+        }
+        self.shared.settle(self.lane, self.bytes() + bytes);
+        match device.allocate(bytes) {
+            Ok(buffer) => Ok(Some(buffer)),
+            Err(Fault::OutOfMemory(_)) => Ok(None),
+            Err(fault @ (Fault::Unsupported(_) | Fault::Lost(_))) => Err(fault),
         }
     }
 

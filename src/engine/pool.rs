@@ -72,6 +72,12 @@ impl Pool {
         Ok(buffers)
     }
 
+    /// Gives up a buffer that it has provided, and says how large that is.
+    pub fn surrender(&mut self, buffer: Buffer) -> Option<usize> {
+        let index = self.0.iter().position(|held| held.buffer == buffer)?;
+        Some(self.0.swap_remove(index).bytes)
+    }
+
     /// Frees everything. No work may be queued.
     pub fn clear(&mut self, device: &mut dyn Device) {
         self.truncate(device, 0);

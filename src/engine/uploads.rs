@@ -131,5 +131,7 @@ pub unsafe fn send_whole(
             send(&Block { place, rows: rows.len(), cols: 1, ..*matrix }, col * column_bytes + rows.start * size)?;
         }
     }
-    Ok(uploads.in_flight.into_iter().try_for_each(|event| loan.wait(device, event))?)
+    uploads.in_flight.into_iter().try_for_each(|event| loan.wait(device, event))?;
+    // A caller that has jumped out of the call may have left its part of the last chunk half packed.
+    loan.ledger.check()
 }

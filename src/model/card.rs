@@ -18,8 +18,8 @@ const EXACT_INT8_TERMS: usize = 1 << 17;
 
 /// Protecting pages of 4 KiB, and undoing that, each took 8 ms for 512 MiB. Huge pages take next to nothing.
 const WATCHING_RATE: f64 = 512e6 / 16e-3;
-/// Allocating a copy's buffer, reading the process's mappings and looking for hazards.
-const KEEPING_SECONDS: f64 = 1e-3;
+/// Allocating a copy's buffer, reading `/proc`, and the program's faults when it rewrites the matrix in the end.
+const KEEPING_SECONDS: f64 = 3e-3;
 
 #[derive(PartialEq, Eq, Hash)]
 struct PriceKey {

@@ -6,7 +6,7 @@ use super::parts::parts;
 use super::schedule;
 use super::step::{Action, Queue, Step};
 use super::tiling::Tiling;
-use super::ways::{Delivery, Fetch, Ways};
+use super::ways::{Delivery, Fetch, Kept, Ways};
 use crate::op::Call;
 use crate::routine::{Operand, Routine, Scalar, Side, Trans, Uplo};
 
@@ -153,4 +153,15 @@ fn refusing_one_way_leaves_the_others() {
     assert_eq!(ways.without(Fetch::InPlace), Ways { inputs: [Fetch::Direct, Fetch::Staged], ..ways });
     assert_eq!(ways.without(Fetch::Direct).without(Fetch::InPlace), Ways::STAGED);
     assert_eq!(ways.fetch(Operand::C), Fetch::Staged);
+}
+
+#[test]
+fn a_thin_product_with_a_kept_matrix_is_one_kernel() {
+    let ways = Ways::STAGED.keeping(Kept::of(|operand| operand == Operand::A));
+    let plan = |routine, n| Plan::new(&call(routine, 12_000, n, 12_000), &ROOMY, ways).unwrap();
+    assert_eq!(["dgemm", "zhemm", "dtrsm"].map(|routine| outline(&plan(routine, 1))), ["Bkd!", "Bkd!", "Ckd!"]);
+    for routine in ["dgemm", "dsymm", "dtrmm"] {
+        let wide = plan(routine, 6000);
+        assert!(wide.commit_count() > 1 && !outline(&wide).contains('A'), "{routine}");
+    }
 }

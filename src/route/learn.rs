@@ -112,6 +112,8 @@ pub struct Class {
     /// Whether they are jobs of the solver or batches, whose errors say nothing of other routines'.
     is_whole: bool,
     has_vectors: bool,
+    /// Whether an input has come back, so that the device may keep it.
+    may_keep: bool,
     /// m, n and k, each to within a factor of two.
     sizes: [u32; 3],
     host: HostKind,
@@ -124,7 +126,7 @@ impl Class {
     pub fn of(call: &Call<()>, host: HostKind, callers: usize) -> Self {
         let sizes = [call.m, call.n, call.k].map(|size| size.max(1).ilog2());
         let (entry, callers) = (call.routine.into(), callers.next_power_of_two());
-        Self { entry, is_whole: false, has_vectors: false, sizes, host, callers }
+        Self { entry, is_whole: false, has_vectors: false, may_keep: false, sizes, host, callers }
     }
 
     /// The same for an operation that is one job of one device.
@@ -135,10 +137,16 @@ impl Class {
             entry: operation.entry(),
             is_whole: true,
             has_vectors,
+            may_keep: false,
             sizes,
             host,
             callers: callers.next_power_of_two(),
         }
+    }
+
+    /// The same calls, on a matrix that comes back.
+    pub fn keeping(self) -> Self {
+        Self { may_keep: true, ..self }
     }
 
     fn kin(&self, route: Route) -> Kin {

@@ -5,6 +5,7 @@ use super::rules::{Reason, Route, Rules};
 use super::start::Savings;
 use crate::model::{Card, HostSpeed, Price, SolverKind};
 use crate::op::{Call, Operation};
+use crate::plan::Kept;
 
 /// How far a device is from taking a call.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -17,6 +18,32 @@ pub enum Readiness {
     Cold,
     /// It can take the call.
     Running,
+}
+
+/// The inputs that a call would read from copies on the device.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Keeping {
+    /// Which.
+    pub kept: Kept,
+    /// What it takes to make the copies that are missing.
+    pub first_seconds: f64,
+    /// The calls after this one that are expected to read those.
+    pub later_calls: u32,
+}
+
+impl Keeping {
+    /// None.
+    pub const NONE: Self = Self { kept: Kept::NONE, first_seconds: 0.0, later_calls: 0 };
+
+    /// This call's share of the first upload.
+    pub fn share_seconds(&self) -> f64 {
+        self.first_seconds / (1.0 + f64::from(self.later_calls))
+    }
+
+    /// Whether a call that was spared so much ran as its like will: it made no copy, and found none stale.
+    pub fn was_typical(&self, kept_bytes: u64) -> bool {
+        self.kept == Kept::NONE || self.first_seconds == 0.0 && kept_bytes > 0
+    }
 }
 
 /// The device's side of a [`Machine`].
@@ -34,6 +61,8 @@ pub struct DeviceState<'a> {
     pub queue_seconds: f64,
     /// Whether its solver may be asked: false once that has proved absent, or unfit for this operation.
     pub may_solve: bool,
+    /// What it would keep, or has kept.
+    pub keeping: Keeping,
 }
 
 /// What a decision may do for the sake of later ones.
@@ -74,6 +103,7 @@ impl<'a> Machine<'a> {
             speedup: 1.0,
             queue_seconds: 0.0,
             may_solve: true,
+            keeping: Keeping::NONE,
         };
         let device = card.map(state).ok_or(Reason::NoDevice);
         Self { rules, host, device, callers: 1, experience: Experience::default(), learning: Learning::Off }
@@ -82,7 +112,7 @@ impl<'a> Machine<'a> {
     /// The price of `call` on one running device, if it can run there.
     pub fn price(&self, call: &Call<()>) -> Option<Price> {
         let device = self.device.ok()?;
-        device.card.price(call, device.hands)
+        device.card.price_keeping(call, device.hands, device.keeping.kept)
     }
 
     /// The model's time for `call` on a route, before anything learnt.
@@ -91,7 +121,11 @@ impl<'a> Machine<'a> {
             Route::Host => Some(self.host.seconds(call)),
             Route::Device => {
                 let device = self.device.ok()?;
-                Some(self.price(call)?.total_seconds / device.speedup + device.queue_seconds)
+                Some(
+                    self.price(call)?.total_seconds / device.speedup
+                        + device.queue_seconds
+                        + device.keeping.share_seconds(),
+                )
             }
         }
     }

@@ -1,6 +1,7 @@
 //! Where a call goes. [`decide`] is pure, and real calls, `explain`, `tune`, `advise` and the
 //! benchmarks all ask it.
 
+mod keeping;
 pub mod learn;
 mod machine;
 mod rules;
@@ -8,7 +9,8 @@ mod start;
 mod verdict;
 mod whole;
 
-pub use machine::{DeviceState, Learning, Machine, Readiness, host_seconds};
+pub use keeping::Candidate;
+pub use machine::{DeviceState, Keeping, Learning, Machine, Readiness, host_seconds};
 pub use rules::{GateLimits, Reason, Route, Rules, SMALL_WORK, is_small};
 pub use start::{Savings, Start};
 pub use verdict::{Decision, Verdict};
@@ -111,7 +113,11 @@ fn by_price(call: &Call<()>, machine: &Machine, device: &DeviceState) -> Result<
     Ok(match (device.readiness, machine.learning) {
         (Readiness::Stopped(saved), learning) => {
             let callers = machine.callers as f64;
-            let savings = Savings::of(seconds.host / callers, seconds.device / callers);
+            // A kept matrix's upload is paid once, like the start, and each later call saves as this one does.
+            let Keeping { first_seconds, later_calls, .. } = device.keeping;
+            let steady_seconds = seconds.device * (1.0 - device.keeping.share_seconds() / predicted.device);
+            let savings = Savings::of(seconds.host / callers, steady_seconds / callers);
+            let saved = saved.looking_ahead(savings, later_calls, first_seconds);
             let how = if learning == Learning::Off { Start::AndWait } else { Start::InBackground };
             let start = saved.pay_for(savings, how, start_seconds).then_some(how);
             let verdict = match (start, best) {
@@ -151,7 +157,7 @@ fn host_share(call: &Call<()>, machine: &Machine, device: &DeviceState, seconds:
     const LEAST_IDLE: f64 = 0.7;
     const LEAST_SECONDS: f64 = 0.02;
     const LEAST_SHARE: f64 = 0.08;
-    if !device.card.limits().overlaps || seconds.device <= LEAST_SECONDS {
+    if !device.card.limits().overlaps || seconds.device - device.keeping.share_seconds() <= LEAST_SECONDS {
         return 0.0;
     }
     let idle = machine.price(call).map_or(0.0, |price| 1.0 - price.copy_seconds / price.total_seconds);

@@ -44,6 +44,15 @@ impl Savings {
         }
     }
 
+    /// These, and those of so many later calls that will `each` save as much, once `first_seconds` have been spent on them.
+    pub fn looking_ahead(self, each: Self, later_calls: u32, first_seconds: f64) -> Self {
+        let ahead = |each_seconds: f64| f64::from(later_calls) * each_seconds - first_seconds;
+        Self {
+            likely_seconds: self.likely_seconds + ahead(each.likely_seconds),
+            sure_seconds: self.sure_seconds + ahead(each.sure_seconds),
+        }
+    }
+
     /// Whether these, with those of the `current` call, pay for a start of this kind and length.
     pub fn pay_for(self, current: Self, start: Start, start_seconds: f64) -> bool {
         let pay_in_full = self.likely_seconds + current.likely_seconds >= start_seconds;

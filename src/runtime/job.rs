@@ -1,6 +1,6 @@
 //! Work that a caller has handed to a device's thread.
 
-use crate::engine::{Caller, Crew, Effort, Engine, Ledger, Pace, Stop, Trust};
+use crate::engine::{Caller, Crew, Effort, Engine, Ledger, Pace, Sightings, Stop, Trust};
 use crate::op::{Call, Operation, Problem};
 use crate::plan::Ways;
 use crate::routine::{Entry, Routine};
@@ -11,6 +11,8 @@ use std::time::Instant;
 pub struct Piece {
     pub call: Call,
     pub ways: Ways,
+    /// The inputs that the device is to keep.
+    pub sightings: Sightings,
     pub ledger: Ledger,
 }
 
@@ -40,6 +42,11 @@ pub trait Errand: Send + Sync {
 
     /// Lets no further use of its arrays begin.
     fn withdraw(&self);
+
+    /// Whether the device is to keep any of them.
+    fn keeps(&self) -> bool {
+        false
+    }
 }
 
 /// What can be loaded and checked before a call needs it.
@@ -102,6 +109,15 @@ impl Job {
             Crew::new(Pace::QUIET, Caller::Absent),
             expected_seconds,
         )
+    }
+
+    /// Whether it reads or makes the copy of a matrix. Only the first lane has any.
+    pub fn keeps(&self) -> bool {
+        match &self.content {
+            Content::WarmUp(_) => false,
+            Content::Pieces(pieces) => pieces.iter().any(|piece| !piece.sightings.is_empty()),
+            Content::Errand(errand) => errand.keeps(),
+        }
     }
 
     /// Tells the caller, and everybody who helps, that it is over.

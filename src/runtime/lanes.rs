@@ -58,6 +58,10 @@ pub enum Placed {
     InTheQueue,
 }
 
+fn may_take(number: usize, job: &Job) -> bool {
+    number == 0 || !job.keeps()
+}
+
 impl Lanes {
     pub fn get(&self, number: usize) -> &Lane {
         &self.lanes[number]
@@ -99,7 +103,8 @@ impl Lanes {
     pub fn place(&self, job: Arc<Job>) -> Placed {
         let mut board = lock(&self.board);
         board.backlog_seconds += job.expected_seconds;
-        let Some(number) = board.slots.iter().position(|slot| matches!(slot, Slot::Idle)) else {
+        let is_idle = |number: &usize| matches!(board.slots[*number], Slot::Idle);
+        let Some(number) = (0..MOST_LANES).find(is_idle).filter(|&number| may_take(number, &job)) else {
             board.queue.push_back(job);
             return Placed::InTheQueue;
         };
@@ -113,7 +118,8 @@ impl Lanes {
     pub fn come_free(&self, number: usize, finished: Option<&Job>) {
         let mut board = lock(&self.board);
         board.backlog_seconds -= finished.map_or(0.0, |job| job.expected_seconds);
-        board.slots[number] = board.queue.pop_front().map_or(Slot::Idle, Slot::Given);
+        let next = board.queue.iter().position(|job| may_take(number, job));
+        board.slots[number] = next.and_then(|index| board.queue.remove(index)).map_or(Slot::Idle, Slot::Given);
     }
 
     /// For a lane: the job that it has been given, if any.
@@ -126,7 +132,13 @@ impl Lanes {
         Some(job)
     }
 
-    /// The price of what a new job would wait for.
+    /// The price of what a new job would wait for if it reads a kept matrix: at most, all the others.
+    pub fn first_lanes_queue_seconds(&self) -> f64 {
+        let board = lock(&self.board);
+        if matches!(board.slots[0], Slot::Idle) { 0.0 } else { board.backlog_seconds.max(0.0) }
+    }
+
+    /// The price of what any other would wait for.
     pub fn queue_seconds(&self) -> f64 {
         let board = lock(&self.board);
         if board.slots.iter().any(|slot| matches!(slot, Slot::Idle)) {

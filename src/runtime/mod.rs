@@ -8,6 +8,7 @@ mod devices;
 mod drivers;
 mod flags;
 mod job;
+mod keeper;
 mod lanes;
 mod rival;
 mod router;

@@ -7,13 +7,14 @@ use super::devices::DEVICES;
 use super::job::FirstUse;
 use super::rules::{Grounds, rules, warn_of_missing_threshold};
 use super::team::Team;
-use super::{census, rival};
+use super::{census, keeper, rival};
 use crate::config::{Mode, settings};
+use crate::engine::Sightings;
 use crate::host::Host;
 use crate::model::{HostKind, HostSpeed};
-use crate::op::{Call, Operation, Problem};
+use crate::op::{Call, Operation, Problem, ValidCall};
 use crate::route::learn::Class;
-use crate::route::{self, DeviceState, Learning, Machine, Readiness, Reason, Route, Rules, Start, Verdict};
+use crate::route::{self, DeviceState, Keeping, Learning, Machine, Readiness, Reason, Route, Rules, Start, Verdict};
 use crate::routine::Entry;
 use crate::sys::cores;
 use crate::sys::guest::Guest;
@@ -98,6 +99,8 @@ pub struct Router<'a> {
     class: Class,
     /// Whether the call is one job of one device: a driver on the solver, or a batch.
     is_whole: bool,
+    /// The call's inputs, if any has come back.
+    sightings: Sightings,
 }
 
 /// A verdict, and the state that it was reached in.
@@ -132,6 +135,7 @@ impl<'a> Router<'a> {
             host_speed: host_speed.slowed(slowdown.max(1.0)),
             class: Class::of(call, kind, callers),
             is_whole: false,
+            sightings: Sightings::default(),
         }
     }
 
@@ -142,6 +146,16 @@ impl<'a> Router<'a> {
         router.survey(operation, &Recollection::default()).1.whole_price(operation).map(|_| router)
     }
 
+    /// Notes the call's inputs by `sight`, if the user wants matrices kept.
+    pub fn sighting(self, sight: impl FnOnce() -> Sightings) -> Self {
+        match settings().keep.then(sight) {
+            Some(sightings) if sightings.iter().any(|(_, sighting)| sighting.comes_back()) => {
+                Self { class: self.class.keeping(), sightings, ..self }
+            }
+            Some(_) | None => self,
+        }
+    }
+
     /// Whether the time of a call is of use to it.
     pub fn learns(&self) -> bool {
         self.learning == Learning::Active
@@ -149,17 +163,27 @@ impl<'a> Router<'a> {
 
     /// Decides an operation, and starts the device if that is due.
     pub fn route(&self, operation: Operation) -> Routed {
+        self.route_with(operation, &self.sightings)
+    }
+
+    /// The same for a part of the call.
+    pub fn route_part(&self, part: &ValidCall) -> Routed {
+        self.route_with(Operation::Blas(&part.shape()), &self.sightings.within(part))
+    }
+
+    fn route_with(&self, operation: Operation, sightings: &Sightings) -> Routed {
         let first_use = FirstUse::of(operation, self.is_whole);
         let recalled = match self.mode {
             Mode::Auto => self.advisor.recall(self.class),
             Mode::Never | Mode::Always | Mode::Threshold => Recollection::default(),
         };
         let (team, machine) = self.survey(operation, &recalled);
+        let (team, machine) = self.keeping(operation, sightings, &machine).unwrap_or((team, machine));
         let decision = route::decide(operation, &machine);
         self.advisor.note(self.class, &decision);
         let verdict = match (decision.start, machine.device.map(|device| device.readiness)) {
             (Some(start), _) => match self.start(start, first_use) {
-                Ok(()) if start == Start::AndWait => return self.route(operation),
+                Ok(()) if start == Start::AndWait => return self.route_with(operation, sightings),
                 Ok(()) => decision.verdict,
                 Err(reason) => Verdict::Host(reason),
             },
@@ -204,11 +228,38 @@ impl<'a> Router<'a> {
                     speedup: 1.0,
                     queue_seconds: 0.0,
                     may_solve: self.is_whole,
+                    keeping: Keeping::NONE,
                 })
             }
         });
         let Self { rules, host_speed: host, callers, learning, .. } = *self;
         (team.and_then(Result::ok), Machine { rules, host, device, callers, experience, learning })
+    }
+
+    /// The same with one device that keeps some of the inputs, if that beats the device route of the `plain` machine.
+    fn keeping(
+        &self,
+        operation: Operation,
+        sightings: &Sightings,
+        plain: &Machine<'static>,
+    ) -> Option<(Option<Team>, Machine<'static>)> {
+        let expected = plain.device.ok().filter(|_| !sightings.is_empty())?;
+        let workers = match expected.readiness {
+            Readiness::Stopped(_) | Readiness::Starting => {
+                return Some((None, plain.keeping(operation, expected, &keeper::candidates(None, sightings))?));
+            }
+            Readiness::Cold | Readiness::Running => DEVICES.get().ready()?,
+        };
+        let (call, pace) = (operation.judged_call(), census::pace(self.host, self.callers));
+        let worker = keeper::choose(workers, call.routine, sightings)?;
+        let mut team = Team::pick(std::slice::from_ref(worker), &call, self.is_whole, pace, self.callers).ok()?;
+        let mut device = self.running(&team, operation);
+        if device.readiness == Readiness::Running {
+            device.queue_seconds = worker.keeping_queue_seconds();
+        }
+        let machine = plain.keeping(operation, device, &keeper::candidates(Some(worker), sightings))?;
+        team.sightings = sightings.only(machine.device.ok()?.keeping.kept);
+        Some((Some(team), machine))
     }
 
     fn running(&self, team: &Team, operation: Operation) -> DeviceState<'static> {
@@ -227,6 +278,7 @@ impl<'a> Router<'a> {
             queue_seconds: if is_cold { 0.0 } else { team.leader().queue_seconds() },
             may_solve: self.is_whole
                 && matches!(operation, Operation::Lapack(problem) if team.leader().trust.allows(problem)),
+            keeping: Keeping::NONE,
         }
     }
 

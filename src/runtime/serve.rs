@@ -6,6 +6,7 @@ use super::rules::{Grounds, rules};
 use super::team::Attempt;
 use super::{census, tally};
 use crate::config::settings;
+use crate::engine::Sightings;
 use crate::host::Host;
 use crate::op::{Operation, ValidCall};
 use crate::pack::Specials;
@@ -30,7 +31,8 @@ pub fn serve(call: &ValidCall, grounds: Grounds, host: &Host, guest: &mut Guest,
         Err(reason) => return stay(call, reason, None, guest, whole),
     };
     census::among_callers(|callers| {
-        let (began, router) = (Instant::now(), Router::new(&shape, screened, callers, Learning::Active));
+        let began = Instant::now();
+        let router = Router::new(&shape, screened, callers, Learning::Active).sighting(|| Sightings::of(call));
         let first = router.route(Operation::Blas(&shape));
         if let Verdict::Host(reason) = first.verdict {
             return stay(call, reason, Some((&router, &first)), guest, whole);
@@ -89,7 +91,7 @@ impl Work<'_> {
         // The next to run is the last.
         let mut left = vec![*self.call];
         while let Some(part) = left.pop() {
-            let routed = first.take().unwrap_or_else(|| self.router.route(Operation::Blas(&part.shape())));
+            let routed = first.take().unwrap_or_else(|| self.router.route_part(&part));
             let piece = match routed.verdict {
                 Verdict::Host(_) | Verdict::Device { .. } => part,
                 Verdict::HostPiece { share, .. } | Verdict::DevicePiece { share } => {
@@ -132,7 +134,8 @@ impl Work<'_> {
         let expected_seconds = predicted.map_or(0.0, |seconds| (seconds - queue_seconds) * (1.0 - host_share));
         let attempt = team.run(piece, host_share, expected_seconds, |own| self.on_host_timed(own, routed));
         let Attempt { effort, succeeded, faulted, remainder, ended, core_seconds, .. } = &attempt;
-        if predicted.is_some() && remainder.is_empty() {
+        let was_typical = routed.machine.device.is_ok_and(|device| device.keeping.was_typical(effort.kept_bytes));
+        if predicted.is_some() && remainder.is_empty() && was_typical {
             // A caller with a share of its own may have come for the result later than it could have.
             let ended = ended.filter(|_| host_share > 0.0).unwrap_or_else(Instant::now);
             let (wall_seconds, core_seconds) = ((ended - began).as_secs_f64(), *core_seconds);
@@ -145,6 +148,7 @@ impl Work<'_> {
         total.tally.rejected += attempt.rejected;
         total.tally.upload_bytes += effort.upload_bytes;
         total.tally.download_bytes += effort.download_bytes;
+        total.tally.kept_bytes += effort.kept_bytes;
         match whole.filter(|_| !attempt.has_written) {
             Some(whole) => {
                 self.guest.outside(whole);

@@ -3,7 +3,7 @@
 use super::job::{Content, Ending, Errand, Job, Piece};
 use super::worker::Worker;
 use crate::device::Class;
-use crate::engine::{Caller, Crew, Effort, Ledger, Pace, Stop};
+use crate::engine::{Caller, Crew, Effort, Ledger, Pace, Sightings, Stop};
 use crate::op::{Call, ValidCall};
 use crate::pack::Specials;
 use crate::plan;
@@ -23,6 +23,8 @@ pub struct Team {
     /// For each of them.
     pace: Pace,
     callers: usize,
+    /// The inputs that its one member is to keep.
+    pub sightings: Sightings,
 }
 
 /// What a team has made of a call.
@@ -66,7 +68,7 @@ impl Team {
         // A CPU device needs every core for its kernels.
         let has_cores = members.len() <= pace.hands && members.iter().all(|worker| worker.info.class != Class::Cpu);
         let pace = Pace { hands: (pace.hands / members.len()).max(1), spins: pace.spins && has_cores };
-        Ok(Self { members, pace, callers })
+        Ok(Self { members, pace, callers, sightings: Sightings::default() })
     }
 
     pub fn members(&self) -> &[&'static Worker] {
@@ -115,7 +117,7 @@ impl Team {
                 // The host's share has the cores, and the caller can wait on only one job at a time.
                 let pace = Pace { spins: self.pace.spins && own.is_empty(), ..self.pace };
                 let caller = if place == 0 && own.is_empty() { Caller::Helps } else { Caller::Absent };
-                Assignment::new(worker, &part, Crew::new(pace, caller), expected_seconds)
+                Assignment::new(worker, &part, &self.sightings, Crew::new(pace, caller), expected_seconds)
             })
             .collect();
 
@@ -176,12 +178,19 @@ struct Assignment<'a> {
 }
 
 impl<'a> Assignment<'a> {
-    fn new(worker: &'static Worker, part: &[ValidCall<'a>], crew: Arc<Crew>, expected_seconds: f64) -> Self {
+    fn new(
+        worker: &'static Worker,
+        part: &[ValidCall<'a>],
+        sightings: &Sightings,
+        crew: Arc<Crew>,
+        expected_seconds: f64,
+    ) -> Self {
         let planned = |call: &ValidCall<'a>| call.cut(|call| plan::parts(call, worker.card.limits()));
         let calls: Vec<_> = part.iter().flat_map(planned).collect();
         let piece = |call: &ValidCall| Piece {
             call: **call,
             ways: worker.card.ways(&call.shape(), crew.pace().hands),
+            sightings: sightings.clone(),
             ledger: Ledger::default(),
         };
         let job = Job::new(

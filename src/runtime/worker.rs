@@ -10,7 +10,9 @@ use super::lanes::{Lanes, Placed};
 use crate::config::{DEFAULT_IDLE, settings};
 use crate::device::select::Opened;
 use crate::device::{Fault, Info, LaneOpener};
-use crate::engine::{self, CopyTrial, Effort, Engine, Ledger, Loan, Release, Shared, Stop, Trust, Unsolved};
+use crate::engine::{
+    self, CopyTrial, Effort, Engine, Ledger, Loan, Release, Shared, Sighting, Standing, Stop, Trust, Unsolved,
+};
 use crate::model::Card;
 use crate::route::FIRST_USE_SHARE;
 use crate::routine::{Entry, Routine};
@@ -152,6 +154,16 @@ impl Worker {
         self.lanes.queue_seconds()
     }
 
+    /// The same for one that reads a kept matrix.
+    pub fn keeping_queue_seconds(&self) -> f64 {
+        self.lanes.first_lanes_queue_seconds()
+    }
+
+    /// What it could do with an input now.
+    pub fn standing(&self, sighting: &Sighting) -> Standing {
+        sighting.standing(Some(&self.shared))
+    }
+
     /// Whether the kernels of `routine` have been loaded and checked.
     pub fn is_warm(&self, routine: Entry) -> bool {
         self.warm.has(routine)
@@ -186,7 +198,8 @@ impl Worker {
     /// # Safety
     /// Its matrices are as BLAS requires until [`wait`](Self::wait) returns.
     pub unsafe fn submit(&'static self, job: Arc<Job>, callers: usize) {
-        if self.lanes.place(job) == Placed::InTheQueue && callers > 1 {
+        let may_overlap = callers > 1 && !job.keeps();
+        if self.lanes.place(job) == Placed::InTheQueue && may_overlap {
             self.widen();
         }
     }
@@ -307,7 +320,9 @@ impl Worker {
                 return Err(Stop::Revoked);
             }
             // SAFETY: `submit`'s caller keeps the matrices until the job has ended, or its ledgers are withdrawn.
-            total += unsafe { engine.run(&piece.call, piece.ways, &Loan { ledger: &piece.ledger, crew: &job.crew }) }?;
+            total += unsafe {
+                engine.run(&piece.call, piece.ways, &piece.sightings, &Loan { ledger: &piece.ledger, crew: &job.crew })
+            }?;
         }
         Ok(total)
     }
@@ -318,6 +333,9 @@ impl Worker {
         engine: &mut Engine<'s>,
         what: impl FnOnce(&mut Engine<'s>) -> Option<Release>,
     ) {
+        if !self.is_alive() {
+            engine.abandon_copies();
+        }
         let release = || self.is_alive().then(|| what(engine)).flatten().map_or(Ok(()), |what| engine.release(what));
         if let Some(Err(fault)) = self.lanes.get(number).activity.run(release) {
             self.retire(&fault);

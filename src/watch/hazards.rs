@@ -76,10 +76,20 @@ pub fn not_forked() -> Result<(), Refusal> {
     if flags.is_some_and(|flags| flags & PF_FORKNOEXEC == 0) { Ok(()) } else { Err(Refusal::Forked) }
 }
 
+/// What follows `name` in a file of `/proc`.
+fn first_word<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    text.lines().find_map(|line| line.strip_prefix(name)?.split_ascii_whitespace().next())
+}
+
 fn no_pinned_pages() -> Result<(), Refusal> {
-    let status = read("/proc/self/status")?;
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmPin:")?.split_ascii_whitespace().next());
-    if kibibytes == Some("0") { Ok(()) } else { Err(Refusal::PinnedPages) }
+    if first_word(&read("/proc/self/status")?, "VmPin:") == Some("0") { Ok(()) } else { Err(Refusal::PinnedPages) }
+}
+
+/// A ring's fixed buffers are pinned, but `VmPin` leaves them out if the process may lock any amount, as root may.
+fn may_have_fixed_buffers(ring: &Path) -> bool {
+    let details = Path::new("/proc/self/fdinfo").join(ring.file_name().unwrap_or_default());
+    !std::fs::read(details)
+        .is_ok_and(|details| first_word(&String::from_utf8_lossy(&details), "UserBufs:") == Some("0"))
 }
 
 fn no_telling_files(our_faults: RawFd) -> Result<(), Refusal> {
@@ -89,6 +99,9 @@ fn no_telling_files(our_faults: RawFd) -> Result<(), Refusal> {
         let target = link.read_link().unwrap_or_default().to_string_lossy().into_owned();
         if target == "anon_inode:[userfaultfd]" {
             return Err(Refusal::OwnUserfaultfd);
+        }
+        if target == "anon_inode:[io_uring]" && may_have_fixed_buffers(&link) {
+            return Err(Refusal::PinnedPages);
         }
         if REMOTE_FILES.iter().any(|prefix| target.starts_with(prefix)) {
             return Err(Refusal::RemoteWriter(target));

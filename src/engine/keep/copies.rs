@@ -37,6 +37,11 @@ pub struct Reading {
 }
 
 impl Reading {
+    /// For the call that has made the copy.
+    pub fn fresh(self) -> Self {
+        Self { is_fresh: true, ..self }
+    }
+
     /// Where kernels find the input. What they compute counts only once the copy [is current](Self::is_current).
     pub fn view(&self) -> View<Buffer> {
         let matrix = &self.kept.regular.matrix;
@@ -131,21 +136,10 @@ impl Copies {
         Some(Reading { kept: self.0.last()?.clone(), part, is_fresh: false })
     }
 
-    /// Takes a buffer of so many bytes that holds the packed matrix, and gives the reading of `input` by the call that made it.
-    pub fn add(
-        &mut self,
-        watched: Watched,
-        device: DeviceId,
-        buffer: Buffer,
-        bytes: usize,
-        input: &Block,
-    ) -> Option<Reading> {
-        let Watched { regular, evidence } = watched;
+    /// Takes a buffer of so many bytes that holds the packed matrix.
+    pub fn add(&mut self, Watched { regular, evidence }: Watched, device: DeviceId, buffer: Buffer, bytes: usize) {
         regular.note_copy(device);
-        let part = part::within(&regular.matrix, input);
-        let kept = Arc::new(Kept { regular, device, buffer, bytes, evidence, uses: AtomicUsize::new(0) });
-        self.0.push(kept.clone());
-        Some(Reading { kept, part: part?, is_fresh: true })
+        self.0.push(Arc::new(Kept { regular, device, buffer, bytes, evidence, uses: AtomicUsize::new(0) }));
     }
 
     /// Frees those whose matrices are known to have changed.

@@ -1,9 +1,33 @@
 //! How one matrix has behaved, and so whether a copy of it is likely to pay.
 
-/// Making a copy, watching it and meeting its change cost about as much as so many uploads.
-const PAYING_USES: u32 = 3;
-/// After a copy that did not pay, the matrix must look unchanged for this many times as long.
-const BACKOFF: u32 = 4;
+// Gains and losses are counted in bytes of upload, of which a millisecond holds about 40 million.
+/// Making a copy and watching it cost about so many uploads of the matrix.
+const UPLOADS_PER_COPY: i64 = 3;
+/// Whatever its size, a copy also costs 3 ms: reading `/proc`, and the faults until the sentry wakes.
+const BYTES_PER_COPY: i64 = 120_000_000;
+/// What a matrix's copies may lose before it counts against the next.
+const MOST_CREDIT_BYTES: i64 = 4 * BYTES_PER_COPY;
+/// After each further loss, the matrix must look unchanged for this many times as long.
+pub const BACKOFF: u32 = 4;
+
+/// What copies may still lose.
+#[derive(Clone, Copy, Debug)]
+pub struct Credit(i64);
+
+impl Default for Credit {
+    fn default() -> Self {
+        Self(MOST_CREDIT_BYTES)
+    }
+}
+
+impl Credit {
+    /// Adds a gain or a loss, and says whether there was enough for it.
+    pub fn covers(&mut self, gain_bytes: i64) -> bool {
+        let bytes = self.0.saturating_add(gain_bytes);
+        self.0 = bytes.clamp(0, MOST_CREDIT_BYTES);
+        bytes >= 0
+    }
+}
 
 /// What a device could do with an input.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -22,6 +46,8 @@ pub enum Standing {
 
 #[derive(Clone, Copy, Debug)]
 pub struct History {
+    bytes: i64,
+    credit: Credit,
     fingerprint: u64,
     /// How often it has come back with that.
     returns: u32,
@@ -36,8 +62,17 @@ pub struct History {
 
 impl History {
     /// Of a matrix that is seen for the first time.
-    pub fn new(fingerprint: u64) -> Self {
-        Self { fingerprint, returns: 0, earlier_returns: None, patience: 1, returns_at_copy: 0, uses: 0 }
+    pub fn new(bytes: usize, fingerprint: u64) -> Self {
+        Self {
+            bytes: bytes as i64,
+            credit: Credit::default(),
+            fingerprint,
+            returns: 0,
+            earlier_returns: None,
+            patience: 1,
+            returns_at_copy: 0,
+            uses: 0,
+        }
     }
 
     /// Notes another sighting, and says whether it looks unchanged.
@@ -79,9 +114,14 @@ impl History {
         self.uses = self.uses.saturating_add(1);
     }
 
+    /// What its last copy has spared, less what it has cost.
+    pub fn gain_bytes(&self) -> i64 {
+        (i64::from(self.uses) - UPLOADS_PER_COPY).saturating_mul(self.bytes) - BYTES_PER_COPY
+    }
+
     /// Notes that its copy is gone, for whatever reason.
     pub fn note_end_of_copy(&mut self) {
-        self.patience = if self.uses >= PAYING_USES { 1 } else { self.longer_than(self.returns_at_copy) };
+        self.patience = if self.credit.covers(self.gain_bytes()) { 1 } else { self.longer_than(self.returns_at_copy) };
     }
 
     /// Notes that it cannot be kept just now.
@@ -98,6 +138,8 @@ impl History {
 mod tests {
     use super::*;
 
+    const LARGE: usize = 288_000_000;
+
     #[derive(Debug, Default, PartialEq)]
     struct Count {
         copies: usize,
@@ -105,8 +147,8 @@ mod tests {
     }
 
     /// A thousand calls on a matrix that changes before every `period`th. The fingerprint `shows` that, or not.
-    fn kept_whenever_due(period: u64, shows: bool) -> Count {
-        let (mut history, mut is_kept, mut count) = (History::new(0), false, Count::default());
+    fn kept_whenever_due(bytes: usize, period: u64, shows: bool) -> Count {
+        let (mut history, mut is_kept, mut count) = (History::new(bytes, 0), false, Count::default());
         for call in 1..1000 {
             history.sight(if shows { call / period } else { 0 });
             if is_kept && call % period == 0 {
@@ -128,25 +170,27 @@ mod tests {
 
     #[test]
     fn a_matrix_is_kept_from_its_second_call() {
-        assert_eq!(kept_whenever_due(5000, true), Count { copies: 1, uses: 998 });
+        assert_eq!(kept_whenever_due(LARGE, 5000, true), Count { copies: 1, uses: 998 });
     }
 
     #[test]
     fn one_that_changes_often_is_soon_left_alone() {
-        let copies = |(period, shows)| kept_whenever_due(period, shows).copies;
-        assert_eq!([(1, true), (2, true), (4, true), (1, false)].map(copies), [0, 1, 1, 5]);
+        let copies = |(period, shows)| kept_whenever_due(LARGE, period, shows).copies;
+        assert_eq!([(1, true), (2, true), (4, true), (1, false)].map(copies), [0, 1, 2, 5]);
     }
 
     #[test]
     fn one_that_lasts_long_enough_to_pay_is_kept_each_time() {
         for shows in [true, false] {
-            assert_eq!(kept_whenever_due(10, shows), Count { copies: 100, uses: 800 });
+            assert_eq!(kept_whenever_due(LARGE, 10, shows), Count { copies: 100, uses: 800 });
         }
+        // A small one spares too little in that time.
+        assert_eq!(kept_whenever_due(3_000_000, 10, true).copies, 6);
     }
 
     #[test]
     fn it_is_expected_to_last_as_long_as_it_did_before() {
-        let mut history = History::new(0);
+        let mut history = History::new(LARGE, 0);
         let standings = [0, 0, 0, 1, 1, 1, 1, 1].map(|fingerprint| {
             history.sight(fingerprint);
             match history.standing() {

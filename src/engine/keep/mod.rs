@@ -5,11 +5,12 @@
 
 mod copies;
 mod evidence;
+mod factors;
 mod history;
 mod part;
 mod regulars;
 mod samples;
 
-pub use copies::{Copies, Reading};
+pub use copies::{Copies, Reading, Watched};
 pub use history::Standing;
 pub use regulars::{Sighting, Sightings};

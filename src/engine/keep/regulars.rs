@@ -4,9 +4,9 @@ use super::history::{History, Standing};
 use super::{part, samples};
 use crate::engine::pages;
 use crate::engine::shared::{DeviceId, Shared};
-use crate::op::{Block, Call, ValidBlock, ValidCall};
+use crate::op::{Block, Call, Task, ValidBlock, ValidCall};
 use crate::plan::Kept;
-use crate::routine::{Elem, Operand};
+use crate::routine::{Driver, Elem, Operand};
 use crate::sys::lock;
 use crate::sys::process::PerProcess;
 use crate::watch::{self, Declined};
@@ -56,6 +56,10 @@ impl Regular {
         let mut state = lock(&self.state);
         state.holders.push(device);
         state.history.note_copy();
+    }
+
+    pub fn gain_bytes(&self) -> i64 {
+        lock(&self.state).history.gain_bytes()
     }
 
     pub fn note_use(&self) {
@@ -130,7 +134,8 @@ impl Sighting {
                 let oldest = regulars.iter().rposition(|regular| !regular.is_kept())?;
                 regulars.remove(oldest);
             }
-            let state = Mutex::new(State { history: History::new(fingerprint), holders: Vec::new() });
+            let state =
+                Mutex::new(State { history: History::new(input.packed_bytes(), fingerprint), holders: Vec::new() });
             regulars.push_front(Arc::new(Regular { matrix: *input, state }));
             return Some(Self { regular: regulars[0].clone(), is_whole: true });
         };
@@ -177,6 +182,13 @@ impl Sightings {
         let a = sight(Operand::A);
         let b = if call.block(Operand::B) == call.block(Operand::A) { a.clone() } else { sight(Operand::B) };
         Self([a, b])
+    }
+
+    /// Notes the A of a driver that only solves with it.
+    pub fn of_task(task: &Task) -> Self {
+        let only_solves = [Driver::Getrs, Driver::Potrs, Driver::Trtrs].contains(&task.problem.driver);
+        let sight = || Sighting::of(task.matrix(Operand::A), &[*task.matrix(Operand::B)]);
+        Self([only_solves.then(sight).flatten(), None])
     }
 
     /// Each that there is.
