@@ -31,30 +31,22 @@ pub fn forward(library: &str, calls: usize) {
         tiny_seconds(through, calls);
         return;
     }
-    let added = |_| median((0..400).map(|_| tiny_seconds(through, 5000) - tiny_seconds(direct, 5000))) * 1e9;
-    let alone = added(0);
+    let tiny = median((0..400).map(|_| tiny_seconds(through, 5000) - tiny_seconds(direct, 5000))) * 1e9;
+    let empty = || median((0..400).map(|_| empty_seconds(through) - empty_seconds(direct))) * 1e9;
+    let alone = empty();
     // Two threads in OpenBLAS fight over its buffer lock, which would drown what we look for: they call past it.
-    let together = std::thread::scope(|scope| {
-        let empty = |dgemm: usize| {
-            // SAFETY: with m = 0, dgemm reads only its flags and sizes.
-            let dgemm = unsafe {
-                std::mem::transmute::<
-                    usize,
-                    extern "C" fn(&u8, &u8, &i32, &i32, &i32, &f64, usize, &i32, usize, &i32, &f64, usize, &i32),
-                >(dgemm)
-            };
-            seconds(|| (0..20_000).for_each(|_| dgemm(&b'N', &b'N', &0, &4, &4, &1.0, 0, &4, 0, &4, &0.0, 0, &4)))
-                / 20_000.0
-        };
-        [0, 1]
-            .map(|_| scope.spawn(move || median((0..400).map(|_| empty(through) - empty(direct))) * 1e9))
-            .map(|thread| thread.join().unwrap())
-    });
-    print!(
-        "{:>9.1} {alone:>+9.1} {:>+12.1}",
-        median((0..99).map(|_| tiny_seconds(direct, 5000))) * 1e9,
-        together[0].max(together[1])
-    );
+    let together = std::thread::scope(|scope| [0, 1].map(|_| scope.spawn(empty)).map(|thread| thread.join().unwrap()));
+    let own = median((0..99).map(|_| tiny_seconds(direct, 5000))) * 1e9;
+    print!("{own:>9.1} {tiny:>+9.1} {alone:>+9.2} {:>+14.2}", together[0].max(together[1]));
+}
+
+/// The time of one dgemm with m = 0, which is short enough to show a single cycle.
+fn empty_seconds(dgemm: usize) -> f64 {
+    const CALLS: usize = 20_000;
+    type Dgemm = extern "C" fn(&u8, &u8, &i32, &i32, &i32, &f64, usize, &i32, usize, &i32, &f64, usize, &i32);
+    // SAFETY: with m = 0, dgemm reads only its flags and sizes.
+    let dgemm = unsafe { std::mem::transmute::<usize, Dgemm>(dgemm) };
+    seconds(|| (0..CALLS).for_each(|_| dgemm(&b'N', &b'N', &0, &4, &4, &1.0, 0, &4, 0, &4, &0.0, 0, &4))) / CALLS as f64
 }
 
 pub fn forwarding() {
@@ -70,7 +62,7 @@ pub fn forwarding() {
             .map(|(name, mode)| (name, support::library(), mode)),
     );
 
-    println!("4x4x4 dgemm          direct ns  added ns  two threads  instructions");
+    println!("4x4x4 dgemm          direct ns  added ns  if empty  further threads  instructions");
     for (name, library, mode) in rows {
         let settings = [
             ("OFFBLAS_MODE", mode.into()),

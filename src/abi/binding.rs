@@ -11,25 +11,20 @@ use crate::host::{Host, Provider, Spelling, Width};
 use crate::route::GateLimits;
 use crate::routine::Entry;
 use crate::runtime::{self, Counts, tally::Counter};
-use crate::sys::dl::Address;
+use crate::sys::{dl::Address, threads};
 use std::num::NonZero;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64};
+use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
 
 /// The head of each symbol's list.
 pub static BINDINGS: [AtomicPtr<Binding>; Symbol::COUNT] =
     [const { AtomicPtr::new(std::ptr::null_mut()) }; Symbol::COUNT];
 
-/// What the stub does with a call before it jumps to the target.
-pub enum Passage {
-    /// It tests the size against the gate, and counts.
-    Gated,
-    /// It only counts: no call of any size leaves the CPU.
-    Counted,
-    /// Nothing: these are not the program's BLAS calls, or we cannot read their integers.
-    Transparent,
-}
+/// A count that one thread writes, on a cache line of its own.
+#[derive(Default)]
+#[repr(C, align(64))]
+pub struct OwnCount(AtomicU64);
 
 #[repr(C)]
 pub struct Binding {
@@ -37,14 +32,20 @@ pub struct Binding {
     /// The return addresses that this applies to.
     pub first_caller: Address,
     pub caller_bytes: usize,
-    /// A [`Passage`].
-    pub passage: AtomicU8,
+    /// The same, or 0 if the binding is transparent: the stub passes its calls on untested and uncounted.
+    pub gated_bytes: usize,
+    /// The same while no call of any size leaves the CPU, so that the stub only counts. Otherwise 0.
+    pub ungated_bytes: AtomicUsize,
+    /// The first thread to call, where there is no report. Its ungated calls are counted in
+    /// `first_threads_calls`, which spares most programs the search for their cell.
+    pub first_thread: AtomicUsize,
     /// The two [`GateLimits`].
     pub area_limit: AtomicU64,
     pub work_limit: AtomicU64,
     /// The function that takes the caller's arguments as they are. Without one, they must be translated for `host`.
     pub target: Option<NonZero<Address>>,
     pub cells: Counter,
+    pub first_threads_calls: OwnCount,
     pub entry: Entry,
     pub spelling: Spelling,
     /// Of the caller's integers.
@@ -74,11 +75,14 @@ impl Binding {
             next: AtomicPtr::default(),
             first_caller: callers.start,
             caller_bytes: callers.len(),
-            passage: (Passage::Gated as u8).into(),
+            gated_bytes: callers.len(),
+            ungated_bytes: AtomicUsize::new(0),
+            first_thread: AtomicUsize::new(0),
             area_limit: AtomicU64::new(0),
             work_limit: AtomicU64::new(0),
             target: target.and_then(NonZero::new),
             cells: Counter::default(),
+            first_threads_calls: OwnCount::default(),
             entry: symbol.entry(),
             spelling: symbol.spelling(),
             width: Width::Lp64,
@@ -87,13 +91,14 @@ impl Binding {
         }
     }
 
-    /// One that passes every call straight to `target`.
+    /// One that passes every call straight to `target`: these are not the program's BLAS calls, or we
+    /// cannot read their integers.
     pub fn transparent(symbol: Symbol, callers: Range<Address>, target: Address) -> Self {
-        Self { passage: (Passage::Transparent as u8).into(), ..Self::new(symbol, callers, Some(target)) }
+        Self { gated_bytes: 0, ..Self::new(symbol, callers, Some(target)) }
     }
 
     pub fn is_transparent(&self) -> bool {
-        self.passage.load(Relaxed) == Passage::Transparent as u8
+        self.gated_bytes == 0
     }
 
     pub fn target(&self) -> Option<Address> {
@@ -131,22 +136,27 @@ impl Binding {
         }
         self.area_limit.store(limits.area, Relaxed);
         self.work_limit.store(limits.work, Relaxed);
-        let passage = if limits == GateLimits::OPEN { Passage::Counted } else { Passage::Gated };
-        self.passage.store(passage as u8, Relaxed);
+        self.ungated_bytes.store(if limits == GateLimits::OPEN { self.caller_bytes } else { 0 }, Relaxed);
     }
 
     /// Counts calls, and claims this thread's cell, so that the stub can count the next.
     pub fn count(&self, counts: Counts) {
+        if self.first_thread.load(Relaxed) == 0 && !settings().reports() {
+            let _ = self.first_thread.compare_exchange(0, threads::pointer(), Relaxed, Relaxed);
+        }
         self.cells.add(counts, self.entry, || self.host.name());
     }
 
     /// The calls so far.
     pub fn counts(&self) -> Counts {
-        self.cells.counts()
+        let counts = self.cells.counts();
+        Counts { host: counts.host + self.first_threads_calls.0.load(Relaxed), ..counts }
     }
 
     /// Starts a forked child's counts from nothing.
     pub fn forget_counts(&self) {
         self.cells.forget();
+        self.first_thread.store(0, Relaxed);
+        self.first_threads_calls.0.store(0, Relaxed);
     }
 }

@@ -71,7 +71,7 @@ impl CountPage {
     /// Counts calls, and claims this thread's cell, so that the stub can count the next.
     #[inline]
     pub fn add(&self, counts: Counts) {
-        let thread = thread_pointer();
+        let thread = crate::sys::threads::pointer();
         let cell = &self.cells[((thread as u32).wrapping_mul(CELL_MULTIPLIER) >> (u32::BITS - CELL_BITS)) as usize];
         if cell.owner.load(Relaxed) == 0 {
             let _ = cell.owner.compare_exchange(0, thread, Relaxed, Relaxed);
@@ -93,21 +93,4 @@ impl CountPage {
             recovered: self.recovered.load(Relaxed),
         }
     }
-}
-
-/// What tells this thread from all others that are alive, as the stub reads it.
-#[inline]
-fn thread_pointer() -> usize {
-    let pointer;
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: the first word of the thread's control block is its own address.
-    unsafe {
-        std::arch::asm!("mov {}, fs:0", out(reg) pointer, options(nostack, pure, readonly));
-    }
-    #[cfg(target_arch = "aarch64")]
-    // SAFETY: this only reads a register.
-    unsafe {
-        std::arch::asm!("mrs {}, tpidr_el0", out(reg) pointer, options(nostack, pure, nomem));
-    }
-    pointer
 }

@@ -63,3 +63,20 @@ pub fn for_each(items: usize, threads: usize, work: impl Fn(usize) + Sync) {
         drain();
     }
 }
+
+/// What tells this thread from all others that are alive, as the stub reads it.
+#[inline]
+pub fn pointer() -> usize {
+    let pointer;
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the first word of the thread's control block is its own address.
+    unsafe {
+        std::arch::asm!("mov {}, fs:0", out(reg) pointer, options(nostack, pure, readonly));
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: this only reads a register.
+    unsafe {
+        std::arch::asm!("mrs {}, tpidr_el0", out(reg) pointer, options(nostack, pure, nomem));
+    }
+    pointer
+}
