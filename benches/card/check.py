@@ -47,9 +47,16 @@ JOBS = (
     ("solve", 8192, 1),
     ("lu", 8192, 2),
     ("chol", 8192, 2),
+    ("eigh", 4096, 1),
+    ("svd", 2048, 2),
+    ("qr", 4096, 1),
+    ("lstsq", 2048, 2),
+    ("inv", 4096, 3),
+    ("eig", 1536, 1),
     ("nmf", 4000, 1),
     ("kmeans", 2000, 1),
 )
+TIMED_ROUTES = ("cpu_seconds", "offblas_seconds")
 ORDERS = (256, 512, 1024, 2048, 4096, 8192)
 
 
@@ -139,7 +146,11 @@ class Check:
             result = json.loads(self.run([HERE / "offblas", "selftest", "--json"], settings=settings).stdout)
             if not result["devices"]:
                 raise Failure('no device was opened; run "offblas doctor"')
-            return [f"{len(result['routines'])} routines right on {result['devices'][0]['name']}"]
+            # A solver is not used where a variable would lower its precision.
+            if not result["drivers"] and not settings:
+                raise Failure('the device has no solver; run "offblas doctor"')
+            counts = f"{len(result['routines'])} routines and {len(result['drivers'])} LAPACK drivers"
+            return [f"{counts} right on {result['devices'][0]['name']}"]
 
         lowering = dict.fromkeys(("NVIDIA_TF32_OVERRIDE", "CUBLAS_EMULATE_DOUBLE_PRECISION"), "1")
         cases: dict[str, dict[str, str]] = {
@@ -199,11 +210,14 @@ class Check:
             return [f"{1e3 * float(line.split()[2]):.3g}" for line in lines.splitlines()[: len(orders)]]
 
         rates: dict[int, dict[str, float | None]] = {}
+        drivers: list[dict[str, Any]] = []
 
         def bench(field: str) -> list[str]:
             if not rates:
                 command = [str(HERE / "offblas"), "bench", "--json", "--types", "d", "--up-to", str(orders[-1])]
-                cases = json.loads(self.run(command).stdout)["cases"]
+                result = json.loads(self.run(command).stdout)
+                cases = result["cases"]
+                drivers.extend(result["drivers"])
                 rates.update((case["n"], case) for case in cases if case["shape"] == "square")
             gflops = [rates.get(n, {}).get(f"{field}_gflops") for n in orders]
             if not any(gflops):
@@ -214,6 +228,18 @@ class Check:
         rows = [(f"{name}, best", partial(bench, field)) for name, field in routes.items()]
         rows += [("offblas, median", partial(engine, "")), ("offblas, median, one thread", partial(engine, "1"))]
         self.table(["dgemm, ms at n", *map(str, orders)], rows)
+
+        def driver(routine: str) -> list[str]:
+            times = {
+                row["n"]: "; ".join(f"{1e3 * row[route]:.3g}" if row[route] else "" for route in TIMED_ROUTES)
+                for row in drivers
+                if row["routine"] == routine
+            }
+            return [times.get(n, "") for n in orders]
+
+        print()
+        routines = sorted({row["routine"] for row in drivers})
+        self.table(["CPU; offblas, ms at n", *map(str, orders)], ((name, partial(driver, name)) for name in routines))
 
     def jobs(self) -> None:
         def case(name: str, order: int, runs: int) -> list[str]:
@@ -230,12 +256,12 @@ class Check:
         self.table(["Whole process, seconds", *MODES, "auto over the better"], rows)
 
 
-# Each part, and its seconds. What one leaves goes to the next, and together they stay under nine minutes.
+# Each part, and its seconds. What one leaves goes to the next, and together they stay under ten minutes.
 PARTS: dict[str, tuple[Callable[[Check], None], int]] = {
     "selftest": (Check.selftest, 70),
     "netlib": (Check.netlib, 60),
     "guests": (Check.guests, 110),
-    "speed": (Check.speed, 80),
+    "speed": (Check.speed, 120),
     "jobs": (Check.jobs, 200),
 }
 

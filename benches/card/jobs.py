@@ -56,6 +56,39 @@ def chol(n: int) -> Job:
     return lambda: cho_factor(a.T, lower=True, check_finite=False)[0].diagonal()
 
 
+def eigh(n: int) -> Job:
+    a = square(n)
+    a = a + a.T
+    return lambda: np.abs(np.linalg.eigh(a).eigenvectors)
+
+
+def svd(n: int) -> Job:
+    a = square(n)
+    return lambda: np.abs(np.linalg.svd(a).U)
+
+
+def qr(n: int) -> Job:
+    a = square(n)
+    return lambda: np.linalg.qr(a).Q
+
+
+def lstsq(n: int) -> Job:
+    a, b = rng.random((2 * n, n)), rng.random(2 * n)
+    return lambda: np.linalg.lstsq(a, b)[0].astype(np.float64)
+
+
+def inv(n: int) -> Job:
+    from scipy.linalg import inv
+
+    a = square(n)
+    return lambda: inv(a, check_finite=False)
+
+
+def eig(n: int) -> Job:
+    a = square(n)
+    return lambda: np.sort(np.abs(np.linalg.eig(a).eigenvalues))
+
+
 def fitting(model: Any, rows: int, columns: int) -> Job:
     x = rng.random((rows, columns))
     return lambda: model.fit(x).transform(x[:50])
@@ -73,7 +106,7 @@ def kmeans(n: int) -> Job:
     return fitting(KMeans(256, init="random", max_iter=10, random_state=1), 50 * n, 256)
 
 
-JOBS = {job.__name__: job for job in (matmul, gram, thin, stack, solve, lu, chol, nmf, kmeans)}
+JOBS = {job.__name__: job for job in (matmul, gram, thin, stack, solve, lu, chol, eigh, svd, qr, lstsq, inv, eig, nmf, kmeans)}
 
 if __name__ == "__main__":
     job = JOBS[sys.argv[1]](int(sys.argv[2]))

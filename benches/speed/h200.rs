@@ -30,9 +30,14 @@ fn on_card(program: &str, arguments: &str) -> Command {
 }
 
 pub fn calls(library: &str, mode: &str, arguments: &str) -> Command {
-    let mut command = on_card(&format!("{}/calls", *FOLDER), arguments);
+    let mut command = on_card(&calls_program(), arguments);
     command.env("LD_PRELOAD", library).env("OFFBLAS_MODE", mode);
     command
+}
+
+/// The file of `calls`, which runs on any machine.
+pub fn calls_program() -> String {
+    format!("{}/calls", *FOLDER)
 }
 
 /// The last number on each line that `calls` prints: for products, the median call's seconds.

@@ -13,7 +13,7 @@ mod published;
 mod regret;
 mod support;
 
-const BENCHMARKS: [(&str, fn()); 14] = [
+const BENCHMARKS: [(&str, fn()); 15] = [
     ("forwarding", cpu::forwarding),
     ("preload", cpu::preload),
     ("builtin", cpu::builtin),
@@ -23,7 +23,8 @@ const BENCHMARKS: [(&str, fn()); 14] = [
     ("h200-auto", h200::auto),
     ("h200-explain", h200::explain),
     ("h200-engine", h200::engine),
-    ("drivers", drivers::run),
+    ("h200-drivers", drivers::simulated),
+    ("drivers", drivers::measured),
     ("keep", keep::run),
     ("batch", batch::run),
     ("advice", advice::run),

@@ -30,14 +30,15 @@ pub fn symbol(library: &str, name: &str) -> usize {
 
 /// This program again, with oneMKL's CPU device or PoCL as its back end, and no profile.
 pub fn child(arguments: &str, backend: &str) -> Command {
-    let cache = env!("CARGO_TARGET_TMPDIR");
     let mut command = Command::new(std::env::current_exe().unwrap());
+    on_backend(command.arg("child").args(arguments.split(' ')).env("TEST_DEPS", dependency("")), backend);
     command
-        .arg("child")
-        .args(arguments.split(' '))
-        .env("XDG_CACHE_HOME", cache)
-        .env("TEST_DEPS", dependency(""))
-        .env("OFFBLAS_BACKEND", backend);
+}
+
+/// Gives any program that back end.
+pub fn on_backend<'a>(command: &'a mut Command, backend: &str) -> &'a mut Command {
+    let cache = env!("CARGO_TARGET_TMPDIR");
+    command.env("XDG_CACHE_HOME", cache).env("OFFBLAS_BACKEND", backend);
     if backend == "oneapi" {
         static BRIDGE: std::sync::Once = std::sync::Once::new();
         BRIDGE.call_once(|| {

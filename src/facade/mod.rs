@@ -8,6 +8,7 @@ mod calls;
 mod cases;
 mod cpu;
 mod diagnosis;
+mod drivers;
 mod explanation;
 mod forecast;
 mod matrices;
@@ -25,6 +26,7 @@ pub use reports::Collector;
 pub use calls::{Went, call_preloaded};
 pub use cases::{Case, Outcome};
 pub use diagnosis::{device_is_expected, reported_device};
+pub use drivers::{DriverCase, DriverOutcome};
 pub use matrices::Matrices;
 
 // `doctor` and `setup`.

@@ -11,12 +11,18 @@ const TOO_LONG_TO_REPEAT: Duration = Duration::from_secs(30);
 
 /// The time of the shortest run, or the first error.
 pub fn try_best_seconds<E>(mut run: impl FnMut() -> Result<(), E>) -> Result<f64, E> {
+    try_best_of(|| {
+        let start = Instant::now();
+        run().map(|()| start.elapsed().as_secs_f64())
+    })
+}
+
+/// The same for runs that time themselves.
+pub fn try_best_of<E>(mut run: impl FnMut() -> Result<f64, E>) -> Result<f64, E> {
     let began = Instant::now();
     let mut best = f64::INFINITY;
     for finished in 1..=MOST_RUNS {
-        let start = Instant::now();
-        run()?;
-        best = best.min(start.elapsed().as_secs_f64());
+        best = best.min(run()?);
         let limit = if finished == 1 { TOO_LONG_TO_REPEAT } else { ENOUGH };
         if began.elapsed() >= limit {
             break;

@@ -5,6 +5,7 @@ pub mod builtin;
 mod complex_return;
 pub mod find;
 mod foreign;
+mod lapack_call;
 mod open;
 mod spelling;
 pub mod system;
@@ -14,6 +15,7 @@ mod width;
 
 pub use crate::routine::Width;
 pub use arguments::{Arguments, COLUMN_MAJOR, invoke};
+pub use lapack_call::invoke_lapack;
 pub(crate) use spelling::spellings;
 pub use spelling::{Convention, Spelling};
 

@@ -80,12 +80,20 @@ pub struct Jobs {
     pub pencil: Pencil,
     /// Singular values up to this part of the largest count as zero. Outside (0, 1) it stands for the precision.
     pub rcond: f64,
+    /// The error in an eigenvalue that the caller would put up with. A device does not make use of it.
+    pub abstol: f64,
 }
 
 impl Jobs {
     /// All values and no vectors.
-    pub const NONE: Self =
-        Self { left: Job::Skip, right: Job::Skip, subset: Subset::All, pencil: Pencil::Quotient, rcond: -1.0 };
+    pub const NONE: Self = Self {
+        left: Job::Skip,
+        right: Job::Skip,
+        subset: Subset::All,
+        pencil: Pencil::Quotient,
+        rcond: -1.0,
+        abstol: 0.0,
+    };
 }
 
 #[cfg(test)]

@@ -1,9 +1,9 @@
 //! A LAPACK call on arrays of our own, for checks and measurements.
 
-use super::block::Matrix;
+use super::block::{Matrix, Origin, Place};
 use super::problem::Problem;
-use super::task::Task;
-use crate::routine::{Format, Operand, Role, Width};
+use super::task::{Item, List, Task};
+use crate::routine::{Format, Intent, Operand, Role, Scalar, Width};
 use std::cell::Cell;
 use std::collections::TryReserveError;
 
@@ -11,7 +11,9 @@ use std::collections::TryReserveError;
 type Word = u128;
 const _: () = assert!(size_of::<Word>() == Format::C64.bytes());
 
-/// A task that owns its arrays. Its numbers begin as NaN, and its integers are 64 bits wide.
+const WIDTH: Width = Width::Lp64;
+
+/// A task that owns its arrays. Its numbers begin as NaN, and its integers are 32 bits wide.
 pub struct OwnedTask {
     problem: Problem,
     matrices: Vec<Vec<Cell<Word>>>,
@@ -43,6 +45,21 @@ impl OwnedTask {
         Self { problem: self.problem, matrices: self.matrices.clone(), lists: self.lists.clone() }
     }
 
+    /// Writes an element of any of its matrices, also of an input.
+    pub fn set(&self, at: Origin, value: Scalar) {
+        let block = self.task().matrix(at.operand);
+        assert!(at.row < block.rows && at.col < block.cols, "an element outside its matrix");
+        // SAFETY: the storage has room for every element, and its cells may be written.
+        unsafe { block.format.write(block.place.at(at.row, at.col, block.format).ptr, value) };
+    }
+
+    /// One of its lists, to be written even if it is an input.
+    pub fn list(&self, role: Role) -> List<'_> {
+        let (address, item) = (self.lists[role as usize].as_ptr() as usize, Item::of(role, self.problem.elem, WIDTH));
+        // SAFETY: as in `task`.
+        unsafe { List::new(address, self.problem.list_len(role), item, Intent::InOut) }
+    }
+
     /// The task.
     pub fn task(&self) -> Task<'_> {
         let place = |operand: Operand| Matrix {
@@ -51,6 +68,6 @@ impl OwnedTask {
         };
         let lists = std::array::from_fn(|role| self.lists[role].as_ptr() as usize);
         // SAFETY: the storage has room for each array, its cells may be written, and it is not `Sync`.
-        unsafe { Task::new(self.problem, Operand::ALL.map(place), lists, Width::Ilp64) }
+        unsafe { Task::new(self.problem, Operand::ALL.map(place), lists, WIDTH) }
     }
 }

@@ -139,6 +139,11 @@ impl<'a> Task<'a> {
         Self { problem, matrices: unsafe { Matrices::new(Operand::ALL.map(matrix)) }, lists, width }
     }
 
+    /// The width of its integers.
+    pub fn width(&self) -> Width {
+        self.width
+    }
+
     /// One of its lists, if it has that.
     pub fn try_list(&self, role: Role) -> Option<List<'a>> {
         let Problem { driver, elem, .. } = self.problem;

@@ -1,7 +1,7 @@
 //! Finding how large a block's numbers are, with no floating-point operation.
 
 use super::runs::vectorised;
-use crate::op::{Block, Place};
+use crate::op::{Block, Diagonal, Fill, Place};
 use crate::routine::Format;
 use std::ops::Range;
 
@@ -13,18 +13,27 @@ const MAGNITUDE: u32 = u32::MAX >> 1;
 pub struct Scale(u32);
 
 impl Scale {
-    /// Of the stored elements in some columns of a block of floats.
+    /// Of the stored elements in some columns of a block of floats, without what a real diagonal ignores.
     ///
     /// # Safety
     /// They are readable.
     pub unsafe fn of(block: &Block, cols: Range<usize>) -> Self {
         // A double's lower half is ignored. That of a number below 2^-1042 is all it has, and counts as zero.
         let masks = if block.format.real() == Format::F64 { [0, MAGNITUDE] } else { [MAGNITUDE; 2] };
+        let format = block.format;
+        let has_real_diagonal =
+            matches!(block.fill, Fill::Triangle(_, Diagonal::Real) | Fill::Mirrored(_, Diagonal::Real));
         let column = |col| {
-            let rows = block.stored_rows(col);
-            let start = block.place.at(rows.start, col, block.format).ptr.cast::<u32>();
-            // SAFETY: these words are the column's stored elements.
-            unsafe { largest(start, rows.len() * block.format.bytes() / size_of::<u32>(), masks) }
+            let scan = |row, bytes: usize| {
+                // SAFETY: each use below is of the column's stored elements.
+                unsafe { largest(block.place.at(row, col, format).ptr.cast(), bytes / size_of::<u32>(), masks) }
+            };
+            let (stored, of_rows) =
+                (block.stored_rows(col), |rows: Range<usize>| scan(rows.start, rows.len() * format.bytes()));
+            if !has_real_diagonal {
+                return of_rows(stored);
+            }
+            of_rows(stored.start..col).max(scan(col, format.real().bytes())).max(of_rows(col + 1..stored.end))
         };
         Self(cols.map(column).max().unwrap_or(0))
     }

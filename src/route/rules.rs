@@ -72,6 +72,7 @@ reasons! {
     NoDevice "no_device" "there is no usable device";
     Unsupported "unsupported" "the device cannot run it";
     NoSolver "no_solver" "the device has no LAPACK that can run it";
+    Untrusted "untrusted" "the device's LAPACK has failed its check";
     ExtremeInput "extreme_input" "its input holds Inf or NaN, or has an extreme scale";
     Unsolved "unsolved" "its matrix is singular or indefinite, or the device did not converge";
     Rounding "rounding" "the caller does not round to nearest";

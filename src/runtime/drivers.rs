@@ -116,8 +116,9 @@ fn offload(task: &Task, router: &Router, routed: &Routed, host_seconds: f64, dev
         }
         (_, Some(Err(Declined::Extreme))) => Driven::Stays(Reason::ExtremeInput, None),
         (_, Some(Err(Declined::Failed))) => Driven::Stays(Reason::Unsolved, None),
+        (_, Some(Err(Declined::Untrusted))) => Driven::NotWhole(Reason::Untrusted),
         (_, Some(Err(Declined::NoSolver))) => Driven::NotWhole(Reason::NoSolver),
-        (_, Some(Err(Declined::Lacking | Declined::Untrusted | Declined::NoRoom | Declined::Unverifiable)))
+        (_, Some(Err(Declined::Lacking | Declined::NoRoom | Declined::Unverifiable)))
         | (Ok(_) | Err(Stop::Untrusted(_) | Stop::NoRoom | Stop::Revoked), Some(Ok(_)) | None) => {
             Driven::NotWhole(Reason::Unsupported)
         }

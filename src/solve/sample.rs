@@ -2,7 +2,7 @@
 
 use super::equations::can_be_checked;
 use super::probe::noise;
-use crate::op::{Factoring, Goal, Job, Jobs, Layout, Origin, OwnedTask, Problem, Subset};
+use crate::op::{Factoring, Goal, Job, Jobs, Layout, Origin, OwnedTask, Problem};
 use crate::routine::{Arg, Intent, Operand, Role, Scalar};
 use std::collections::TryReserveError;
 
@@ -21,7 +21,7 @@ pub fn miniature(problem: &Problem) -> Problem {
         _ => 0,
     };
     let left = if can_be_checked(problem) { jobs.left } else { Job::All };
-    let jobs = Jobs { left, subset: Subset::All, rcond: Jobs::NONE.rcond, ..jobs };
+    let jobs = Jobs { left, right: jobs.right, pencil: jobs.pencil, ..Jobs::NONE };
     Problem { layout: Layout { m, n, k, jobs, ..problem.layout }, ..*problem }
 }
 
@@ -46,19 +46,19 @@ pub fn sample(problem: &Problem) -> Result<OwnedTask, TryReserveError> {
                 } else {
                     spread * Scalar::new(noise(key), noise(key + 1))
                 };
-                task.matrices.set(Origin { operand, row, col }, value);
+                owned.set(Origin { operand, row, col }, value);
             }
         }
     }
     let is_given = |role| problem.driver.row().list(role, problem.elem) == Some(Intent::In);
     if is_given(Role::Pivots) {
         let n = problem.layout.n;
-        (0..n).for_each(|step| task.list(Role::Pivots).set_row(step, step + (7 * step + 3) % (n - step)));
+        (0..n).for_each(|step| owned.list(Role::Pivots).set_row(step, step + (7 * step + 3) % (n - step)));
     }
     if is_given(Role::Tau) {
         let a = task.matrix(Operand::A);
         let square = |col| 1.0 + (col + 1..a.rows).map(|row| a.get(row, col).norm_sqr()).sum::<f64>();
-        task.list(Role::Tau).fill((0..problem.layout.k).map(|col| (2.0 / square(col)).into()));
+        owned.list(Role::Tau).fill((0..problem.layout.k).map(|col| (2.0 / square(col)).into()));
     }
     Ok(owned)
 }

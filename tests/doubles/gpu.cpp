@@ -346,6 +346,9 @@ Fault allocate(void **address, size_t bytes, bool pinned) {
     if (!pinned && (held + size > setting("DOUBLE_MEMORY", 1L << 30) || size > setting("DOUBLE_LARGEST_BUFFER", 1L << 40))) {
         return OUT_OF_MEMORY;
     }
+    if (pinned && size > setting("DOUBLE_LARGEST_PINNING", 1L << 40)) {
+        return OUT_OF_MEMORY;
+    }
     char *contents = static_cast<char *>(memset(malloc(bytes), 0xff, bytes));
     *address = pinned ? contents : mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     state.buffers.emplace(static_cast<char *>(*address), Buffer{{}, bytes, contents, pinned, static_cast<uint64_t>(++state.stats["allocations"])});

@@ -12,6 +12,7 @@
 // DOUBLE_LACKS=dz         kernels of those types are refused
 // DOUBLE_SLOW_KERNEL=N    kernel N takes two seconds
 // DOUBLE_REGISTERS=N      the program's memory may be registered, up to N bytes at a time
+// DOUBLE_LARGEST_PINNING=N   no more than N bytes are pinned at once
 // DOUBLE_SKEWED=1         copies from registered memory leave out their last column
 // DOUBLE_LOG=FILE         `double_stat`'s numbers, at exit
 #pragma once

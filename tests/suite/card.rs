@@ -8,14 +8,23 @@ fn check(arguments: &str) -> Run {
     let script = format!("{} card.tar.gz {built}; tar -xf card.tar.gz", source("benches/card/pack"));
     let folder = build::once("card", |folder| _ = build::shell(folder, &script));
     let arguments = format!("{folder}/card/check --largest 512 --without-torch {arguments}");
-    Run::bare(&build::dependency("python/bin/python"), &arguments).with(Target::Cuda).env("OFFBLAS_BACKEND", "cuda")
+    Run::bare(&build::dependency("python/bin/python"), &arguments)
+        .with_solver(Target::Cuda)
+        .env("OFFBLAS_BACKEND", "cuda")
 }
 
 #[test]
 fn every_part_passes_and_prints_its_table() {
     let stdout = check("").env("DOUBLE_REGISTERS", 1 << 30).ok().stdout;
-    let rows =
-        ["right on Test Double", "| xblat3z | passed", "| reset | right", "| NVBLAS, best | ", "| kmeans, n = 512"];
+    let rows = [
+        "100 LAPACK drivers right on Test Double",
+        "| dgesdd | ",
+        "| eigh, n = 512",
+        "| xblat3z | passed",
+        "| reset | right",
+        "| NVBLAS, best | ",
+        "| kmeans, n = 512",
+    ];
     assert!(rows.iter().all(|row| stdout.contains(row)) && stdout.contains("\n0 failed"), "{stdout}");
 }
 

@@ -4,7 +4,7 @@ use crate::Outcome;
 use crate::client::{Client, Options};
 use crate::output::progress_bar;
 use crate::table::{Align, Table};
-use offblas::facade::{self, Backend, Case, Convention, Elem, Info, Routine, Went};
+use offblas::facade::{self, Backend, Case, Convention, DriverCase, DriverOutcome, Elem, Entry, Info, Routine, Went};
 use serde::{Deserialize, Serialize};
 
 const ALWAYS: [(&str, &str); 2] = [("OFFBLAS_MODE", "always"), ("OFFBLAS_STRICT", "1")];
@@ -45,14 +45,38 @@ fn test_routine(routine: Routine) -> Result<Row, String> {
     Ok(row)
 }
 
-/// The client's side: a row for each routine, in order.
-fn test_all_routines() -> Result<Vec<Row>, String> {
-    let bar = progress_bar(Routine::all().count());
-    let test = |routine: Routine| {
+fn test_driver(routine: Entry) -> Row {
+    let cases = DriverCase::small(routine);
+    let mut row = Row { routine: routine.to_string(), cases: cases.len(), on_device: 0, failures: Vec::new() };
+    for case in cases {
+        match case.run() {
+            DriverOutcome::Right(_) => row.on_device += 1,
+            DriverOutcome::Unsupported => {}
+            DriverOutcome::Wrong(failure) => row.failures.push(failure),
+        }
+    }
+    row
+}
+
+/// A row for each level-3 routine, in order, and one for each driver that the device's solver has.
+#[derive(Serialize, Deserialize)]
+struct Rows {
+    routines: Vec<Row>,
+    drivers: Vec<Row>,
+}
+
+/// The client's side. Tiles mean nothing to a driver.
+fn test_all_routines() -> Result<Rows, String> {
+    let drivers: Vec<_> = DriverCase::routines().filter(|_| std::env::var_os("OFFBLAS_TILE").is_none()).collect();
+    let bar = progress_bar(Routine::all().count() + drivers.len());
+    let announce = |routine: Entry| {
         bar.set_message(routine.to_string());
-        test_routine(routine)
+        bar.inc(1);
     };
-    bar.wrap_iter(Routine::all()).map(test).collect()
+    let routines =
+        Routine::all().inspect(|&routine| announce(routine.into())).map(test_routine).collect::<Result<_, _>>()?;
+    let drivers = drivers.into_iter().inspect(|&routine| announce(routine)).map(test_driver);
+    Ok(Rows { routines, drivers: drivers.filter(|row| row.on_device > 0 || !row.failures.is_empty()).collect() })
 }
 
 /// Whether every case must run on the device. bf16 and int8 kernels depend on more than the driver tells us.
@@ -81,9 +105,9 @@ pub fn main(options: Options) -> Outcome {
     let settings = options.settings();
     let backend = if facade::device_is_expected(&settings) { settings.backend } else { Backend::Cpu };
     let client = Client::new("selftest", backend)?;
-    let mut rows: Vec<Row> = client.run(&ALWAYS)?;
-    let tiled: Vec<Row> = client.run(&[&ALWAYS[..], &[SMALL_TILES]].concat())?;
-    for (row, tiled) in rows.iter_mut().zip(tiled) {
+    let Rows { routines: mut rows, drivers } = client.run(&ALWAYS)?;
+    let tiled: Rows = client.run(&[&ALWAYS[..], &[SMALL_TILES]].concat())?;
+    for (row, tiled) in rows.iter_mut().zip(tiled.routines) {
         row.add(tiled);
     }
     let devices = client.report()?.devices;
@@ -98,9 +122,18 @@ pub fn main(options: Options) -> Outcome {
         Some(device) => format!("{} ({})", device.label(), device.backend),
         None => "No GPU is in use (\"offblas doctor\" says why), so this checks only the CPU route.".into(),
     };
-    let wrong = rows.iter().filter(|row| !row.failures.is_empty()).count();
-    let text = format!("{heading}\n{}{} routines right, {wrong} wrong", table(&rows), rows.len() - wrong);
-    let json = serde_json::json!({ "passed": wrong == 0, "devices": devices, "routines": rows });
+    let wrong_in = |rows: &[Row]| rows.iter().filter(|row| !row.failures.is_empty()).count();
+    let section = |rows: &[Row], what| {
+        format!("{}{} {what} right, {} wrong", table(rows), rows.len() - wrong_in(rows), wrong_in(rows))
+    };
+    let lapack = match (&device, drivers.is_empty()) {
+        (None, _) => String::new(),
+        (Some(_), true) => "\nThe device has no solver (\"offblas doctor\" says why), so no driver was checked.".into(),
+        (Some(_), false) => format!("\n\n{}", section(&drivers, "LAPACK drivers")),
+    };
+    let (wrong, text) =
+        (wrong_in(&rows) + wrong_in(&drivers), format!("{heading}\n{}{lapack}", section(&rows, "routines")));
+    let json = serde_json::json!({ "passed": wrong == 0, "devices": devices, "routines": rows, "drivers": drivers });
     let printed = options.output.print(&json, text);
     if wrong > 0 { Err("the self-test failed".into()) } else { printed }
 }

@@ -27,9 +27,7 @@ fn assert_passed(ended: Ended, elem: Elem, groups: usize, routines: &str) {
         let excuses = ["invalid", "degenerate", "query", "extreme_input", "unsolved"];
         let excused: u64 = excuses.iter().filter_map(|reason| tally["reasons"][reason].as_u64()).sum();
         let failed = tally["reasons"]["unsolved"].as_u64().unwrap_or(0);
-        // No solver has left eigenvectors, which half of that tester's calls ask for.
-        let is_accounted_for = host == excused || name == "geev";
-        assert!(device > failed && recovered == 0 && is_accounted_for, "{routine}: {tally}");
+        assert!(device > failed && recovered == 0 && host == excused, "{routine}: {tally}");
     }
 }
 
@@ -72,10 +70,20 @@ fn singular_values_pass(target: Target) {
     }
 }
 
+/// No solver has left eigenvectors, so the CPU gets the calls that ask for them. The tester's checks 5
+/// and 6 want those and the device's to agree bit for bit, which two libraries do not promise.
 #[test]
-fn general_eigenvalues_pass_where_the_vendor_has_them() {
+fn general_eigenvalues_pass_but_for_the_bitwise_comparisons_with_the_cpu() {
     for elem in Elem::STANDARD {
-        let run = eigenvalue_tester(elem, &format!("{}ed", elem.prefix()));
-        assert_passed(forced(run, Target::Cuda).exits(0), elem, 4, "geev");
+        let routine = format!("{}geev", elem.prefix());
+        let ended =
+            forced(eigenvalue_tester(elem, &format!("{}ed", elem.prefix())), Target::Cuda).ok().offloaded(&routine);
+        let is_bitwise = |line: &&str| line.contains("test( 5)") || line.contains("test( 6)");
+        let complaints = ended.stdout.lines().filter(|line| line.contains("test(") || line.contains("returned INFO"));
+        assert_eq!(complaints.filter(|line| !is_bitwise(line)).collect::<Vec<_>>(), [""; 0]);
+        // The Schur and expert drivers, whose inner calls are offloaded, pass whole.
+        let passed =
+            |path| ended.stdout.contains(&format!("{}{path} passed the threshold", elem.prefix().to_uppercase()));
+        assert!(["ES", "VX", "SX"].into_iter().all(passed), "{}", ended.stdout);
     }
 }
