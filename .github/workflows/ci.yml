@@ -12,7 +12,8 @@ permissions:
 jobs:
   checks:
     runs-on: ubuntu-latest
-    container: rust:1-bookworm
+    # The default profile denies userfaultfd, which OFFBLAS_KEEP needs.
+    container: { image: rust:1-bookworm, options: --security-opt seccomp=unconfined }
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
