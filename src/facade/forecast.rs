@@ -1,15 +1,20 @@
 //! A reported run, replayed through the cost model with a GPU that it did not have. Pure.
 
-use super::workload::{Group, Workload};
-use crate::engine;
-use crate::model::{Card, DeviceSpeed, HostSpeed, gpus};
-use crate::op::{Call, Operation};
-use crate::route::{self, Machine, Route, Rules};
-use crate::routine::{Elem, Kind, Routine};
-use std::collections::BTreeMap;
+mod prospect;
+mod threshold;
 
-/// The smallest output in a group of calls may be this part of the one that the report names.
-const GROUP_SPREAD: f64 = 0.7;
+use super::workload::{Group, Work, Workload};
+use crate::model::gpus;
+use crate::op::Call;
+use crate::route::learn::PRIOR_ERROR;
+use crate::routine::{Elem, Kind, Routine};
+use crate::sys::threads;
+use prospect::{Model, Prospect};
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+
+/// Without a threshold of its own, one part in so many of a driver's matrix is held against gemm's.
+const DRIVER_AREA_PARTS: u64 = 4;
 
 /// The names in the table of GPUs.
 pub fn known_gpus() -> impl Iterator<Item = &'static str> {
@@ -21,14 +26,29 @@ pub fn known_gpu(name: &str) -> Option<&'static str> {
     gpus::find(name, "").map(|gpu| gpu.name)
 }
 
-/// The run as it is predicted with one GPU for each process.
+/// A predicted time of the whole run, from its start to its end.
+#[derive(Clone, Copy, Debug)]
+pub struct Prediction {
+    /// By the model.
+    pub seconds: f64,
+    /// If the GPU's route and its start take half as long as the model says.
+    pub least_seconds: f64,
+    /// If they take twice as long.
+    pub most_seconds: f64,
+    /// How many times faster than the run as it was.
+    pub speedup: f64,
+}
+
+/// The run as it is predicted with one kind of GPU.
 pub struct Forecast {
     /// The GPU's name.
     pub gpu: &'static str,
-    /// The whole run's time.
-    pub seconds: f64,
-    /// How many times faster that is than the run as it was.
-    pub speedup: f64,
+    /// With the settings that the run had.
+    pub plain: Prediction,
+    /// With `OFFBLAS_KEEP`, if the inputs whose addresses recur are not changed in between.
+    pub keeping: Prediction,
+    /// What the calls would gain on a GPU that is running already, in all processes together.
+    pub running_gain_seconds: f64,
     /// For each of the workload's groups, its time on the GPU if it would go there.
     pub offloaded: Vec<Option<f64>>,
     /// For each type's gemm, the M*N threshold that saves most, if any saves.
@@ -36,156 +56,156 @@ pub struct Forecast {
     model: Model,
 }
 
-/// The GPU, running and idle, in the run's machine.
-struct Model {
-    rules: Rules,
-    card: Card,
-    copy_threads: usize,
+/// Each group's time on a running GPU, if it can go there.
+struct Replay<'a> {
+    workload: &'a Workload,
+    model: &'a Model,
+    device_seconds: Vec<Option<f64>>,
 }
 
-impl Model {
-    fn new(workload: &Workload, gpu: &str) -> Self {
-        let info = gpus::described(gpu);
-        let limits = engine::limits(&info, &workload.settings, info.memory_bytes, 1);
-        Self {
-            rules: Rules::new(&workload.settings),
-            card: Card::new(DeviceSpeed::prior(&info, workload.threads), limits),
-            copy_threads: workload.threads.min(engine::MOST_HANDS),
+impl Replay<'_> {
+    /// The groups that gain, and how much, if the GPU's route takes `slowness` times its price.
+    fn gains(&self, slowness: f64) -> impl Iterator<Item = (&Group, f64)> {
+        let groups = self.workload.groups.iter().zip(&self.device_seconds);
+        let gains =
+            groups.filter_map(move |(group, seconds)| Some((group, group.host_seconds - slowness * (*seconds)?)));
+        gains.filter(|&(_, gain)| gain > 0.0)
+    }
+
+    fn running_gain_seconds(&self, slowness: f64) -> f64 {
+        self.gains(slowness).fold(0.0, |sum, (_, gain)| sum + gain)
+    }
+
+    /// What all processes together save, their starts included.
+    fn saved_seconds(&self, slowness: f64) -> f64 {
+        let Workload { workers, report, .. } = self.workload;
+        let gain = self.running_gain_seconds(slowness);
+        // The run has paid for its starts already.
+        if !report.devices.is_empty() {
+            return gain;
+        }
+        let heaviest = self.gains(slowness).max_by(|(_, one), (_, other)| one.total_cmp(other));
+        let loss = heaviest.and_then(|(group, its_gain)| self.model.start_loss(group, its_gain, gain / workers));
+        loss.map_or(0.0, |loss| (gain - workers * slowness * loss).max(0.0))
+    }
+
+    fn prediction(&self) -> Prediction {
+        let Workload { elapsed_seconds, saved_seconds, at_once, .. } = *self.workload;
+        let run = |slowness| (elapsed_seconds + (saved_seconds - self.saved_seconds(slowness)) / at_once).max(0.0);
+        let seconds = run(1.0);
+        Prediction {
+            seconds,
+            least_seconds: run(PRIOR_ERROR.recip()).min(seconds),
+            most_seconds: run(PRIOR_ERROR).max(seconds),
+            speedup: if seconds > 0.0 { elapsed_seconds / seconds } else { 1.0 },
         }
     }
 
-    fn machine(&self, host: HostSpeed) -> Machine<'_> {
-        Machine::at_rest(&self.rules, host, Some(&self.card), self.copy_threads)
+    fn threshold(&self, elem: Elem) -> Option<u64> {
+        let gain = |(group, seconds): (&Group, &Option<f64>)| {
+            let area = match &group.work {
+                Work::Product(call) => call.area(),
+                Work::Driver(problem) if problem.can_recurse() => problem.largest_update().area(),
+                Work::Driver(problem) => problem.largest_update().area() / DRIVER_AREA_PARTS,
+                Work::Vector(_) => return None,
+            };
+            // A call that is too small to be priced would lose at least its own time.
+            Some((area, seconds.map_or(-group.host_seconds, |seconds| group.host_seconds - seconds)))
+        };
+        let groups = self.workload.groups.iter().zip(&self.device_seconds);
+        threshold::best_threshold(groups.filter(|(group, _)| group.work.elem() == elem).filter_map(gain))
     }
-
-    fn offloads(&self, call: &Call<()>, host: HostSpeed) -> bool {
-        route::decide(Operation::Blas(call), &self.machine(host)).verdict.goes()
-    }
-
-    fn prospect(&self, group: &Group) -> Prospect {
-        // The measured time includes the memory traffic.
-        let flops = group.flops() / group.host_seconds;
-        let host = HostSpeed { flops: [flops; Elem::ALL.len()], memory_rate: f64::INFINITY };
-        let seconds = self.machine(host).predicted(&group.call, Route::Device).map(|each| group.count * each);
-        Prospect {
-            elem: group.call.routine.elem,
-            area: group.call.area(),
-            gain_seconds: seconds.map_or(0.0, |seconds| group.host_seconds - seconds),
-            offloaded_seconds: seconds.filter(|_| self.offloads(&group.call, host)),
-        }
-    }
-}
-
-/// What the GPU would do for one group.
-struct Prospect {
-    elem: Elem,
-    area: u64,
-    /// What it would gain if it were sent; a loss is negative.
-    gain_seconds: f64,
-    /// Its time on the GPU, if `auto` would send it.
-    offloaded_seconds: Option<f64>,
 }
 
 impl Forecast {
-    /// The forecast for one of the [`known_gpus`].
-    pub fn new(workload: &Workload, gpu: &'static str) -> Self {
-        let model = Model::new(workload, gpu);
-        let prospects: Vec<_> = workload.groups.iter().map(|group| model.prospect(group)).collect();
-        let sent = prospects.iter().filter(|prospect| prospect.offloaded_seconds.is_some());
-        let gain_seconds: f64 = sent.map(|prospect| prospect.gain_seconds).sum();
-        let saved_seconds = gain_seconds - workload.starts * model.card.speed().start_seconds;
-
-        let mut offloaded = vec![None; prospects.len()];
-        let mut thresholds = BTreeMap::new();
-        // Otherwise `auto` would not start the device.
-        if saved_seconds > 0.0 {
-            offloaded = prospects.iter().map(|prospect| prospect.offloaded_seconds).collect();
-            for elem in workload.elems() {
-                if let Some(threshold) = best_threshold(&prospects, elem) {
-                    thresholds.insert(Routine::new(elem, Kind::Gemm), threshold);
-                }
-            }
-        }
-        let seconds = workload.host_wall_seconds - saved_seconds.max(0.0);
-        let speedup = if seconds > 0.0 { workload.wall_seconds / seconds } else { 1.0 };
-        Self { gpu, seconds, speedup, offloaded, thresholds, model }
+    /// A forecast for each of some [`known_gpus`], the best first. So many processes use one at once.
+    pub fn each(workload: &Workload, gpus: &[&'static str], sharers: usize) -> Vec<Self> {
+        let forecasts: Vec<_> = gpus.iter().map(|_| OnceLock::new()).collect();
+        threads::for_each(gpus.len(), threads::count(), |index| {
+            forecasts[index].get_or_init(|| Self::new(workload, gpus[index], sharers));
+        });
+        let mut forecasts: Vec<_> = forecasts.into_iter().filter_map(OnceLock::into_inner).collect();
+        forecasts.sort_by(|a, b| a.plain.seconds.total_cmp(&b.plain.seconds));
+        forecasts
     }
 
-    /// Whether `auto` would offload a call once this GPU is running, at the run's average CPU rate in its type.
+    fn new(workload: &Workload, gpu: &'static str, sharers: usize) -> Self {
+        let model = Model::new(workload, gpu, sharers);
+        let prospects: Vec<_> = workload.groups.iter().map(|group| model.prospect(group)).collect();
+        let replay = |keeps: bool| {
+            let best = |&Prospect { plain_seconds, kept_seconds }| {
+                plain_seconds.into_iter().chain(kept_seconds.filter(|_| keeps)).reduce(f64::min)
+            };
+            Replay { workload, model: &model, device_seconds: prospects.iter().map(best).collect() }
+        };
+        let (plain, keeping) = (replay(workload.report.total().kept_bytes > 0), replay(true));
+
+        let starts = plain.saved_seconds(1.0) > 0.0;
+        let groups = workload.groups.iter().zip(&plain.device_seconds);
+        let threshold = |elem| Some((Routine::new(elem, Kind::Gemm), plain.threshold(elem).filter(|_| starts)?));
+        Self {
+            gpu,
+            running_gain_seconds: plain.running_gain_seconds(1.0),
+            offloaded: groups.map(|(group, time)| time.filter(|&time| starts && time < group.host_seconds)).collect(),
+            thresholds: workload.elems().into_iter().filter_map(threshold).collect(),
+            plain: plain.prediction(),
+            keeping: keeping.prediction(),
+            model,
+        }
+    }
+
+    /// Whether `auto` would offload a call once this GPU is running, at the run's CPU rate in its type.
     pub fn offloads(&self, workload: &Workload, call: &Call<()>) -> bool {
         workload.host_speed(call.routine.elem).is_some_and(|host| self.model.offloads(call, host))
     }
 }
 
-/// The threshold whose calls gain most in sum, if any gain.
-fn best_threshold(prospects: &[Prospect], elem: Elem) -> Option<u64> {
-    let mut gain_by_area = BTreeMap::<u64, f64>::new();
-    for prospect in prospects.iter().filter(|prospect| prospect.elem == elem) {
-        *gain_by_area.entry(prospect.area).or_default() += prospect.gain_seconds;
-    }
-    let mut best_area = None;
-    let (mut total, mut best_total) = (0.0, 0.0);
-    for (&area, gain) in gain_by_area.iter().rev() {
-        total += gain;
-        if total > 0.0 && total >= best_total {
-            (best_area, best_total) = (Some(area), total);
-        }
-    }
-    let area = best_area?;
-    let below_its_group = two_digits((GROUP_SPREAD * area as f64).max(1.0) as u64);
-    let above_the_next = gain_by_area.range(..area).next_back().map_or(0, |(smaller, _)| smaller + 1);
-    Some(below_its_group.max(above_the_next))
-}
-
-/// A positive number, rounded down to two significant digits.
-fn two_digits(number: u64) -> u64 {
-    let unit = 10_u64.pow(number.ilog10().saturating_sub(1));
-    number / unit * unit
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::facade::workload::tests::report;
+    use crate::facade::workload::tests::{during, report};
+    use crate::report::Report;
 
-    fn threshold(gains: &[(u64, f64)]) -> Option<u64> {
-        let prospect = |&(area, gain_seconds)| Prospect { elem: Elem::D, area, gain_seconds, offloaded_seconds: None };
-        best_threshold(&gains.iter().map(prospect).collect::<Vec<_>>(), Elem::D)
-    }
-
-    #[test]
-    fn the_threshold_is_a_round_number_below_the_smallest_group_that_gains() {
-        assert_eq!(threshold(&[(10_000, -1.0), (1_234_567, 2.0), (9_000_000, 5.0)]), Some(860_000));
-        assert_eq!(threshold(&[(1, 1.0)]), Some(1));
-    }
-
-    #[test]
-    fn the_threshold_stays_above_a_group_that_loses() {
-        assert_eq!(threshold(&[(900_000, -1.0), (1_000_000, 2.0)]), Some(900_001));
-    }
-
-    #[test]
-    fn a_loss_is_taken_only_for_a_greater_gain_below_it() {
-        let with_small_gain = |gain| threshold(&[(1050, gain), (20_050, -2.0), (300_050, 1.0)]);
-        assert_eq!([3.0, 1.5].map(with_small_gain), [Some(730), Some(210_000)]);
-        assert_eq!(threshold(&[(1000, 1.0), (20_000, -2.0)]), None);
+    fn on_h100(report: Report) -> Forecast {
+        Forecast::new(&Workload::of(vec![report]), "H100", 1)
     }
 
     #[test]
     fn a_long_run_pays_for_its_offloaded_calls_one_start_and_the_rest() {
-        let forecast = Forecast::new(&Workload::of(&report("dgemm", 8192, 100, 1100.0, 1200.0)), "H100");
+        let forecast = on_h100(report("dgemm", 8192, 100, 1100.0, 1200.0));
+        let Prediction { seconds, least_seconds, most_seconds, speedup } = forecast.plain;
         let expected = 100.0 + forecast.model.card.speed().start_seconds + forecast.offloaded[0].unwrap();
-        assert!((forecast.seconds - expected).abs() < 1e-9, "{} {expected}", forecast.seconds);
-        assert!((10.0..12.0).contains(&forecast.speedup), "{}", forecast.speedup);
+        // The CPU does a little of the work during the start.
+        assert!((expected - 0.01..expected).contains(&seconds), "{seconds} {expected}");
+        assert!((10.0..12.0).contains(&speedup) && 100.0 < least_seconds && least_seconds < seconds);
+        assert!(((most_seconds - 100.0) / (seconds - 100.0) - PRIOR_ERROR).abs() < 0.01);
         assert_eq!(forecast.thresholds, BTreeMap::from([("dgemm".parse().unwrap(), 46_000_000)]));
     }
 
     #[test]
     fn a_run_too_short_to_repay_a_start_stays_as_it_was() {
-        let workload = Workload::of(&report("dgemm", 2000, 1, 0.2, 0.3));
-        let forecast = Forecast::new(&workload, "H100");
-        assert!(forecast.offloads(&workload, &workload.groups[0].call));
-        assert_eq!((forecast.seconds, forecast.speedup, &forecast.offloaded[..]), (0.3, 1.0, &[None][..]));
-        assert!(forecast.thresholds.is_empty());
+        let workload = Workload::of(vec![report("dgemm", 2000, 1, 0.2, 0.3)]);
+        let forecast = Forecast::new(&workload, "H100", 1);
+        assert!(forecast.offloads(&workload, &workload.groups[0].work.operation().judged_call()));
+        assert_eq!((forecast.plain.seconds, forecast.plain.speedup, &forecast.offloaded[..]), (0.3, 1.0, &[None][..]));
+        assert!(forecast.thresholds.is_empty() && forecast.running_gain_seconds > 0.1);
+    }
+
+    #[test]
+    fn each_of_many_short_processes_pays_for_a_start() {
+        let process = |index| during(report("dgemm", 2000, 2, 0.4, 0.0), index, index + 1);
+        let script = Forecast::new(&Workload::of((0..100).map(process).collect()), "H100", 1);
+        assert!(script.plain.speedup == 1.0 && on_h100(report("dgemm", 2000, 200, 40.0, 100.0)).plain.speedup > 1.5);
+    }
+
+    #[test]
+    fn threads_overlap_on_the_gpu_but_its_kernels_do_not() {
+        let seconds = |gpu, callers: f64| {
+            let mut report = report("dgemm", 2000, 1000, 100.0, 100.0);
+            report.shapes[0].thread_seconds = 100.0 * callers;
+            Forecast::new(&Workload::of(vec![report]), gpu, 1).offloaded[0].unwrap()
+        };
+        assert!(seconds("H100", 4.0) < 0.7 * seconds("H100", 1.0));
+        assert!(seconds("L40S", 4.0) > 0.7 * seconds("L40S", 1.0));
     }
 }

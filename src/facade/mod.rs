@@ -36,8 +36,8 @@ pub use diagnosis::{BackendState, Diagnosis, KernelCheck};
 
 // `explain` and `advise`.
 pub use explanation::{Assumptions, Breakdown, DeviceEstimate, Explanation, HostEstimate, Packing, Question, explain};
-pub use forecast::{Forecast, known_gpu, known_gpus};
-pub use workload::{Group, Workload};
+pub use forecast::{Forecast, Prediction, known_gpu, known_gpus};
+pub use workload::{Group, Work, Workload};
 
 // `bench` and `tune`.
 pub use calls::{cublasxt_seconds, loaded_cublas, nvblas_seconds};

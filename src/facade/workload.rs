@@ -1,201 +1,279 @@
-//! A reported run, as the level-3 calls that it comes to. Pure.
+//! A reported run, as groups of operations that the cost model can price. Pure.
 
 use super::explanation::LARGEST_FACTORED_ORDER;
 use crate::config::{Mode, Settings};
 use crate::model::HostSpeed;
-use crate::op::{Call, Problem};
+use crate::op::{Call, Operation, Problem};
 use crate::report::{Report, Shape};
-use crate::route::PANEL_SLOWNESS;
+use crate::route;
 use crate::routine::{Elem, Entry};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// No program has a matrix with a longer edge.
 const LONGEST_EDGE: usize = 1 << 31;
+/// A driver's time is not proportional to the CPU's speed, so that is found in so many steps, each of at most this factor.
+const FITTING_STEPS: usize = 8;
+const LARGEST_STEP: f64 = 1e4;
+/// What the names of batches hold. A report does not say what their members were.
+const BATCH: &str = "_batch";
 
-/// Level-3 calls of one size.
+/// What one call of a group is.
+#[derive(Clone, Copy)]
+pub enum Work {
+    /// A level-3 call.
+    Product(Call<()>),
+    /// A matrix times a vector, which is offloaded only if the matrix is kept.
+    Vector(Call<()>),
+    /// A LAPACK driver.
+    Driver(Problem),
+}
+
+impl Work {
+    /// `None` if this release cannot price such a call.
+    fn of(entry: Entry, shape: &Shape) -> Option<Self> {
+        let Shape { m, n, k, .. } = *shape;
+        let call = || Call { beta: f64::from(shape.reads_c).into(), ..Call::shaped(entry.routine(), m, n, k) };
+        match entry {
+            _ if m.max(n).max(k) > LONGEST_EDGE => None,
+            Entry::Blas(_) => Some(Self::Product(call())),
+            Entry::Lapack(..) if m.min(n) > LARGEST_FACTORED_ORDER => None,
+            Entry::Lapack(elem, driver) => {
+                Some(Self::Driver(Problem::shaped(elem, driver, [m, n, k]).with_job(&shape.job)))
+            }
+            Entry::Adapted(..) if entry.is_level_2() => Some(Self::Vector(call())),
+            Entry::Adapted(..) if !shape.routine.contains(BATCH) => Some(Self::Product(call())),
+            Entry::Adapted(..) | Entry::Timed(..) => None,
+        }
+    }
+
+    pub(super) fn operation(&self) -> Operation<'_> {
+        match self {
+            Self::Product(call) | Self::Vector(call) => Operation::Blas(call),
+            Self::Driver(problem) => Operation::Lapack(problem),
+        }
+    }
+
+    /// Its type.
+    pub fn elem(&self) -> Elem {
+        self.operation().entry().elem()
+    }
+
+    fn flops(&self) -> f64 {
+        match self {
+            Self::Product(call) | Self::Vector(call) => call.flops(),
+            Self::Driver(problem) => problem.flops(),
+        }
+    }
+}
+
+/// Calls of one routine and size.
 pub struct Group {
-    /// The routine that the program called, which for an update of a factorisation is LAPACK's.
-    pub caller: String,
-    /// One of the calls.
-    pub call: Call<()>,
-    /// How many calls of exactly this size have the group's flops.
+    /// As the report has them.
+    pub shape: Shape,
+    /// One of them.
+    pub work: Work,
+    /// How many calls of exactly that size would be as much work.
     pub count: f64,
-    /// What they take together on the CPU.
+    /// Their wall time on the CPU.
     pub host_seconds: f64,
+    /// How many calls were under way with each, on average and itself included.
+    pub callers: f64,
 }
 
 impl Group {
-    pub(super) fn flops(&self) -> f64 {
-        self.count * self.call.flops()
+    /// The speed of a CPU on which one of the calls takes as long as it did for its own thread.
+    pub(super) fn host_speed(&self, threads: usize) -> HostSpeed {
+        let seconds = self.callers * self.host_seconds / self.count;
+        (0..FITTING_STEPS).fold(HostSpeed::prior(true, threads), |speed, _| {
+            let factor = seconds / route::host_seconds(self.work.operation(), &speed);
+            speed.slowed(factor.clamp(LARGEST_STEP.recip(), LARGEST_STEP))
+        })
+    }
+
+    /// The part of the calls whose largest input lay where an earlier one's had.
+    pub(super) fn repeat_share(&self) -> f64 {
+        (self.shape.repeats as f64 / self.shape.calls.max(1) as f64).min(1.0)
     }
 }
 
-/// What a report says of a run.
+/// What some reports say of a run.
 pub struct Workload {
-    /// Its calls.
+    /// Their sum.
+    pub report: Report,
+    /// Its calls that a GPU might take.
     pub groups: Vec<Group>,
-    /// The routines of shapes that this release cannot price.
-    pub unpriced: BTreeSet<String>,
-    /// The run as it was.
-    pub(super) wall_seconds: f64,
-    /// The run with every call on the CPU.
-    pub(super) host_wall_seconds: f64,
-    /// How many processes would each start a GPU, and have not paid for that already.
-    pub(super) starts: f64,
-    pub(super) threads: usize,
+    /// The time of the shapes that this release cannot price, by routine.
+    pub unpriced: BTreeMap<String, f64>,
+    /// From the run's start to its end.
+    pub elapsed_seconds: f64,
+    /// How many of its processes worked at once.
+    pub at_once: f64,
+    /// How many of those were on one node.
+    pub on_one_node: usize,
+    /// How many would each start a GPU.
+    pub(super) workers: f64,
+    /// What the device that it had, if any, has saved it.
+    pub(super) saved_seconds: f64,
     pub(super) settings: Settings,
-    /// For each type that it uses, the CPU's rate over all its calls.
-    average_flops: BTreeMap<Elem, f64>,
 }
 
-/// What one call of a reported shape comes to.
-struct Decomposed {
-    calls: Vec<Call<()>>,
-    /// Its own flops. For a factorisation these include the panels, which are not among the calls.
-    flops: f64,
-}
-
-fn decompose(shape: &Shape, panel: usize) -> Option<Decomposed> {
-    let Shape { m, n, k, .. } = *shape;
-    if m.max(n).max(k) > LONGEST_EDGE {
-        return None;
-    }
-    let entry = shape.routine.parse().ok()?;
-    if let Entry::Blas(routine) = entry {
-        let call = Call { beta: f64::from(shape.reads_c).into(), ..Call::shaped(routine, m, n, k) };
-        return Some(Decomposed { calls: vec![call], flops: call.flops() });
-    }
-    let Entry::Lapack(elem, driver) = entry else { return None };
-    let problem = (m.min(n) <= LARGEST_FACTORED_ORDER).then(|| Problem::shaped(elem, driver, [m, n, k]))?;
-    Some(Decomposed { calls: problem.updates(panel), flops: problem.flops() })
-}
-
-fn average_flops(groups: &[Group]) -> BTreeMap<Elem, f64> {
-    let average = |elem| {
-        let of_type = || groups.iter().filter(|group| group.call.routine.elem == elem);
-        let flops: f64 = of_type().map(Group::flops).sum();
-        flops / of_type().map(|group| group.host_seconds).sum::<f64>()
-    };
-    let used: BTreeSet<_> = groups.iter().map(|group| group.call.routine.elem).collect();
-    used.into_iter().map(|elem| (elem, average(elem))).collect()
+/// The time during which any of the reports' runs went on. They are in order of their starts.
+fn elapsed_seconds(reports: &[Report]) -> f64 {
+    let mut covered_until = None;
+    let spans = reports.iter().filter_map(|report| report.started.zip(report.ended));
+    spans.fold(0.0, |seconds, (started, ended)| {
+        let uncovered = ended.seconds_since(covered_until.map_or(started, |until| started.max(until)));
+        covered_until = covered_until.max(Some(ended));
+        seconds + uncovered
+    })
 }
 
 impl Workload {
-    /// The run that `report` is of.
-    pub fn of(report: &Report) -> Self {
-        // The advice is for a job elsewhere, whatever this shell's variables say.
-        let settings = Settings::parse([("OFFBLAS_MODE", Mode::Auto.to_string())]);
-        // Where threads called at once, their times add up to more than the run.
-        let overlap = (report.wall_seconds / report.blas_seconds()).min(1.0);
-        let mut groups = Vec::new();
-        let mut unpriced = BTreeSet::new();
-        let mut saved_seconds = 0.0;
-        for shape in report.shapes.iter().filter(|shape| shape.flops > 0.0 && shape.seconds > 0.0) {
-            let Some(Decomposed { calls, flops }) = decompose(shape, settings.panel) else {
-                unpriced.insert(shape.routine.clone());
+    /// The run that `reports` are of.
+    pub fn of(mut reports: Vec<Report>) -> Self {
+        reports.sort_by_key(|report| report.started);
+        let covered_seconds = elapsed_seconds(&reports);
+        let report = reports.into_iter().reduce(Report::merged).unwrap_or_default();
+        // Reports that do not say when their processes ran are taken to be the ranks of one job.
+        let processes = report.processes.max(1) as f64;
+        let (workers, at_once) = match report.workers {
+            Some(workers) => (workers.processes.max(1) as f64, workers.at_once()),
+            None => (processes, processes),
+        };
+        let seen_on_a_node = report.workers.map_or(1.0, |_| at_once / report.hostnames.len().max(1) as f64);
+        let mut workload = Self {
+            groups: Vec::new(),
+            unpriced: BTreeMap::new(),
+            elapsed_seconds: covered_seconds.max(report.wall_seconds / processes),
+            at_once,
+            on_one_node: (seen_on_a_node.round() as usize).max(report.local_ranks.unwrap_or(1)).max(1),
+            workers,
+            saved_seconds: 0.0,
+            // The advice is for a job elsewhere, whatever this shell's settings are.
+            settings: Settings::parse([("OFFBLAS_MODE", Mode::Auto.to_string())]),
+            report,
+        };
+        workload.group_shapes();
+        workload
+    }
+
+    fn group_shapes(&mut self) {
+        let entries: BTreeMap<_, _> = Entry::exported().map(|entry| (entry.to_string(), entry)).collect();
+        // An older report adds up the times of threads, which shows only where they exceed the run.
+        let overlap = (self.report.wall_seconds / self.report.blas_seconds()).min(1.0);
+        for shape in self.report.shapes.iter().filter(|shape| shape.seconds > 0.0) {
+            let entry = entries.get(&shape.routine).copied();
+            if let Some(Entry::Timed(..)) = entry {
+                continue;
+            }
+            let seconds = overlap * shape.seconds;
+            let Some(work) = entry.and_then(|entry| Work::of(entry, shape)) else {
+                *self.unpriced.entry(shape.routine.clone()).or_default() += seconds;
                 continue;
             };
+            // Sizes in a shape differ by up to a fifth, and its flops by less than twice.
+            let calls = shape.calls.max(1) as f64;
+            let count = (shape.flops / work.flops()).max(calls / 2.0).min(calls * 2.0);
             let host_seconds = overlap * (shape.seconds + shape.saved_seconds).max(0.0);
-            saved_seconds += host_seconds - overlap * shape.seconds;
-            // That time is shared out by flops, of which a panel's weigh more.
-            let call_flops: f64 = calls.iter().map(Call::flops).sum();
-            let weighted_flops = call_flops + PANEL_SLOWNESS * (flops - call_flops).max(0.0);
-            groups.extend(calls.into_iter().filter(|call| !call.is_degenerate()).map(|call| Group {
-                caller: shape.routine.clone(),
-                call,
-                count: shape.flops / flops,
-                host_seconds: host_seconds * call.flops() / weighted_flops,
-            }));
-        }
-        Self {
-            average_flops: average_flops(&groups),
-            groups,
-            unpriced,
-            wall_seconds: report.wall_seconds,
-            host_wall_seconds: report.wall_seconds + saved_seconds,
-            starts: if report.devices.is_empty() { report.processes.max(1) as f64 } else { 0.0 },
-            threads: report.threads.max(1),
-            settings,
+            let callers = (shape.thread_seconds.max(shape.seconds) / seconds).max(1.0);
+            if host_seconds > 0.0 && callers.is_finite() {
+                self.saved_seconds += host_seconds - seconds;
+                self.groups.push(Group { shape: shape.clone(), work, count, host_seconds, callers });
+            }
         }
     }
 
     /// The types that it uses.
-    pub fn elems(&self) -> impl Iterator<Item = Elem> {
-        self.average_flops.keys().copied()
+    pub fn elems(&self) -> BTreeSet<Elem> {
+        self.groups.iter().map(|group| group.work.elem()).collect()
     }
 
-    /// The CPU's speed over all the calls in one type, if there are any.
+    /// The time on the CPU of all that a GPU might take.
+    pub fn movable_seconds(&self) -> f64 {
+        self.groups.iter().fold(0.0, |sum, group| sum + group.host_seconds)
+    }
+
+    /// The threads that would copy for a lone caller.
+    pub(super) fn threads(&self) -> usize {
+        self.report.threads.max(1)
+    }
+
+    /// The CPU's speed in one type, as the heaviest calls in that type show it.
     pub(super) fn host_speed(&self, elem: Elem) -> Option<HostSpeed> {
-        let flops = *self.average_flops.get(&elem)?;
-        Some(HostSpeed { flops: [flops; Elem::ALL.len()], ..HostSpeed::prior(true, self.threads) })
+        let of_type = self.groups.iter().filter(|group| group.work.elem() == elem);
+        let heaviest = of_type.max_by(|a, b| a.shape.flops.total_cmp(&b.shape.flops))?;
+        Some(heaviest.host_speed(self.threads()).slowed(heaviest.callers.recip()))
     }
 }
 
 #[cfg(test)]
 pub(super) mod tests {
     use super::*;
-    use serde_json::json;
+    use crate::report::{Moment, Tally};
+    use std::time::{Duration, UNIX_EPOCH};
 
     /// The report of a run on 16 threads that spent `seconds` in so many calls of one square shape.
     pub fn report(routine: &str, order: usize, calls: u64, seconds: f64, wall_seconds: f64) -> Report {
         let mut shape =
             Shape { routine: routine.into(), m: order, n: order, k: order, calls, seconds, ..Shape::default() };
-        shape.flops = calls as f64 * decompose(&shape, usize::MAX).map_or(1.0, |one| one.flops);
-        let report = json!({
-            "format": 1,
-            "mode": "never",
-            "devices": [],
-            "processes": 1,
-            "threads": 16,
-            "wall_seconds": wall_seconds,
-            "routines": { routine: { "host": calls, "host_seconds": seconds } },
-            "shapes": [shape],
-        });
-        serde_json::from_value(report).unwrap()
+        let work = routine.parse().ok().and_then(|entry| Work::of(entry, &shape));
+        shape.flops = calls as f64 * work.map_or(1.0, |work| work.flops());
+        let routines = [(routine.into(), Tally { host: calls, host_seconds: seconds, ..Tally::default() })].into();
+        Report { processes: 1, threads: 16, wall_seconds, routines, shapes: vec![shape], ..Report::default() }
+    }
+
+    /// The same process, alive from one time to another.
+    pub fn during(mut report: Report, started: u64, ended: u64) -> Report {
+        let [started, ended] = [started, ended].map(|seconds| Moment(UNIX_EPOCH + Duration::from_secs(seconds)));
+        report.started = Some(started);
+        report.end_at(ended);
+        report
     }
 
     #[test]
-    fn a_shape_of_level_3_is_one_group() {
-        let workload = Workload::of(&report("dgemm", 1000, 50, 2.0, 10.0));
-        let [group] = &workload.groups[..] else { panic!("{} groups", workload.groups.len()) };
-        assert_eq!(
-            (group.call.to_string(), group.count, group.host_seconds),
-            ("dgemm 1000x1000x1000".into(), 50.0, 2.0)
-        );
-        assert_eq!(workload.host_speed(Elem::D).unwrap().flops[Elem::D as usize], 50e9);
-        assert_eq!(workload.elems().collect::<Vec<_>>(), [Elem::D]);
+    fn a_shape_is_one_group_on_a_cpu_that_takes_as_long() {
+        for routine in ["dgemm", "dgetrf", "zheevd"] {
+            let workload = Workload::of(vec![report(routine, 1000, 50, 20.0, 100.0)]);
+            let [group] = &workload.groups[..] else { panic!("{} groups", workload.groups.len()) };
+            assert!((group.count - 50.0).abs() < 1e-9 && group.host_seconds == 20.0);
+            let seconds = route::host_seconds(group.work.operation(), &group.host_speed(16));
+            assert!((seconds - 0.4).abs() < 0.004, "{routine}: {seconds}");
+        }
     }
 
     #[test]
     fn calls_that_overlapped_take_no_more_than_the_run() {
-        assert_eq!(Workload::of(&report("dgemm", 1000, 50, 40.0, 10.0)).groups[0].host_seconds, 10.0);
+        let group = &Workload::of(vec![report("dgemm", 1000, 50, 40.0, 10.0)]).groups[0];
+        assert_eq!((group.host_seconds, group.callers), (10.0, 4.0));
     }
 
     #[test]
     fn what_a_device_saved_is_given_back() {
         let mut report = report("dgemm", 1000, 50, 2.0, 10.0);
         report.shapes[0].saved_seconds = 6.0;
-        let workload = Workload::of(&report);
-        assert_eq!((workload.groups[0].host_seconds, workload.host_wall_seconds), (8.0, 16.0));
+        let workload = Workload::of(vec![report]);
+        assert_eq!((workload.groups[0].host_seconds, workload.saved_seconds), (8.0, 6.0));
     }
 
     #[test]
-    fn a_factorisation_is_its_updates_and_its_panels_keep_some_time() {
-        let mut report = report("dgetrf", 512, 1, 1.0, 1.0);
-        report.shapes[0].k = 0;
-        let workload = Workload::of(&report);
-        let calls: Vec<_> = workload.groups.iter().map(|group| group.call.to_string()).collect();
-        assert_eq!(calls, ["dtrsm 256x256x256", "dgemm 256x256x256"]);
-        // Of 16 parts of the flops, the updates have 9.
-        let expected = 9.0 / (9.0 + 7.0 * PANEL_SLOWNESS);
-        assert!((workload.groups.iter().map(|group| group.host_seconds).sum::<f64>() - expected).abs() < 1e-12);
+    fn a_parent_that_waits_is_no_worker_and_a_gap_between_runs_is_no_time() {
+        let worker = |started, ended| during(report("dgemm", 1000, 50, 8.0, 0.0), started, ended);
+        let parent = during(report("dgemm", 100, 1, 1e-3, 0.0), 0, 100);
+        let pool = Workload::of(vec![worker(50, 60), worker(50, 60), parent, worker(50, 60)]);
+        assert_eq!((pool.elapsed_seconds, pool.at_once, pool.on_one_node, pool.workers), (100.0, 3.0, 3, 3.0));
+        let apart = Workload::of(vec![worker(1000, 1010), worker(0, 10)]);
+        assert_eq!((apart.elapsed_seconds, apart.at_once, apart.on_one_node), (20.0, 1.0, 1));
     }
 
     #[test]
     fn unknown_routines_and_impossible_sizes_are_not_priced() {
-        for (routine, order) in [("ddot", 100), ("dgemm", LONGEST_EDGE + 1), ("dpotrf", LARGEST_FACTORED_ORDER + 1)] {
-            let workload = Workload::of(&report(routine, order, 1, 1.0, 1.0));
-            assert!(workload.groups.is_empty() && workload.unpriced.contains(routine), "{routine}");
+        let cases =
+            [("ddot", 100), ("dgemm_batch", 100), ("dgemm", LONGEST_EDGE + 1), ("dpotrf", LARGEST_FACTORED_ORDER + 1)];
+        for (routine, order) in cases {
+            let workload = Workload::of(vec![report(routine, order, 1, 1.0, 1.0)]);
+            assert!(workload.groups.is_empty() && workload.unpriced.contains_key(routine), "{routine}");
         }
+        let only_timed = Workload::of(vec![report("dsytrf", 1000, 1, 1.0, 1.0)]);
+        assert!(only_timed.groups.is_empty() && only_timed.unpriced.is_empty());
     }
 }

@@ -54,6 +54,9 @@ impl Gpu {
 
 /// The table: vendor, name, FP64 and FP32 in TFLOPS, memory in GB/s and in GiB, and link.
 pub const GPUS: &[Gpu] = &[
+    gpu(Nvidia, "B200", 37.5, 75.0, 7700.0, 180, PCIE5),
+    // One of the module's two GPUs.
+    gpu(Nvidia, "GB200", 40.0, 80.0, 8000.0, 184, NVLINK_C2C),
     gpu(Nvidia, "H100", 66.9, 66.9, 3352.0, 80, PCIE5),
     gpu(Nvidia, "H100 PCIe", 51.0, 51.2, 2039.0, 80, PCIE5),
     gpu(Nvidia, "H100 NVL", 60.0, 60.3, 3940.0, 94, PCIE5),
@@ -69,6 +72,9 @@ pub const GPUS: &[Gpu] = &[
     gpu(Nvidia, "A10", 0.49, 31.2, 600.0, 24, PCIE4),
     gpu(Nvidia, "A10G", 0.49, 31.2, 600.0, 24, PCIE4),
     gpu(Nvidia, "T4", 0.25, 8.1, 320.0, 16, PCIE3),
+    // The server edition. The workstation's is up to an eighth faster.
+    gpu(Nvidia, "RTX PRO 6000", 1.88, 120.0, 1597.0, 96, PCIE5),
+    gpu(Nvidia, "A6000", 0.6, 38.7, 768.0, 48, PCIE4),
     gpu(Nvidia, "RTX 4090", 1.29, 82.6, 1008.0, 24, PCIE4),
     gpu(Nvidia, "RTX 4080", 0.76, 48.7, 716.8, 16, PCIE4),
     gpu(Nvidia, "RTX 3090", 0.56, 35.6, 936.2, 24, PCIE4),

@@ -4,6 +4,7 @@ use super::moment::Moment;
 use super::shape::{Shape, grouped};
 use super::tally::Tally;
 use super::versioned::parse_versioned;
+use super::workers::Workers;
 use crate::config::{Backend, Mode};
 use crate::sys;
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,8 @@ use std::path::Path;
 pub const FORMAT: u64 = 1;
 /// A report lists few shapes, so a larger file is something else, and may have no end.
 const LARGEST_BYTES: u64 = 4 << 20;
+/// A process is a worker if timed calls took this part of its life.
+const LEAST_WORKERS_SHARE: f64 = 0.01;
 
 /// One process's report, or the sum of several. `docs/report.md` describes each field.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,9 +47,11 @@ pub struct Report {
     #[serde(default)]
     pub threads: usize,
     #[serde(default)]
+    pub cores: usize,
+    #[serde(default)]
     pub wall_seconds: f64,
     #[serde(default)]
-    pub active_seconds: f64,
+    pub workers: Option<Workers>,
     #[serde(default)]
     pub unfinished: u64,
     #[serde(default)]
@@ -79,8 +84,9 @@ impl Default for Report {
             processes: 0,
             rank: None,
             threads: 0,
+            cores: 0,
             wall_seconds: 0.0,
-            active_seconds: 0.0,
+            workers: None,
             unfinished: 0,
             local_ranks: None,
             programs: BTreeSet::new(),
@@ -161,10 +167,12 @@ impl Report {
         Some(folder.file_name()?.to_string_lossy().into())
     }
 
-    /// Says when the one process that this is of was last alive.
+    /// Says when the one process that this is of was last alive, once its calls are filled in.
     pub fn end_at(&mut self, end: Moment) {
         self.wall_seconds = self.started.map_or(0.0, |started| end.seconds_since(started));
-        (self.ended, self.active_seconds) = (Some(end), self.wall_seconds);
+        self.ended = Some(end);
+        let is_worker = self.blas_share() >= LEAST_WORKERS_SHARE;
+        self.workers = self.started.filter(|_| is_worker).map(|started| Workers::one(started, end));
     }
 
     /// Adds to the CPU libraries.
@@ -186,24 +194,9 @@ impl Report {
         Self { mode, rank, job, run, started: Some(started), ended: Some(ended), ..Self::default() }
     }
 
-    /// The time from the first start to the last end, or where that is not known a process's mean time.
-    pub fn elapsed_seconds(&self) -> f64 {
-        let span = self.started.zip(self.ended).map_or(0.0, |(started, ended)| ended.seconds_since(started));
-        span.max(self.wall_seconds / self.processes.max(1) as f64)
-    }
-
-    /// For how long a process of each was alive, as far as their starts and ends tell.
-    fn common_seconds(&self, other: &Self) -> f64 {
-        let most = self.active_seconds.min(other.active_seconds);
-        let (Some(start), Some(end)) = (self.started.max(other.started), self.ended.min(other.ended)) else {
-            return 0.0;
-        };
-        end.seconds_since(start).min(most)
-    }
-
     /// The sum of two processes' reports. Their times add up, as a job's core-hours do.
     pub fn merged(mut self, other: Self) -> Self {
-        self.active_seconds += other.active_seconds - self.common_seconds(&other);
+        self.workers = self.workers.into_iter().chain(other.workers).reduce(Workers::merged);
         self.started = self.started.into_iter().chain(other.started).min();
         self.ended = self.ended.max(other.ended);
         for (name, tally) in other.routines {
@@ -221,6 +214,7 @@ impl Report {
         self.unfinished = self.unfinished.saturating_add(other.unfinished);
         self.wall_seconds += other.wall_seconds;
         self.threads = self.threads.max(other.threads);
+        self.cores = self.cores.max(other.cores);
         self.local_ranks = self.local_ranks.max(other.local_ranks);
         self.programs.extend(other.programs);
         self.hostnames.extend(other.hostnames);
@@ -297,7 +291,7 @@ mod tests {
             report
         };
         let sum = [(10, 20), (12, 22), (30, 35)].map(process).into_iter().reduce(Report::merged).unwrap();
-        assert_eq!((sum.wall_seconds, sum.active_seconds, sum.elapsed_seconds()), (25.0, 17.0, 25.0));
+        assert_eq!((sum.wall_seconds, sum.workers.unwrap().active_seconds), (25.0, 17.0));
         let whole = sum.empty_span(at(0), at(50)).merged(sum.clone());
         assert_eq!(whole, Report { started: Some(at(0)), ended: Some(at(50)), ..sum });
     }

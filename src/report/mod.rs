@@ -12,6 +12,7 @@ mod table;
 mod tally;
 mod versioned;
 mod word;
+mod workers;
 
 pub use counts::{CELL_BITS, CELL_MULTIPLIER, CountPage, Counts};
 pub use format::{DeviceEntry, FORMAT, Report};

@@ -11,6 +11,9 @@ use std::fmt::{self, Display, Formatter};
 const LISTED_SHAPES: usize = 3;
 /// A setting is suggested only if at least this part of the run depends on it.
 const LEAST_HINTED_SHARE: f64 = 0.02;
+/// The first column holds any name of level 3 or LAPACK, and widens for the extensions.
+const ROUTINE_WIDTH: usize = 8;
+const LONGEST_ROUTINE: usize = "dgemm_batch_strided".len();
 const MIB: f64 = (1 << 20) as f64;
 
 /// `part` of `whole`, in whole per cent.
@@ -32,9 +35,10 @@ impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write_title(f, self)?;
         write_origin(f, self)?;
-        HEADINGS.write(f)?;
+        let width = self.routines.keys().map(String::len).fold(ROUTINE_WIDTH, usize::max).min(LONGEST_ROUTINE);
+        HEADINGS.write(f, width)?;
         for (routine, tally) in &self.routines {
-            write_routine(f, routine, tally)?;
+            write_routine(f, routine, tally, width)?;
         }
         for shape in self.shapes.iter().take(LISTED_SHAPES) {
             write_shape(f, shape)?;
@@ -47,7 +51,7 @@ impl Display for Report {
     }
 }
 
-/// One line of the table. Its widths are fixed, so that the tables of several processes line up.
+/// One line of the table. Its widths are fixed where the names allow, so that the tables of several processes line up.
 struct Row<'a> {
     routine: &'a str,
     host: &'a str,
@@ -69,10 +73,10 @@ const HEADINGS: Row = Row {
 };
 
 impl Row<'_> {
-    fn write(&self, f: &mut Formatter<'_>) -> fmt::Result {
+    fn write(&self, f: &mut Formatter<'_>, width: usize) -> fmt::Result {
         let Self { routine, host, device, recovered, host_time, device_time, reasons } = self;
         let line = format!(
-            "  {routine:<8} {host:>10} {device:>8} {recovered:>9} {host_time:>10} {device_time:>11}  {reasons}"
+            "  {routine:<width$} {host:>10} {device:>8} {recovered:>9} {host_time:>10} {device_time:>11}  {reasons}"
         );
         writeln!(f, "{}", line.trim_end())
     }
@@ -100,21 +104,26 @@ fn one_of(first: Option<&String>, count: usize) -> String {
     if count > 1 { format!("{first} and {} more", count - 1) } else { first.to_string() }
 }
 
-fn write_origin(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
-    let Some(started) = report.started else { return Ok(()) };
-    let program = one_of(report.program.as_ref(), report.programs.len());
-    write!(f, "  {program} on {}", one_of(report.hostname.as_ref(), report.hostnames.len()))?;
-    if let Some(job) = &report.job {
-        write!(f, ", job {}", job.escape_debug())?;
+impl Report {
+    /// Its program, host, job and start, in words, if it has them.
+    pub fn origin(&self) -> Option<String> {
+        let program = one_of(self.program.as_ref(), self.programs.len());
+        let host = one_of(self.hostname.as_ref(), self.hostnames.len());
+        let job = self.job.as_ref().map_or(String::new(), |job| format!(", job {}", job.escape_debug()));
+        Some(format!("{program} on {host}{job}, started {}", String::from(self.started?)))
     }
-    write!(f, ", started {}", String::from(started))?;
+}
+
+fn write_origin(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
+    let Some(origin) = report.origin() else { return Ok(()) };
+    write!(f, "  {origin}")?;
     if report.unfinished > 0 {
         write!(f, "; {} of {} counted without a normal exit", report.unfinished, report.processes)?;
     }
     writeln!(f)
 }
 
-fn write_routine(f: &mut Formatter<'_>, routine: &str, tally: &Tally) -> fmt::Result {
+fn write_routine(f: &mut Formatter<'_>, routine: &str, tally: &Tally, width: usize) -> fmt::Result {
     let mut reasons: Vec<_> = tally.reasons.iter().collect();
     reasons.sort_by_key(|&(_, &count)| Reverse(count));
     let reasons: Vec<_> =
@@ -128,7 +137,7 @@ fn write_routine(f: &mut Formatter<'_>, routine: &str, tally: &Tally) -> fmt::Re
         device_time: &seconds(tally.device_seconds),
         reasons: &reasons.join(", "),
     };
-    row.write(f)
+    row.write(f, width)
 }
 
 fn write_shape(f: &mut Formatter<'_>, shape: &Shape) -> fmt::Result {

@@ -1,9 +1,11 @@
 //! `offblas advise`, and the times in the report that it goes by.
 
 use crate::programs::{python, r};
-use crate::support::build::{source, system};
+use crate::support::build::{self, source, system};
 use crate::support::run::{Run, Target};
 use offblas::model::gpus::GPUS;
+use offblas::op::{Jobs, Problem};
+use offblas::routine::{Driver, Elem};
 use serde_json::{Value, json};
 
 /// A run of `wall_seconds` on 16 threads that spent `seconds` in so many calls of one shape.
@@ -148,7 +150,7 @@ fn odd_reports_get_an_answer() {
         );
     }
     advise(&changed("m", u64::MAX.into()), "").warns(&["dgetrf", "impossible size"]);
-    advise(&changed("routine", "dgeqrf".into()), "").warns(&["dgeqrf", "unknown routine"]);
+    advise(&changed("routine", "dlater".into()), "").warns(&["dlater", "unknown routine"]);
 }
 
 #[test]
@@ -161,4 +163,139 @@ fn bad_input_is_named_and_nothing_is_lost() {
     advise(&good, "--html /dev/null/page.html").exits(1).says(&["cannot write /dev/null/page.html"]);
     let ended = advise(&good, "--html ./r.json").exits(1).says(&["would overwrite"]);
     assert_eq!(ended.json_file("r.json"), good);
+}
+
+fn predicted(advice: &Value) -> f64 {
+    number(&advice["gpus"][0]["predicted_seconds"])
+}
+
+#[test]
+fn the_time_that_threads_slept_is_never_advised_away() {
+    let threads = Run::new(&build::program("threads_then_sleep.c", &flags_for_blas()), "").path(&system("blas"));
+    let run = threads.ok().report();
+    assert!(number(&run["shapes"][0]["thread_seconds"]) > number(&run["shapes"][0]["seconds"]), "{run}");
+    let advice = advise(&run, "--json").ok().json();
+    let least = number(&advice["gpus"][0]["elapsed_range_seconds"][0]);
+    assert!(3.0 <= least && least <= predicted(&advice) + 0.01 && predicted(&advice) < number(&run["wall_seconds"]));
+}
+
+fn flags_for_blas() -> String {
+    format!("{} -pthread", system("blas/libblas.so.3"))
+}
+
+#[test]
+fn one_sentence_leads_and_says_why_not() {
+    let with = |mut run: Value, routine: &str, reason: &str| {
+        run["routines"][routine]["reason_seconds"] = json!({ reason: run["routines"][routine]["host_seconds"] });
+        run
+    };
+    let cases = [
+        (report("dgemm", [4000; 3], 100, 128.0, 200.0), "A GPU would help: on the "),
+        (report("dgemm", [4000; 3], 10, 12.8, 2000.0), "A GPU would not help, because only 1 % of the run"),
+        (report("dgemm", [2000; 3], 1, 0.2, 0.3), "repaid the GPU's start."),
+        (report("dgemm", [4096, 4096, 4], 100_000, 100.0, 100.0), "copies included"),
+        (with(report("dgees", [4000; 3], 1, 80.0, 100.0), "dgees", "not_routed"), "80 % of the run is in routines"),
+        (report("dgemm_batch", [64; 3], 1000, 80.0, 100.0), "Only a trial can tell"),
+    ];
+    for (run, expected) in cases {
+        let ended = advise(&run, "").exits(0);
+        let first = ended.stdout.lines().next().unwrap();
+        assert!(first.contains(expected) && first.ends_with('.') && !first.contains(". "), "{ended}");
+    }
+}
+
+#[test]
+fn a_few_cards_are_shown_with_a_range_and_all_gives_the_rest() {
+    let run = report("dgemm", [4000; 3], 100, 128.0, 200.0);
+    let rows = |options| {
+        advise(&run, options).ok().stdout.lines().filter(|line| line.contains("x  ") && line.contains(" to ")).count()
+    };
+    assert_eq!(["", "--all"].map(rows), [5, GPUS.len()]);
+    for (driver_says, name) in [
+        ("NVIDIA B200", "B200"),
+        ("NVIDIA GB200", "GB200"),
+        ("NVIDIA RTX PRO 6000 Blackwell Server Edition", "RTX PRO 6000"),
+        ("NVIDIA RTX A6000", "A6000"),
+    ] {
+        assert_eq!(advise(&run, "--json --gpu").arg(driver_says).ok().json()["gpus"][0]["name"], name);
+    }
+    for unknown in ["RTX 6000 Ada", "Quadro RTX 6000", "B300"] {
+        assert!(advise(&run, "--gpu").arg(unknown).exits(2).says(&["rates are not known"]).stdout.is_empty());
+    }
+    let explained = Run::command("explain dgemm 8192 8192 8192 --gpu B300 --json").exits(0).json();
+    assert_eq!((&explained["device_seconds"], &explained["gpu"]["known"]), (&Value::Null, &false.into()));
+}
+
+#[test]
+fn ranks_that_share_a_card_gain_less() {
+    let job = Run::scenario("repeat:70:2").envs("OMPI_COMM_WORLD_LOCAL_RANK=0 OMPI_COMM_WORLD_LOCAL_SIZE=16");
+    let mut rank = report("dgemm", [8192; 3], 100, 1099.5, 1099.5);
+    rank["local_ranks"] = job.ok().report()["local_ranks"].take();
+    let [shared, own] =
+        ["1", "16"].map(|gpus| advise(&rank, "--json --gpu A100 --gpus-per-node").arg(gpus).ok().json());
+    assert_eq!([&shared["processes_per_gpu"], &own["processes_per_gpu"]], [16, 1]);
+    // The card's peak is 19.5 TFLOPS, for all 16 together.
+    assert!(predicted(&shared) > 16.0 * 110.0 / 19.5 && predicted(&own) < 10.0, "{shared} {own}");
+}
+
+#[test]
+fn a_driver_is_priced_whole_with_its_job() {
+    let device_seconds =
+        Run::command("explain dsyevd 8192 8192 0 --gpu H200 --json").ok().json()["device_seconds"].take();
+    let mut run = report("dsyevd", [8192, 8192, 0], 10, 243.0, 243.0);
+    let problem = Problem::shaped(Elem::D, Driver::Syevd, [8192, 8192, 0]);
+    run["shapes"][0]["flops"] = (10.0 * problem.flops()).into();
+    let with_vectors = predicted(&advise(&run, "--json --gpu H200").ok().json());
+    assert!((0.5..1.0).contains(&(with_vectors - 10.0 * number(&device_seconds))), "{with_vectors} {device_seconds}");
+    let values_alone = problem.with_jobs(Jobs::NONE);
+    run["shapes"][0]["job"] = values_alone.job().into();
+    run["shapes"][0]["flops"] = (10.0 * values_alone.flops()).into();
+    // Those fewer flops are still ten calls.
+    let without = predicted(&advise(&run, "--json --gpu H200").ok().json());
+    assert!((0.75..1.01).contains(&(without / with_vectors)), "{without} {with_vectors}");
+
+    let mut lu = report("dgetrf", [300_000, 300_000, 0], 1, 18_000.0, 18_000.0);
+    lu["shapes"][0]["flops"] = 1.8e16.into();
+    // No card holds it, and its updates take an H200 at least 269 s.
+    assert!((269.0..9000.0).contains(&predicted(&advise(&lu, "--json --gpu H200").ok().json())));
+}
+
+#[test]
+fn keeping_is_advised_only_for_a_matrix_that_comes_back_and_on_a_condition() {
+    let script = "import numpy as np, scipy.linalg as la
+a, x, b = np.ones((2000, 2000)), np.ones(2000), np.ones((2000, 8))
+for _ in range(10): a @ x, a @ b
+la.eigh(np.eye(300), eigvals_only=True, driver='evd'); la.schur(np.eye(300))";
+    let mut run = Run::new(&build::dependency("python/bin/python"), "-c").arg(script).ok().report();
+    let shape = |run: &Value, routine: &str| {
+        let found = run["shapes"].as_array().unwrap().iter().find(|shape| shape["routine"] == routine);
+        found.unwrap_or_else(|| panic!("no {routine} in {run}")).clone()
+    };
+    assert_eq!([&shape(&run, "dgemv")["repeats"], &shape(&run, "dgemm")["repeats"]], [9, 9]);
+    assert!(
+        shape(&run, "dsyevd")["job"].is_string() && run["routines"]["dgees"]["reason_seconds"]["not_routed"].is_f64()
+    );
+
+    run = report("dgemv", [20_000, 1, 20_000], 5000, 200.0, 210.0);
+    assert!(advise(&run, "").ok().stdout.starts_with("A GPU would not help"));
+    run["shapes"][0]["repeats"] = 4999.into();
+    let text = advise(&run, "").ok().stdout;
+    assert!(
+        text.starts_with("A GPU would help only with OFFBLAS_KEEP=1, and if") && text.contains("export OFFBLAS_KEEP=1")
+    );
+    let advice = advise(&run, "--json --gpu H200").ok().json();
+    // The card reads those 3.2 GB in no less than 0.67 ms.
+    let kept = number(&advice["gpus"][0]["with_keep"]["predicted_seconds"]);
+    assert!(predicted(&advice) == 210.0 && (13.3..20.0).contains(&kept), "{advice}");
+}
+
+#[test]
+fn a_report_may_come_through_a_slow_pipe() {
+    let script = format!(
+        "gzip r.json; {0} advise <(sleep 0.2; zcat r.json.gz); (sleep 0.2; zcat r.json.gz) | {0} advise -",
+        build::COMMAND
+    );
+    let run = Run::bare("bash", "-ec").arg(&script);
+    let ended = run.file("r.json", report("dgemm", [4000; 3], 100, 128.0, 200.0).to_string()).ok();
+    assert_eq!(ended.stdout.matches("A GPU would help").count(), 2, "{ended}");
 }

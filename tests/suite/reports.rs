@@ -85,7 +85,8 @@ fn a_pools_workers_are_counted_and_the_run_lasts_as_long_as_their_parent() {
     let ended = under_run(&format!("{python} {}", source("tests/programs/pool.py"))).exits(0);
     let report = report(&ended, "report.json");
     assert_eq!((ended.counts("dgemm"), report.shapes[0].calls), ([8, 0, 0], 8));
-    assert!(report.elapsed_seconds() >= report.active_seconds + 0.9, "{report:?}");
+    let elapsed_seconds = report.ended.unwrap().seconds_since(report.started.unwrap());
+    assert!(elapsed_seconds >= report.wall_seconds / report.processes as f64 + 0.9, "{report:?}");
 }
 
 #[test]

@@ -2,21 +2,39 @@
 
 use std::ops::{Range, RangeInclusive};
 
-/// One panel, in pixels.
-const WIDTH: f64 = 440.0;
-const HEIGHT: f64 = 300.0;
-/// The edges of its plotting area, which leave room for the labels.
+/// The margins around a panel's plotting area, which leave room for the labels.
 const LEFT: f64 = 68.0;
-const RIGHT: f64 = WIDTH - 24.0;
+const RIGHT_MARGIN: f64 = 24.0;
 const TOP: f64 = 34.0;
-const BOTTOM: f64 = HEIGHT - 48.0;
+const BOTTOM_MARGIN: f64 = 48.0;
 /// Above the panels, for the title and the legend.
 const HEADER: f64 = 56.0;
 /// The width of one entry of the legend.
 const KEY_WIDTH: usize = 140;
-const PANELS_ABREAST: usize = 2;
 /// A tick outside this range is labelled with an exponent.
 const PLAIN_TICKS: Range<f64> = 1e-2..1e5;
+
+/// A panel's size in pixels, and how many stand in a row.
+#[derive(Clone, Copy)]
+pub struct Size {
+    width: f64,
+    height: f64,
+    abreast: usize,
+}
+
+impl Size {
+    const SMALL: Self = Self { width: 440.0, height: 300.0, abreast: 2 };
+    /// A page stretches it to its own width, and the text with it.
+    pub const LARGE: Self = Self { width: 680.0, height: 440.0, abreast: 1 };
+
+    fn right(self) -> f64 {
+        self.width - RIGHT_MARGIN
+    }
+
+    fn bottom(self) -> f64 {
+        self.height - BOTTOM_MARGIN
+    }
+}
 
 /// One of Okabe and Ito's colours, which readers with any colour vision can tell apart.
 #[derive(Clone, Copy)]
@@ -90,47 +108,55 @@ fn tick_label(tick: f64) -> String {
 pub struct Panel {
     pub x: Axis,
     pub y: Axis,
+    size: Size,
     svg: String,
 }
 
 impl Panel {
-    /// A panel with its title, grid and labels, and no data yet.
+    /// A small panel with its title, grid and labels, and no data yet.
     pub fn new(title: &str, x: Axis, y: Axis) -> Self {
+        Self::sized(Size::SMALL, title, x, y)
+    }
+
+    /// The same in any size.
+    pub fn sized(size: Size, title: &str, x: Axis, y: Axis) -> Self {
         let svg = format!(r#"<text x="{LEFT}" y="22" font-weight="bold">{}</text>"#, escape(title));
-        let mut panel = Self { x, y, svg };
+        let mut panel = Self { x, y, size, svg };
         panel.svg += &panel.grid();
         panel.svg += &panel.axis_labels();
         panel
     }
 
     fn grid(&self) -> String {
+        let (right, bottom) = (self.size.right(), self.size.bottom());
         let mut svg = String::new();
         for tick in self.y.ticks() {
             let (y, text) = (self.pixels_down(tick), tick_label(tick));
-            svg += &format!(r##"<path d="M{LEFT} {y:.1}H{RIGHT}" stroke="#ddd"/>"##);
+            svg += &format!(r##"<path d="M{LEFT} {y:.1}H{right}" stroke="#ddd"/>"##);
             svg += &format!(r#"<text x="{LEFT}" y="{y:.1}" dx="-6" dy="4" text-anchor="end">{text}</text>"#);
         }
         for tick in self.x.ticks() {
             let (x, text) = (self.pixels_across(tick), tick_label(tick));
-            svg += &format!(r##"<path d="M{x:.1} {TOP}V{BOTTOM}" stroke="#ddd"/>"##);
-            svg += &format!(r#"<text x="{x:.1}" y="{BOTTOM}" dy="18" text-anchor="middle">{text}</text>"#);
+            svg += &format!(r##"<path d="M{x:.1} {TOP}V{bottom}" stroke="#ddd"/>"##);
+            svg += &format!(r#"<text x="{x:.1}" y="{bottom}" dy="18" text-anchor="middle">{text}</text>"#);
         }
         svg
     }
 
     fn axis_labels(&self) -> String {
-        let (across, down) = ((LEFT + RIGHT) / 2.0, (TOP + BOTTOM) / 2.0);
+        let (right, bottom) = (self.size.right(), self.size.bottom());
+        let (across, down) = ((LEFT + right) / 2.0, (TOP + bottom) / 2.0);
         let (x_label, y_label) = (self.x.label, self.y.label);
-        format!(r#"<text x="{across}" y="{BOTTOM}" dy="36" text-anchor="middle">{x_label}</text>"#)
+        format!(r#"<text x="{across}" y="{bottom}" dy="36" text-anchor="middle">{x_label}</text>"#)
             + &format!(r#"<text transform="translate(18 {down}) rotate(-90)" text-anchor="middle">{y_label}</text>"#)
     }
 
     fn pixels_across(&self, x: f64) -> f64 {
-        LEFT + (RIGHT - LEFT) * self.x.fraction(x)
+        LEFT + (self.size.right() - LEFT) * self.x.fraction(x)
     }
 
     fn pixels_down(&self, y: f64) -> f64 {
-        BOTTOM - (BOTTOM - TOP) * self.y.fraction(y)
+        self.size.bottom() - (self.size.bottom() - TOP) * self.y.fraction(y)
     }
 
     pub fn line(&mut self, points: &[Point], Colour(colour): Colour) {
@@ -148,18 +174,20 @@ impl Panel {
 
     /// A note in the top right corner, and a dashed line at `x`.
     pub fn mark(&mut self, note: &str, x: Option<f64>) {
-        self.svg += &format!(r#"<text x="{RIGHT}" y="22" text-anchor="end">{}</text>"#, escape(note));
+        let (right, bottom) = (self.size.right(), self.size.bottom());
+        self.svg += &format!(r#"<text x="{right}" y="22" text-anchor="end">{}</text>"#, escape(note));
         if let Some(x) = x {
             let x = self.pixels_across(x);
-            self.svg += &format!(r##"<path d="M{x:.1} {TOP}V{BOTTOM}" stroke="#666" stroke-dasharray="4 3"/>"##);
+            self.svg += &format!(r##"<path d="M{x:.1} {TOP}V{bottom}" stroke="#666" stroke-dasharray="4 3"/>"##);
         }
     }
 }
 
 /// A whole picture: a title, a legend, and the panels in rows.
 pub fn svg(title: &str, legend: &[Key], panels: &[Panel]) -> String {
-    let width = WIDTH * PANELS_ABREAST as f64;
-    let height = HEADER + HEIGHT * panels.len().div_ceil(PANELS_ABREAST) as f64;
+    let size = panels.first().map_or(Size::SMALL, |panel| panel.size);
+    let width = size.width * size.abreast as f64;
+    let height = HEADER + size.height * panels.len().div_ceil(size.abreast) as f64;
     let mut svg = format!(r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" "#);
     svg += r#"font-family="sans-serif" font-size="12"><rect width="100%" height="100%" fill="white"/>"#;
     svg += &format!(r#"<text x="12" y="20" font-size="14">{}</text>"#, escape(title));
@@ -169,8 +197,8 @@ pub fn svg(title: &str, legend: &[Key], panels: &[Panel]) -> String {
         svg += &format!(r#"<text x="{x}" dx="26" y="44">{name}</text>"#);
     }
     for (index, panel) in panels.iter().enumerate() {
-        let x = WIDTH * (index % PANELS_ABREAST) as f64;
-        let y = HEADER + HEIGHT * (index / PANELS_ABREAST) as f64;
+        let x = size.width * (index % size.abreast) as f64;
+        let y = HEADER + size.height * (index / size.abreast) as f64;
         svg += &format!(r#"<g transform="translate({x} {y})">{}</g>"#, panel.svg);
     }
     svg + "</svg>\n"

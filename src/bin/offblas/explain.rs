@@ -122,6 +122,15 @@ fn json(explanation: &Explanation) -> Value {
     })
 }
 
+/// Nothing but its name is known of a card that is neither here nor in the table, so any price would be invented.
+fn leave_unpriced(explanation: &mut Explanation, gpu: &str) {
+    explanation.route = Route::Host;
+    explanation.reason = format!("the rates of {gpu:?} are not known; give them with --gpu-gflops and --link-gbs");
+    if let Some(device) = &mut explanation.device {
+        (device.seconds, device.breakdown) = (None, None);
+    }
+}
+
 pub fn main(options: Options) -> Outcome {
     let Options { routine, m, n, k, beta, .. } = options;
     let assumed = Assumptions {
@@ -131,7 +140,13 @@ pub fn main(options: Options) -> Outcome {
         host_flops: options.host_gflops,
         copy_rate: options.copy_gbs,
     };
-    let explanation = facade::explain(&Question { routine, m, n, k, beta }, &assumed)?;
+    let mut explanation = facade::explain(&Question { routine, m, n, k, beta }, &assumed)?;
+    if let Some(name) = &assumed.gpu
+        && assumed.gpu_flops.is_none()
+        && facade::known_gpu(name).is_none()
+    {
+        leave_unpriced(&mut explanation, name);
+    }
     if let Some(problem) = &explanation.profile_problem {
         eprintln!("offblas: {problem}");
     }

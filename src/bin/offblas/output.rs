@@ -15,6 +15,10 @@ pub struct Output {
 }
 
 impl Output {
+    pub fn is_json(self) -> bool {
+        self.json
+    }
+
     /// Prints `value`, or `text`. A reader that has gone away is no error.
     pub fn print(self, value: &impl serde::Serialize, text: impl std::fmt::Display) -> Outcome {
         let text = if self.json { serde_json::to_string_pretty(value)? } else { text.to_string() };

@@ -8,7 +8,7 @@ use crate::report::journal::{self, Journal, Record};
 use crate::report::store::Destination;
 use crate::report::{CountPage, Counts, DeviceEntry, Moment, Report, Row, Rows};
 use crate::sys::process::PerProcess;
-use crate::sys::{identity, lock, threads};
+use crate::sys::{cores, identity, lock, threads};
 use crate::watch;
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
@@ -31,12 +31,13 @@ struct State {
     mode: Mode,
     devices: usize,
     threads: usize,
+    cores: usize,
 }
 
 impl State {
     /// Counting the threads may take the loader's lock, so this is never called under ours.
     fn now() -> Self {
-        Self { mode: rules().mode(), devices: workers().len(), threads: threads::count() }
+        Self { mode: rules().mode(), devices: workers().len(), threads: threads::count(), cores: cores::count() }
     }
 }
 
@@ -45,7 +46,7 @@ fn workers() -> &'static [Arc<Worker>] {
 }
 
 /// This process's record, without its calls.
-fn cover(threads: usize) -> Record {
+fn cover(state: State) -> Record {
     let device = |worker: &Arc<Worker>| DeviceEntry {
         backend: worker.info.backend,
         name: worker.info.label().into(),
@@ -55,7 +56,7 @@ fn cover(threads: usize) -> Record {
     let (settings, pid) = (settings(), std::process::id());
     let (program, hostname) = (identity::program_names().pop(), Some(identity::hostname()));
     let mut report = Report {
-        mode: rules().mode(),
+        mode: state.mode,
         devices: workers().iter().map(device).collect(),
         programs: program.iter().cloned().collect(),
         hostnames: hostname.iter().cloned().collect(),
@@ -67,7 +68,8 @@ fn cover(threads: usize) -> Record {
         processes: 1,
         rank: settings.rank.world,
         local_ranks: settings.rank.local_count,
-        threads,
+        threads: state.threads,
+        cores: state.cores,
         keep_refusal: settings.keep.then(watch::refusal).flatten().map(|refusal| refusal.to_string()),
         ..Report::default()
     };
@@ -78,7 +80,8 @@ fn cover(threads: usize) -> Record {
 
 /// Small calls need no count of threads, and one that came before `MPI_Init` would be wrong.
 fn open_journal() -> Journal {
-    settings().run_dir.as_ref().map_or_else(Journal::default, |run| Journal::open(run, &cover(0)))
+    let state = State { mode: rules().mode(), devices: 0, threads: 0, cores: 0 };
+    settings().run_dir.as_ref().map_or_else(Journal::default, |run| Journal::open(run, &cover(state)))
 }
 
 /// A new page of counts, which is in the journal if there is one.
@@ -98,16 +101,17 @@ pub fn add(call: Row, input: Option<usize>) {
     if let Some(state) = state {
         journal.note_call(workers().iter().map(|worker| worker.jobs.load(Relaxed)));
         if described.replace(state) != Some(state) {
-            journal.describe(&cover(state.threads));
+            journal.describe(&cover(state));
         }
     }
 }
 
 /// Writes the report, given each routine's calls, and the CPU libraries in use.
 pub fn publish(counts: BTreeMap<String, Counts>, host_blas: impl Iterator<Item = String>) {
-    let mut record = cover(threads::count());
+    let mut record = cover(State::now());
     record.report.add_host_blas(host_blas);
     let Books { rows, journal, .. } = &mut *lock(BOOKS.get());
     journal::fill(&mut record.report, counts, &rows.iter().collect::<Vec<_>>());
+    record.report.end_at(Moment::now());
     journal.get_or_insert_default().close(settings().run_dir.as_deref(), record);
 }

@@ -1,22 +1,34 @@
 //! `offblas advise`.
 
 mod advice;
+mod headline;
 mod page;
 
 use crate::Outcome;
 use crate::output::{FileKind, Output, write_file};
 use advice::Advice;
 use offblas::facade::{self, Forecast, Report, Workload};
+use std::num::NonZero;
 use std::path::{Path, PathBuf};
+
+/// The cards that are shown unless others are asked for: three generations for double precision, one
+/// whose doubles are slow, and one of AMD's.
+const REPRESENTATIVE: [&str; 5] = ["B200", "H200", "A100", "L40S", "MI300X"];
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// From "offblas run --report"; those of several ranks are added up
+    /// From "offblas run --report"; those of several ranks are added up; - is standard input
     #[arg(required = true, value_name = "REPORT")]
     reports: Vec<PathBuf>,
     /// Only this GPU; may be given more than once
     #[arg(long, value_name = "NAME", value_parser = known_gpu)]
     gpu: Vec<&'static str>,
+    /// Show every known GPU, and not only a few. The JSON always has them all
+    #[arg(long, conflicts_with = "gpu")]
+    all: bool,
+    /// The GPUs in each node, which its processes share
+    #[arg(long, value_name = "N", default_value = "1")]
+    gpus_per_node: NonZero<usize>,
     /// Also write a self-contained page, with a plot of the calls against the crossover
     #[arg(long, value_name = "PATH")]
     html: Option<PathBuf>,
@@ -26,16 +38,11 @@ pub struct Options {
 
 fn known_gpu(name: &str) -> Result<&'static str, String> {
     let names = || facade::known_gpus().collect::<Vec<_>>().join(", ");
-    facade::known_gpu(name).ok_or_else(|| format!("the known GPUs are {}", names()))
+    facade::known_gpu(name).ok_or_else(|| format!("its rates are not known; the known GPUs are {}", names()))
 }
 
-fn load_and_add(paths: &[PathBuf]) -> Result<Report, String> {
-    let (first, others) = paths.split_first().ok_or("no report was named")?;
-    let mut sum = Report::receive(first)?;
-    for path in others {
-        sum = sum.merged(Report::receive(path)?);
-    }
-    Ok(sum)
+fn load(path: &Path) -> Result<Report, String> {
+    Report::receive(if path == Path::new("-") { Path::new("/dev/stdin") } else { path })
 }
 
 fn is_same_file(one: &Path, other: &Path) -> bool {
@@ -43,19 +50,20 @@ fn is_same_file(one: &Path, other: &Path) -> bool {
 }
 
 pub fn main(options: Options) -> Outcome {
-    let report = load_and_add(&options.reports)?;
-    let workload = Workload::of(&report);
-    for routine in &workload.unpriced {
+    let workload = Workload::of(options.reports.iter().map(|path| load(path)).collect::<Result<_, _>>()?);
+    for routine in workload.unpriced.keys() {
         eprintln!(
-            "offblas: calls of {routine:?} have an unknown routine or an impossible size; \
+            "offblas: calls of {routine:?} are batches, or have an unknown routine or an impossible size; \
              they are taken to stay on the CPU."
         );
     }
+    let sharers = workload.on_one_node.div_ceil(options.gpus_per_node.get());
+    let is_brief = options.gpu.is_empty() && !options.all;
     let wanted = facade::known_gpus().filter(|name| options.gpu.is_empty() || options.gpu.contains(name));
-    let mut forecasts: Vec<_> = wanted.map(|gpu| Forecast::new(&workload, gpu)).collect();
-    forecasts.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+    let wanted = wanted.filter(|name| !is_brief || options.output.is_json() || REPRESENTATIVE.contains(name));
+    let forecasts = Forecast::each(&workload, &wanted.collect::<Vec<_>>(), sharers);
 
-    let advice = Advice { report, workload, forecasts };
+    let advice = Advice { workload, sharers, forecasts };
     let printed = options.output.print(&advice.json(), advice.text());
     if let Some(path) = &options.html {
         if options.reports.iter().any(|report| is_same_file(report, path)) {

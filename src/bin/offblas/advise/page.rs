@@ -1,9 +1,9 @@
 //! The advice as one page, with no script and nothing fetched.
 
-use super::advice::{ASSUMPTIONS, Advice};
-use crate::chart::{self, Axis, Colour, Key, Panel, Point, escape};
+use super::advice::Advice;
+use crate::chart::{self, Axis, Colour, Key, Panel, Point, Size, escape};
 use crate::table::{Align, Table};
-use offblas::facade::{Call, Elem, Forecast, Group, Kind, Report, Routine, Shape, Workload, seconds};
+use offblas::facade::{Call, Elem, Forecast, Group, Kind, Report, Routine, Shape, Work, Workload, seconds};
 use std::path::PathBuf;
 
 const STAYS: Key = Key { name: "stays on the CPU", colour: Colour::ORANGE };
@@ -19,8 +19,8 @@ const BISECTIONS: u32 = 4;
 const USUAL_AREAS: [f64; 2] = [2e2, 9e7];
 const USUAL_INNER_SIZES: [f64; 2] = [2.0, 9e3];
 /// The radius of the heaviest group's dot, and of one that is too light to be seen to scale.
-const LARGEST_RADIUS: f64 = 14.0;
-const SMALLEST_RADIUS: f64 = 2.5;
+const LARGEST_RADIUS: f64 = 18.0;
+const SMALLEST_RADIUS: f64 = 3.5;
 
 const HEAD: &str = r#"<!doctype html>
 <html lang="en">
@@ -32,7 +32,8 @@ const HEAD: &str = r#"<!doctype html>
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 55rem; margin: 2rem auto; padding: 0 1rem; color: #111; background: #fff }
 div, pre { overflow-x: auto }
 p { overflow-wrap: anywhere }
-svg { min-width: 44rem }
+svg { min-width: 40rem }
+.headline { font-size: 1.25rem; font-weight: 600 }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .15rem .8rem; text-align: right; border-bottom: 1px solid #ddd; white-space: nowrap }
 :is(th, td):first-child { text-align: left }
@@ -42,9 +43,9 @@ pre:empty { display: none }
 <h1>Would a GPU help?</h1>
 "#;
 
-const PLOT_CAPTION: &str = "A dot's area is its time on the CPU. Factorisations are shown as their updates. \
-    The curve is for a gemm with a square output, at the run's average CPU rate and with the GPU running; \
-    each dot goes by its own shape and time.";
+const PLOT_CAPTION: &str = "A dot's area is its time on the CPU. A LAPACK call stands at its matrix's size and \
+    shorter side. The curve is for a gemm with a square output, at the run's CPU rate and with the GPU running: \
+    to its right the GPU is faster. Each dot goes by its own routine, shape and time.";
 
 fn paragraph(text: &str) -> String {
     format!("<p>{}</p>\n", escape(text))
@@ -89,16 +90,21 @@ fn crossover(panel: &Panel, workload: &Workload, forecast: &Forecast, gemm: Rout
 }
 
 fn place(group: &Group) -> Point {
-    Point { x: group.call.area() as f64, y: group.call.k as f64 }
+    let Shape { m, n, k, .. } = group.shape;
+    let inner = match group.work {
+        Work::Product(_) | Work::Vector(_) => k,
+        Work::Driver(_) => m.min(n),
+    };
+    Point { x: (m as f64 * n as f64).max(1.0), y: inner.max(1) as f64 }
 }
 
 fn panel(workload: &Workload, forecast: &Forecast, elem: Elem) -> Panel {
     let gemm = Routine::new(elem, Kind::Gemm);
-    let is_shown = |group: &Group| group.call.routine.elem == elem;
+    let is_shown = |group: &Group| group.work.elem() == elem;
     let places = workload.groups.iter().filter(|group| is_shown(group)).map(place);
     let x = Axis::around("M*N, the output's size", 10.0, places.clone().map(|place| place.x).chain(USUAL_AREAS));
     let y = Axis::around("K, the inner dimension", 10.0, places.map(|place| place.y).chain(USUAL_INNER_SIZES));
-    let mut panel = Panel::new(&format!("{gemm} and its kin"), x, y);
+    let mut panel = Panel::sized(Size::LARGE, &format!("{gemm} and its kin"), x, y);
     panel.line(&crossover(&panel, workload, forecast, gemm), CROSSOVER.colour);
 
     let heaviest = workload.groups.iter().map(|group| group.host_seconds).fold(f64::MIN_POSITIVE, f64::max);
@@ -107,7 +113,8 @@ fn panel(workload: &Workload, forecast: &Forecast, elem: Elem) -> Panel {
             Some(time) => (GOES, format!("{} predicted on the GPU", seconds(time))),
             None => (STAYS, "and stays there".into()),
         };
-        let tip = format!("{} in {}: {} on the CPU, {fate}", group.call, group.caller, seconds(group.host_seconds));
+        let Shape { routine, m, n, k, .. } = &group.shape;
+        let tip = format!("{routine} {m}x{n}x{k}: {} on the CPU, {fate}", seconds(group.host_seconds));
         let radius = (LARGEST_RADIUS * (group.host_seconds / heaviest).sqrt()).max(SMALLEST_RADIUS);
         panel.dot(place(group), radius, key.colour, &tip);
     }
@@ -120,7 +127,7 @@ fn panel(workload: &Workload, forecast: &Forecast, elem: Elem) -> Panel {
 
 /// The section with the plot. It is empty if no call could be priced.
 fn plot(workload: &Workload, forecast: &Forecast) -> String {
-    let panels: Vec<_> = workload.elems().map(|elem| panel(workload, forecast, elem)).collect();
+    let panels: Vec<_> = workload.elems().into_iter().map(|elem| panel(workload, forecast, elem)).collect();
     if panels.is_empty() {
         return String::new();
     }
@@ -144,25 +151,22 @@ fn provenance(report: &Report, paths: &[PathBuf]) -> String {
     let more = if paths.len() > 1 { format!(" and {} more", paths.len() - 1) } else { String::new() };
     let libraries = report.host_blas.iter().chain(report.devices.iter().map(|device| &device.name));
     let libraries: Vec<_> = libraries.map(String::as_str).collect();
-    format!("From {}{more}, measured on: {}", paths[0].display(), libraries.join(", "))
+    let origin = report.origin().map_or(String::new(), |origin| format!(" ({origin})"));
+    format!("From {}{more}{origin}, measured on: {}", paths[0].display(), libraries.join(", "))
 }
 
 pub fn html(advice: &Advice, paths: &[PathBuf]) -> String {
-    let best @ Forecast { gpu, speedup, .. } = advice.best();
     let recommendation = advice.recommendation();
     let mut html = String::from(HEAD);
+    html += &format!("<p class=\"headline\">{}</p>\n", escape(&advice.headline()));
+    html += &table(&advice.table());
     html += &paragraph(&advice.summary());
-    if *speedup > 1.0 {
-        html += &format!("<p>With {gpu} it is predicted to run <strong>{speedup:.2} times</strong> as fast.</p>\n");
-    }
-    html += &plot(&advice.workload, best);
+    html += &paragraph(&advice.assumptions());
     html += &paragraph(&recommendation.sentence);
     html += &format!("<pre>{}</pre>\n", recommendation.exports);
-    html += "<h2>Each GPU</h2>\n";
-    html += &paragraph(ASSUMPTIONS);
-    html += &table(&advice.table());
+    html += &plot(&advice.workload, advice.best());
     html += "<h2>The heaviest calls</h2>\n";
-    html += &table(&heaviest_calls(&advice.report));
-    html += &paragraph(&provenance(&advice.report, paths));
+    html += &table(&heaviest_calls(&advice.workload.report));
+    html += &paragraph(&provenance(&advice.workload.report, paths));
     html + "</html>\n"
 }

@@ -1,0 +1,71 @@
+//! The one sentence that answers "should I book a GPU?".
+
+use offblas::facade::{Forecast, Prediction, Shares, Workload, percent, seconds};
+
+/// A smaller gain than this is within the noise of a run, and not worth a GPU's queue.
+const LEAST_SPEEDUP: f64 = 1.1;
+/// With less of the run than this, even calls that took no time would not reach that.
+const LEAST_SHARE: f64 = 1.0 - 1.0 / LEAST_SPEEDUP;
+
+pub fn helps(prediction: &Prediction) -> bool {
+    prediction.speedup >= LEAST_SPEEDUP
+}
+
+/// Whether `OFFBLAS_KEEP` would make a difference that is worth telling.
+pub fn keeping_helps(forecast: &Forecast) -> bool {
+    forecast.keeping.speedup >= LEAST_SPEEDUP * forecast.plain.speedup
+}
+
+pub fn range(prediction: &Prediction) -> String {
+    format!("{} to {}", seconds(prediction.least_seconds), seconds(prediction.most_seconds))
+}
+
+fn gain(gpu: &str, prediction: &Prediction, workload: &Workload) -> String {
+    format!(
+        "on the {gpu} this run of {} is predicted to take {} ({})",
+        seconds(workload.elapsed_seconds),
+        seconds(prediction.seconds),
+        range(prediction)
+    )
+}
+
+fn why_not(workload: &Workload, best: &Forecast) -> String {
+    let wall_seconds = workload.report.wall_seconds;
+    let is_much = |seconds| seconds >= LEAST_SHARE * wall_seconds;
+    let share = |seconds| percent(seconds, wall_seconds);
+    let (movable_seconds, not_routed) = (workload.movable_seconds(), Shares::of(&workload.report).not_routed);
+    if is_much(not_routed.seconds()) && not_routed.seconds() > movable_seconds {
+        let (share, routines) = (share(not_routed.seconds()), not_routed.routines());
+        format!("{share} of the run is in routines that offblas cannot move ({})", routines.escape_debug())
+    } else if workload.groups.is_empty() {
+        "the run made no large call that offblas can move".into()
+    } else if !is_much(movable_seconds) {
+        format!("only {} of the run is in calls that offblas can move", share(movable_seconds))
+    } else if is_much(best.running_gain_seconds) {
+        "each process would be done with its large calls before they had repaid the GPU's start".into()
+    } else {
+        "its calls would take about as long there, copies included, as they do on the CPU, or longer".into()
+    }
+}
+
+/// The forecasts are in order, the best first.
+pub fn headline(workload: &Workload, forecasts: &[Forecast]) -> String {
+    let (best, wall_seconds) = (&forecasts[0], workload.report.wall_seconds);
+    let best_keeping = forecasts.iter().min_by(|a, b| a.keeping.seconds.total_cmp(&b.keeping.seconds)).unwrap_or(best);
+    let unpriced_seconds: f64 = workload.unpriced.values().sum();
+    if wall_seconds <= 0.0 {
+        "The report holds no times, so nothing can be predicted from it.".into()
+    } else if helps(&best.plain) {
+        format!("A GPU would help: {}.", gain(best.gpu, &best.plain, workload))
+    } else if helps(&best_keeping.keeping) {
+        let gain = gain(best_keeping.gpu, &best_keeping.keeping, workload);
+        format!("A GPU would help only with OFFBLAS_KEEP=1, and if the large matrices seldom change: then {gain}.")
+    } else if !workload.report.devices.is_empty() && workload.report.total().device > 0 {
+        "Another GPU would not help, because the run's own has gained about as much as one of these would.".into()
+    } else if unpriced_seconds >= LEAST_SHARE * wall_seconds {
+        let share = percent(unpriced_seconds, wall_seconds);
+        format!("Only a trial can tell whether a GPU would help, because {share} of the run cannot be priced.")
+    } else {
+        format!("A GPU would not help, because {}.", why_not(workload, best))
+    }
+}
