@@ -11,14 +11,15 @@ const TARGET: f64 = 0.25;
 const ROUNDS: usize = 3;
 const LU_TARGET_SECONDS: f64 = 2.0;
 
-/// Large products, many middling ones, threads and an idle time, thin updates that stay, and drivers.
-const PROGRAMS: [&str; 6] = [
+/// Large products, many middling ones, threads and an idle time, thin updates that stay, drivers, and gemv.
+const PROGRAMS: [&str; 7] = [
     "1:2:4096:4096:4096:0",
     "1:80:1024:1024:1024:0",
     "4:4:2048:2048:2048:0 sleep:3",
     "1:30:4096:4096:16:1",
     "syevd:2:2048",
     "getrf:3:4096 1:6:2048:2048:2048:1",
+    "gemv:200:6000:6000",
 ];
 
 fn advise(options: &str) -> Value {
@@ -29,11 +30,13 @@ fn advise(options: &str) -> Value {
 fn against_auto(program: &str) {
     let run = |mode| calls(&support::library(), mode, program);
     let never = seconds(|| _ = output(run("never").env("OFFBLAS_REPORT", REPORT).env("OFFBLAS_JOB", unique_job())));
-    let gpu = advise("--gpu H200")["gpus"][0].take();
+    // A gemv goes only with OFFBLAS_KEEP, whose forecast is a separate one.
+    let (keeps, mut plain) = (program.starts_with("gemv"), advise("--gpu H200")["gpus"][0].take());
+    let gpu = if keeps { plain["with_keep"].take() } else { plain };
     let range = &gpu["elapsed_range_seconds"];
     let [advised, least, most] =
         [&gpu["predicted_elapsed_seconds"], &range[0], &range[1]].map(|it| it.as_f64().unwrap());
-    let auto = median((0..ROUNDS).map(|_| seconds(|| _ = output(&mut run("auto")))));
+    let auto = median((0..ROUNDS).map(|_| seconds(|| _ = output(run("auto").env("OFFBLAS_KEEP", keeps.to_string())))));
     let ratio = advised / auto;
     let verdict = if (ratio - 1.0).abs() <= TARGET { "" } else { "  MISSED" };
     println!("{program:<36}{never:>7.2}{advised:>9.2}{least:>7.2}{most:>7.2}{auto:>7.2}{ratio:>7.2}{verdict}");

@@ -10,9 +10,10 @@ const STAYS: Key = Key { name: "stays on the CPU", colour: Colour::ORANGE };
 const GOES: Key = Key { name: "goes to the GPU", colour: Colour::BLUE };
 const CROSSOVER: Key = Key { name: "crossover", colour: Colour::BLACK };
 const LISTED_SHAPES: usize = 20;
-/// The crossover is looked for on a grid of this many steps each way, and in no call with more flops than this.
+/// The crossover is looked for on a grid of this many steps each way, and in no larger call than these.
 const STEPS: u32 = 48;
-const MOST_FLOPS: f64 = 2e13;
+const MOST_AREA: f64 = 2e8;
+const MOST_FLOPS: f64 = 2e12;
 /// The step in which it is found is then halved so many times.
 const BISECTIONS: u32 = 4;
 /// Every panel shows at least these outputs and inner dimensions, however few the run's calls.
@@ -75,7 +76,8 @@ fn crossover(panel: &Panel, workload: &Workload, forecast: &Forecast, gemm: Rout
             Call::shaped(gemm, order, order, k as usize)
         };
         let goes = |fraction: f64| forecast.offloads(workload, &call_at(fraction));
-        let mut priced = grid().take_while(|&fraction| call_at(fraction).flops() < MOST_FLOPS);
+        let mut priced =
+            grid().take_while(|&fraction| panel.x.at(fraction) < MOST_AREA && call_at(fraction).flops() < MOST_FLOPS);
         let mut first = priced.find(|&fraction| goes(fraction))?;
         let mut step = 1.0 / f64::from(STEPS);
         for _ in 0..BISECTIONS {
