@@ -3,9 +3,9 @@
 use super::card::Card;
 use super::price::Price;
 use super::speed::{DeviceSpeed, HostSpeed, SolverKind};
-use crate::op::{Arithmetic, Block, Primitive, Problem, SolverCall, Vectors};
-use crate::plan::{Slot, View};
-use crate::routine::{Elem, Uplo};
+use crate::op::{Arithmetic, Block, Call, Primitive, Problem, SolverCall, Vectors};
+use crate::plan::{Kept, Slot, View};
+use crate::routine::{Elem, Kind, Operand, Routine, Uplo};
 use crate::solve::{Method, Program};
 
 /// The memory traffic of each flop in an update by a block of reflectors, and in a product with a vector.
@@ -21,6 +21,8 @@ const H200_MEMORY_RATE: f64 = 4.8e12;
 const SOLVER_EFFICIENCY: f64 = 0.4;
 /// However fast a card is, most of a solver's time is latency.
 const LEAST_SHARE_OF_MEASURED: f64 = 0.7;
+/// One substitution's latency: a getrs of order 256 takes 0.3 ms.
+const SUBSTITUTION_SECONDS_PER_ROW: f64 = 0.3e-3 / 2.0 / 256.0;
 /// rocSOLVER and oneMKL have not been measured on a GPU, and are taken to be this many times slower.
 const UNMEASURED_SLOWNESS: f64 = 4.0;
 
@@ -152,22 +154,31 @@ impl DeviceSpeed {
         };
         let here = busy_seconds(call, self.flops[call.elem as usize], self.memory_rate);
         let there = busy_seconds(&squared(call, order.round() as usize), H200_FLOPS, H200_MEMORY_RATE);
-        (seconds + here - there).max(LEAST_SHARE_OF_MEASURED * seconds)
+        let seconds = (seconds + here - there).max(LEAST_SHARE_OF_MEASURED * seconds);
+        // With few right-hand sides, little is left of what was measured but two substitutions.
+        let Primitive::Getrs { n, nrhs, .. } = call.primitive else { return seconds };
+        let substitution = Call::shaped(Routine::new(call.elem, Kind::Trsm), n, nrhs, n);
+        seconds.min(2.0 * self.kernel_seconds(&substitution).max(SUBSTITUTION_SECONDS_PER_ROW * n as f64))
     }
 }
 
 impl Card {
     /// The price of a driver that runs whole, by the first of its methods that the solver has and that fits.
     pub fn driver_price(&self, problem: &Problem, hands: usize) -> Option<Price> {
+        self.driver_price_keeping(problem, hands, Kept::NONE)
+    }
+
+    /// The same once the device has `kept` some of the inputs.
+    pub fn driver_price_keeping(&self, problem: &Problem, hands: usize, kept: Kept) -> Option<Price> {
         if self.speed().solver == SolverKind::Absent || self.speed().flops[problem.elem as usize] == 0.0 {
             return None;
         }
         Method::all_for(problem)
             .iter()
-            .find_map(|&method| self.program_price(problem, &Program::new(problem, method), hands))
+            .find_map(|&method| self.program_price(problem, &Program::new(problem, method), hands, kept))
     }
 
-    fn program_price(&self, problem: &Problem, program: &Program, hands: usize) -> Option<Price> {
+    fn program_price(&self, problem: &Problem, program: &Program, hands: usize, kept: Kept) -> Option<Price> {
         let (speed, element_bytes) = (self.speed(), problem.elem.output().bytes() as f64);
         let array_bytes = |slot: &Block<()>| slot.packed_column_bytes() as f64 * slot.cols as f64;
         let workspace_bytes = |call: &SolverCall<_>| {
@@ -180,7 +191,9 @@ impl Card {
         let solver_seconds: f64 = program.solver_calls().map(|call| speed.solver_seconds(call)).sum::<Option<_>>()?;
         let kernel_seconds =
             solver_seconds + program.kernels().map(|kernel| speed.kernel_seconds(&kernel.shape())).sum::<f64>();
-        let [up, down] = [program.upload_bytes(), program.download_bytes()].map(|bytes| bytes as f64);
+        let kept_blocks = Operand::ALL.into_iter().filter(|&one| kept.has(one)).filter_map(|one| problem.block(one));
+        let kept_bytes: usize = kept_blocks.map(|block| block.packed_bytes()).sum();
+        let [up, down] = [program.upload_bytes() - kept_bytes, program.download_bytes()].map(|bytes| bytes as f64);
         let copy_rate = speed.copy.rate_for(&problem.largest_update(), hands);
         let (upload_seconds, download_seconds) = (up / speed.link_rate, down / speed.link_rate);
         // Packing overlaps the uploads. Nothing is committed before the last download is over.

@@ -132,13 +132,13 @@ impl<'a> Machine<'a> {
 
     /// The price of an operation that is one job of one device, or why it cannot be that.
     pub fn whole_price(&self, operation: Operation) -> Result<Price, Reason> {
-        let DeviceState { card, hands, may_solve, .. } = self.device?;
+        let DeviceState { card, hands, may_solve, keeping, .. } = self.device?;
         let price = match operation {
             Operation::Blas(_) => None,
             Operation::Lapack(_) if !may_solve || card.speed().solver == SolverKind::Absent => {
                 return Err(Reason::NoSolver);
             }
-            Operation::Lapack(problem) => card.driver_price(problem, hands),
+            Operation::Lapack(problem) => card.driver_price_keeping(problem, hands, keeping.kept),
             Operation::Batch(batch) => card.batch_price(batch, hands),
         };
         price.ok_or(Reason::Unsupported)
@@ -146,7 +146,8 @@ impl<'a> Machine<'a> {
 
     /// The model's times for such an operation, before anything learnt.
     pub fn whole(&self, operation: Operation) -> Result<ByRoute<f64>, Reason> {
-        let device = self.whole_price(operation)?.total_seconds + self.device?.queue_seconds;
+        let DeviceState { queue_seconds, keeping, .. } = self.device?;
+        let device = self.whole_price(operation)?.total_seconds + queue_seconds + keeping.share_seconds();
         Ok(ByRoute { host: host_seconds(operation, &self.host), device })
     }
 }

@@ -5,7 +5,7 @@ use super::job::Errand;
 use super::router::{DeviceTime, Routed, Router, screen};
 use super::rules::Grounds;
 use crate::config::settings;
-use crate::engine::{Crew, Declined, Effort, Engine, Receipt, Stop, Trust, Unsolved};
+use crate::engine::{Crew, Declined, Effort, Engine, Receipt, Sightings, Stop, Trust, Unsolved};
 use crate::host::Host;
 use crate::op::{Operation, Task};
 use crate::report::Tally;
@@ -49,7 +49,7 @@ pub fn drive<'a>(task: &Task, host: &'a Host, guest: &Guest, is_valid: impl Fn()
     };
     // The caller's LAPACK runs outside the count of callers, since it calls us again.
     let routed = census::among_callers(|callers| {
-        let router = Router::for_whole(operation, screened, callers)?;
+        let router = Router::for_whole(operation, screened, callers)?.sighting(|| Sightings::of_task(task));
         Ok((router.route(operation), router))
     });
     let (routed, router) = match routed {
@@ -77,15 +77,21 @@ fn offload(task: &Task, router: &Router, routed: &Routed, host_seconds: f64, dev
     let (team, device) = routed.team.as_ref().zip(routed.machine.device.ok()).expect("a call goes to a running device");
     // SAFETY: this only forgets the lifetime. The task is used only until its receipt is settled, below.
     let lent = unsafe { std::mem::transmute::<Task, Task<'static>>(*task) };
-    let errand = Arc::new(Solving { task: lent, receipt: Receipt::default(), outcome: OnceLock::new() });
+    let errand = Arc::new(Solving {
+        task: lent,
+        sightings: team.sightings.clone(),
+        receipt: Receipt::default(),
+        outcome: OnceLock::new(),
+    });
     let (began, expected_seconds) = (Instant::now(), device_seconds - device.queue_seconds);
     // SAFETY: the task's arrays are valid for the whole of this call.
     let ending = unsafe { team.run_errand(task.problem.entry(), errand.clone(), expected_seconds) };
     let (is_written, seconds) = (errand.receipt.settle(), began.elapsed().as_secs_f64());
     if is_written {
         log::debug!("{}: device, in mode {}", task.problem, routed.machine.rules.mode());
+        let effort = ending.result.unwrap_or_default();
         if let (true, Readiness::Running, Some(Ok(allocating_seconds))) =
-            (router.learns(), device.readiness, errand.outcome.get())
+            (router.learns() && device.keeping.was_typical(effort.kept_bytes), device.readiness, errand.outcome.get())
         {
             let (wall_seconds, core_seconds) = (seconds - allocating_seconds, ending.core_seconds);
             router.learn_device(DeviceTime {
@@ -95,7 +101,6 @@ fn offload(task: &Task, router: &Router, routed: &Routed, host_seconds: f64, dev
                 core_seconds,
             });
         }
-        let effort = ending.result.unwrap_or_default();
         let on_host = host_seconds * routed.machine.experience.ratio(Route::Host);
         return Driven::Done(Tally {
             device: 1,
@@ -104,6 +109,7 @@ fn offload(task: &Task, router: &Router, routed: &Routed, host_seconds: f64, dev
             saved_seconds: if settings().reports() { on_host - seconds } else { 0.0 },
             upload_bytes: effort.upload_bytes,
             download_bytes: effort.download_bytes,
+            kept_bytes: effort.kept_bytes,
             ..Tally::default()
         });
     }
@@ -128,6 +134,7 @@ fn offload(task: &Task, router: &Router, routed: &Routed, host_seconds: f64, dev
 /// A task on its way to a device's thread.
 struct Solving {
     task: Task<'static>,
+    sightings: Sightings,
     receipt: Receipt,
     /// The time that it took to get its memory, or why it was declined.
     outcome: OnceLock<Result<f64, Declined>>,
@@ -141,7 +148,7 @@ unsafe impl Sync for Solving {}
 impl Errand for Solving {
     unsafe fn run(&self, engine: &mut Engine, crew: &Arc<Crew>, trust: &Trust) -> Result<Effort, Stop> {
         // SAFETY: the arrays are valid until the errand is withdrawn, and so is its receipt.
-        match unsafe { engine.solve(&self.task, &self.receipt, crew, trust) } {
+        match unsafe { engine.solve(&self.task, &self.sightings, &self.receipt, crew, trust) } {
             Ok(solution) => {
                 let _ = self.outcome.set(Ok(solution.allocating_seconds));
                 Ok(solution.effort)
@@ -156,5 +163,9 @@ impl Errand for Solving {
 
     fn withdraw(&self) {
         self.receipt.withdraw();
+    }
+
+    fn keeps(&self) -> bool {
+        !self.sightings.is_empty()
     }
 }

@@ -2,6 +2,7 @@
 
 mod commit;
 mod declined;
+mod keeping;
 mod results;
 mod steps;
 mod trust;
@@ -13,13 +14,15 @@ pub use trust::Trust;
 use super::crew::{Caller, Crew, Pace};
 use super::drain::drain;
 use super::executor::{Effort, Engine};
+use super::keep::Sightings;
 use super::ledger::{Ledger, Loan};
 use super::stop::Stop;
 use crate::device::{Buffer, Fault};
 use crate::op::{Block, OwnedTask, Problem, Task};
-use crate::plan::View;
+use crate::plan::{Slot, View};
 use crate::routine::Width;
 use crate::solve::{self, Method, Program};
+use keeping::KeptA;
 use results::Results;
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -63,10 +66,11 @@ impl Engine<'_> {
     /// Computes a task that is not empty. Nothing is written unless all of it is.
     ///
     /// # Safety
-    /// The task's arrays stay valid until the receipt is withdrawn.
+    /// The task's arrays stay valid until the receipt is withdrawn, and `sightings` are of it.
     pub unsafe fn solve(
         &mut self,
         task: &Task,
+        sightings: &Sightings,
         receipt: &Receipt,
         crew: &std::sync::Arc<Crew>,
         trust: &Trust,
@@ -76,7 +80,7 @@ impl Engine<'_> {
         }
         let (loan, verifies) = (Loan { ledger: &receipt.ledger, crew }, self.settings.verify);
         self.by_each_method(&task.problem, trust, |engine, program, pivot_width| {
-            engine.run_program(program, task, &loan, pivot_width, |results| {
+            engine.run_program(program, task, sightings, &loan, pivot_width, |results| {
                 if verifies {
                     verify(program, results, task, &loan)?;
                 }
@@ -128,7 +132,7 @@ impl Engine<'_> {
             commit::write(&program, results, &task, &task, &crew);
             Ok(())
         };
-        match self.run_program(&program, &task, &loan, pivot_width, write) {
+        match self.run_program(&program, &task, &Sightings::default(), &loan, pivot_width, write) {
             Ok(_) => Ok(solve::is_plausible(&given.task(), &task)),
             Err(Unsolved::Declined(Declined::Failed)) => Ok(false),
             Err(unsolved) => Err(unsolved),
@@ -140,6 +144,7 @@ impl Engine<'_> {
         &mut self,
         program: &Program,
         task: &Task,
+        sightings: &Sightings,
         loan: &Loan,
         pivot_width: Width,
         finish: impl FnOnce(&Results) -> Result<(), Unsolved>,
@@ -147,8 +152,13 @@ impl Engine<'_> {
         for kernel in program.kernels().map(|kernel| kernel.routine).collect::<BTreeSet<_>>() {
             self.prepare(kernel, loan.ledger)?;
         }
+        let kept = if self.settings.keep {
+            KeptA::before(program, task, sightings, loan, &self.shared, &mut self.memory, &mut *self.device)?
+        } else {
+            KeptA::Nothing
+        };
         let began = Instant::now();
-        let buffers = self.allocate(program)?;
+        let buffers = self.allocate(program, &kept)?;
         let mut results = Results::new(program, pivot_width, &mut self.memory, &mut *self.device)?;
         let allocating_seconds = began.elapsed().as_secs_f64();
         let setup = steps::Setup {
@@ -157,6 +167,7 @@ impl Engine<'_> {
             task,
             loan,
             buffers: &buffers,
+            kept: &kept,
             staging: self.memory.staging().expect("`allocate` has pinned it"),
             upload_stores: self.upload_stores,
             heartbeat: &self.heartbeat,
@@ -169,13 +180,18 @@ impl Engine<'_> {
             return Err(Declined::Failed.into());
         }
         finish(&results)?;
-        let mut effort = Effort::default();
-        (effort.upload_bytes, effort.download_bytes) = (program.upload_bytes() as u64, program.download_bytes() as u64);
+        let kept_bytes = kept.spared_bytes(program);
+        kept.after(task, &buffers, loan, &mut self.memory, &mut *self.device);
+        let effort = Effort {
+            upload_bytes: (program.upload_bytes() - kept_bytes) as u64,
+            download_bytes: program.download_bytes() as u64,
+            kept_bytes: kept_bytes as u64,
+        };
         Ok(Solution { effort, allocating_seconds })
     }
 
     /// A buffer for each of the program's slots, and then the solver's workspace.
-    fn allocate(&mut self, program: &Program) -> Result<Vec<Buffer>, Unsolved> {
+    fn allocate(&mut self, program: &Program, kept: &KeptA) -> Result<Vec<Buffer>, Unsolved> {
         self.memory.pin(&mut *self.device)?;
         let block_bytes = self.memory.staging().map_or(0, |staging| staging.block_bytes());
         let fits = |slot: &Block<()>| {
@@ -189,7 +205,8 @@ impl Engine<'_> {
             let unplaced = call.placed(|view| View { buffer: Buffer::NULL, offset: view.offset, ld: view.ld });
             workspace_bytes = workspace_bytes.max(self.device.solver()?.workspace_bytes(&unplaced)?);
         }
-        let sizes: Vec<_> = program.slots.iter().map(Block::packed_bytes).chain([workspace_bytes]).collect();
+        let size = |(index, slot): (usize, &Block<()>)| kept.view(Slot(index)).map_or(slot.packed_bytes(), |_| 1);
+        let sizes: Vec<_> = program.slots.iter().enumerate().map(size).chain([workspace_bytes]).collect();
         Ok(self.memory.buffers(&mut *self.device, &sizes)?)
     }
 }

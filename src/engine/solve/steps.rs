@@ -1,6 +1,7 @@
 //! One program, from its first upload to its last download.
 
 use super::declined::{Declined, Unsolved};
+use super::keeping::KeptA;
 use super::results::Results;
 use super::upload::Input;
 use crate::device::{Buffer, Device, Direction, Event, HostAddress, Progress, Solved, Transfer, Work};
@@ -35,6 +36,8 @@ pub struct Setup<'a> {
     pub loan: &'a Loan<'a>,
     /// One for each of the program's slots, and then the solver's workspace.
     pub buffers: &'a [Buffer],
+    /// Its copy stands in for one of those.
+    pub kept: &'a KeptA,
     pub staging: &'a Staging,
     pub upload_stores: Stores,
     pub heartbeat: &'a AtomicU64,
@@ -61,6 +64,7 @@ pub unsafe fn execute(setup: Setup, results: &mut Results) -> Result<(), Unsolve
     for step in &program.steps {
         run.setup.loan.ledger.check()?;
         match step {
+            Step::Upload(_, slot) if run.setup.kept.view(*slot).is_some() => {}
             Step::Upload(source, slot) => run.upload(source, *slot)?,
             Step::Kernel(kernel) => {
                 run.finish_downloads()?;
@@ -91,7 +95,9 @@ pub unsafe fn execute(setup: Setup, results: &mut Results) -> Result<(), Unsolve
 
 impl Run<'_, '_, '_> {
     fn placed(&self, view: View<Slot>) -> View<Buffer> {
-        View { buffer: self.setup.buffers[view.buffer.0], offset: view.offset, ld: view.ld }
+        // A program reads all of an array that is kept.
+        let in_slot = || View { buffer: self.setup.buffers[view.buffer.0], offset: view.offset, ld: view.ld };
+        self.setup.kept.view(view.buffer).unwrap_or_else(in_slot)
     }
 
     fn submit(&mut self, work: Work, after: Option<Event>) -> Result<Event, Unsolved> {
