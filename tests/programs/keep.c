@@ -11,6 +11,7 @@
 #include <linux/seccomp.h>
 #include <linux/userfaultfd.h>
 #include <pthread.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -26,6 +27,8 @@ void dgemv_(), dsymv_(), dsymm_(), dtrmm_(), dscal_();
 enum { ORDER = 740, LD = 744, OFFSET = 200, HUGE = 2 << 20, MAPPED = 3 * HUGE, BYTES = 8 * ORDER * ORDER, THIN = 2 };
 /* Debian 12's headers are older than these. */
 enum { COLLAPSE = 25, WP_UNPOPULATED = 1 << 13, WP_ASYNC = 1 << 15 };
+
+#define SCAN _IOWR('f', 16, uint64_t[12])
 
 static long x, y, z, page;
 static const double one = 1, zero = 0;
@@ -382,16 +385,25 @@ static void do_pin(void) {
     CHECK(ring >= 0 && !syscall(SYS_io_uring_register, ring, IORING_REGISTER_BUFFERS, &(struct iovec){page_of(element(numbered(x))), page}, 1));
 }
 
-/* A sandbox that refuses userfaultfd: with x = 1 by killing the process. */
-static void do_sandbox(void) {
+/* From now on, in every thread, a system call gets this answer: for any second argument, or only for `request`. */
+static void answer(int call, unsigned request, unsigned action) {
     struct sock_filter filter[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_userfaultfd, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, x ? SECCOMP_RET_KILL_PROCESS : SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[1])),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, request, 0, request != 0),
+        BPF_STMT(BPF_RET | BPF_K, action),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
-    CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) && !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, filter}));
+    CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    CHECK(!syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &(struct sock_fprog){6, filter}));
 }
+
+/* Two sandboxes; a kernel before 6.7; and one that never finds a written page. */
+static void do_deny(void) { answer(SYS_userfaultfd, 0, SECCOMP_RET_ERRNO | EPERM); }
+static void do_kill(void) { answer(SYS_userfaultfd, 0, SECCOMP_RET_KILL_PROCESS); }
+static void do_old(void) { answer(SYS_ioctl, SCAN, SECCOMP_RET_ERRNO | ENOTTY); }
+static void do_blind(void) { answer(SYS_ioctl, SCAN, SECCOMP_RET_ERRNO | 0); }
 
 /* Plays a writer that the kernel does not see: it rewrites half of a matrix and has those pages protected again.
    A product with a block takes no fingerprint. The library may notice the writes first, so this goes on until it has not. */
@@ -403,7 +415,7 @@ static void do_bypass(void) {
         char *first = page_of(at(&s, 0, 300)), *end = page_of(at(&s, 0, 560));
         for (double *next = (double *)first; next < (double *)end; next++) bump(next);
         uint64_t protect_matching[12] = {96, 1, (uintptr_t)first, (uintptr_t)end};
-        CHECK(ioctl(pagemap, _IOWR('f', 16, uint64_t[12]), protect_matching) >= 0);
+        CHECK(ioctl(pagemap, SCAN, protect_matching) >= 0);
         multiply(&s, BLOCK);
     }
 }
@@ -411,7 +423,8 @@ static void do_bypass(void) {
 #define STEP(name) {#name, do_##name}
 static const struct { const char *name; void (*run)(void); } STEPS[] = {
     STEP(each), STEP(soak), STEP(use), STEP(quietly), STEP(store), STEP(rewrite), STEP(restless), STEP(neighbours), STEP(product), STEP(sleep),
-    STEP(held), STEP(arm), STEP(load), STEP(fork), STEP(userfaultfd), STEP(protect), STEP(pin), STEP(sandbox), STEP(bypass),
+    STEP(held), STEP(arm), STEP(load), STEP(fork), STEP(userfaultfd), STEP(protect), STEP(pin), STEP(bypass),
+    STEP(deny), STEP(kill), STEP(old), STEP(blind),
 };
 
 int main(int argc, char **argv) {

@@ -66,6 +66,12 @@ fn no_change_of_a_kept_matrix_goes_unseen() {
 }
 
 #[test]
+fn the_program_would_notice_a_stale_result() {
+    let ended = on_card("quietly:0:4 blind store:0 quietly:0:1").exits(99);
+    assert!(ended.stdout.contains("not true: sums[i]"), "{ended}");
+}
+
+#[test]
 fn our_own_direct_copies_count_as_changes() {
     let ended = direct(program("each:0")).ok().offloaded("dgemm");
     assert!(ended.stat("direct_down") > 8 * 740, "{ended}");
@@ -157,8 +163,10 @@ fn nothing_is_kept_where_a_write_could_go_unseen() {
         (on_card("pin:0 use:0:4"), "pinned pages"),
         (on_card("userfaultfd use:0:4"), "userfaultfd itself"),
         (on_card("fork use:0:4"), "forked child"),
-        (on_card("sandbox:0 use:0:4"), "refuses userfaultfd (Operation not permitted"),
-        (on_card("sandbox:1 use:0:4"), "refuses userfaultfd (it kills"),
+        (on_card("deny use:0:4"), "refuses userfaultfd (Operation not permitted"),
+        (on_card("kill use:0:4"), "refuses userfaultfd (it kills"),
+        (on_card("old use:0:4"), "Linux 6.7"),
+        (on_card("blind use:0:4"), "failed its check"),
     ];
     for (run, reason) in cases {
         let ended = run.ok().offloaded("dgemm");
