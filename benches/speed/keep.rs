@@ -63,10 +63,11 @@ pub fn run() {
         |row: &str| std::env::var("ONLY").map_or(true, |only| only.split('|').any(|part| row.contains(part)));
     println!("simulated; seconds, start included");
     [PRODUCTS, VECTORS].into_iter().filter(|program| is_wanted(&format!("{program} unchanged"))).for_each(gain);
-    let restless = [("1:60:12000:32:3000:0/1", "auto"), ("1:60:12000:32:3000:0/1", "always")];
-    let tenth = [("1:200:12000:32:3000:0/10", "auto"), ("1:200:12000:32:3000:0/10", "always")];
-    let vectors = [("gemv:20:12000:12000/1", "auto"), ("gemv:60:12000:12000/10", "auto")];
-    for (program, mode) in [restless, tenth, vectors].concat() {
+    let restless = [("1:25:12000:32:3000:0/1", "auto"), ("1:25:12000:32:3000:0/1", "always")];
+    let tenth = [("1:100:12000:32:3000:0/10", "auto"), ("1:100:12000:32:3000:0/10", "always")];
+    let small = [("1:3000:600:32:600:0/10", "auto"), ("1:3000:600:32:600:0/10", "always")];
+    let vectors = [("gemv:8:12000:12000/1", "auto"), ("gemv:50:12000:12000/10", "auto")];
+    for (program, mode) in [restless, tenth, small, vectors].concat() {
         if is_wanted(&format!("{program} {mode}")) {
             loss(program, mode);
         }
