@@ -342,7 +342,8 @@ impl<'s> Engine<'s> {
             unsafe { borrowed.give_back(&mut *self.device) };
         }
         drop(at_hand.kept);
-        if let Err(Stop::Fault(Fault::OutOfMemory(_))) = result {
+        // The vendor's library wants the room, or the fault may lie in a copy.
+        if let Err(Stop::Fault(Fault::OutOfMemory(_)) | Stop::Rejected) = result {
             self.memory.copies.shrink(&mut *self.device, 0);
         }
         result

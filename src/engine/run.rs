@@ -10,7 +10,7 @@ use super::keep::Reading;
 use super::ledger::Loan;
 use super::staging::{Ring, Staging};
 use super::stop::Stop;
-use super::uploads::{Chunk, Sent, Uploads};
+use super::uploads::{self, Packing, Room, Uploads};
 use super::{pages, verify};
 use crate::device::{Access, Buffer, Device, Direction, Event, HostAddress, Progress, Transfer, Work};
 use crate::op::{Block, Call, Origin, Place, Valid};
@@ -103,7 +103,7 @@ pub unsafe fn execute(setup: Setup) -> Result<Ran, Stop> {
     let longest_column = uploaded.clone().map(Block::packed_column_bytes).max().unwrap_or(0);
     let mut run = Run {
         events: Vec::with_capacity(plan.steps.len()),
-        uploads: Uploads::new(setup.staging, hands, longest_column, setup.upload_stores),
+        uploads: Uploads::new(setup.staging, hands, longest_column, Packing::Down),
         last_upload: None,
         uploads_left: uploaded.count(),
         download_ring: setup.staging.downloads(),
@@ -182,21 +182,31 @@ impl Run<'_> {
         }
         for staged in [0..direct_cols.start, direct_cols.end..block.cols] {
             for cols in self.uploads.chunks(&block, staged) {
-                let chunk = Chunk { block: &block, cols, buffer, offset: 0 };
-                self.last_upload = Some(self.upload_staged(&chunk, &std::mem::take(&mut after))?);
+                self.last_upload = Some(self.upload_staged(&block, &cols, buffer, &std::mem::take(&mut after))?);
             }
         }
         self.uploads_left -= 1;
         Ok(self.last_upload.expect("a block has a column"))
     }
 
-    fn upload_staged(&mut self, chunk: &Chunk, after: &[Event]) -> Result<Event, Stop> {
-        loop {
-            // SAFETY: the block is of the call, its slot holds it, and each event is waited for.
-            match unsafe { self.uploads.send(self.setup.device, self.setup.loan, chunk, after) }? {
-                Sent::Queued(event) => return Ok(event),
-                Sent::After(oldest) => self.commit_while_waiting(oldest)?,
+    fn upload_staged(
+        &mut self,
+        block: &Block,
+        cols: &Range<usize>,
+        buffer: Buffer,
+        after: &[Event],
+    ) -> Result<Event, Stop> {
+        let staging = loop {
+            // SAFETY: each event is waited for.
+            match unsafe { self.uploads.try_room(cols.len() * block.packed_column_bytes()) } {
+                Room::At(address) => break address,
+                Room::After(oldest) => self.commit_while_waiting(oldest)?,
             }
+        };
+        // SAFETY: the block is of the call, the room is for these columns, and its slot holds all of it.
+        unsafe {
+            let copy = uploads::pack_chunk(block, cols, staging, self.setup.upload_stores, self.setup.loan, buffer)?;
+            Ok(self.uploads.queue(self.setup.device, copy, after)?)
         }
     }
 

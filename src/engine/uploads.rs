@@ -3,9 +3,9 @@
 use super::ledger::Loan;
 use super::staging::{Ring, Staging};
 use super::stop::Stop;
-use crate::device::{Buffer, Device, Direction, Event, Transfer, Work};
+use crate::device::{Buffer, Device, Direction, Event, Fault, HostAddress, Transfer, Work};
 use crate::op::{Block, Fill, Place, cuts};
-use crate::pack::{self, Stores};
+use crate::pack::{self, ACROSS_EDGE, Stores};
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -16,24 +16,23 @@ const LEAST_BYTES: usize = 2 << 20;
 /// Uploads on their way at once: one being packed, one on the link, and two between them.
 const IN_FLIGHT: usize = 4;
 
-/// Some columns of a block, and where in a buffer its packed image begins.
-pub struct Chunk<'a> {
-    pub block: &'a Block,
-    pub cols: Range<usize>,
-    pub buffer: Buffer,
-    pub offset: usize,
+/// How the host reads what it packs.
+#[derive(Clone, Copy)]
+pub enum Packing {
+    Down,
+    /// Across the columns too, as for a mirror image. Each hand then needs several of them.
+    Across,
 }
 
-/// What became of an attempt to send a chunk.
-pub enum Sent {
-    Queued(Event),
-    /// The staging is full. Wait for this copy, and try again.
+/// The answer to a request for staging.
+pub enum Room {
+    At(HostAddress),
+    /// There is none. Wait for this copy, and ask again.
     After(Event),
 }
 
 pub struct Uploads {
     chunk_bytes: usize,
-    stores: Stores,
     ring: Ring,
     /// The copy that reads each piece of that ring.
     in_flight: VecDeque<Event>,
@@ -43,50 +42,80 @@ pub struct Uploads {
 
 impl Uploads {
     /// For blocks whose packed columns are at most `longest_column` bytes.
-    pub fn new(staging: &Staging, hands: usize, longest_column: usize, stores: Stores) -> Self {
-        let chunk_bytes = (hands * BYTES_PER_HAND).max(LEAST_BYTES).min(staging.block_bytes() / IN_FLIGHT);
+    pub fn new(staging: &Staging, hands: usize, longest_column: usize, packing: Packing) -> Self {
+        let bytes_per_hand = match packing {
+            Packing::Down => BYTES_PER_HAND,
+            Packing::Across => BYTES_PER_HAND.max(ACROSS_EDGE * longest_column),
+        };
+        let chunk_bytes = (hands * bytes_per_hand).max(LEAST_BYTES).min(staging.block_bytes() / IN_FLIGHT);
         let ring = staging.uploads(IN_FLIGHT * chunk_bytes.max(longest_column));
-        Self { chunk_bytes, stores, ring, in_flight: VecDeque::new(), is_waiting: false }
+        Self { chunk_bytes, ring, in_flight: VecDeque::new(), is_waiting: false }
     }
 
     /// The chunks of some columns of `block`.
-    pub fn chunks(&self, block: &Block, cols: Range<usize>) -> impl Iterator<Item = Range<usize>> + use<> {
+    pub fn chunks<P>(&self, block: &Block<P>, cols: Range<usize>) -> impl Iterator<Item = Range<usize>> + use<P> {
         let width = block.columns_in(self.chunk_bytes);
         cols.clone().step_by(width).map(move |start| start..cols.end.min(start + width))
     }
 
-    /// Packs a chunk and queues its copy, to begin after these events.
+    /// A free piece of staging, to be filled and then queued.
     ///
     /// # Safety
-    /// The block is readable while it is on loan, and the buffer holds its image until the device is
-    /// drained. If the last attempt named an event, that has been waited for.
-    pub unsafe fn send(
-        &mut self,
-        device: &mut dyn Device,
-        loan: &Loan,
-        chunk: &Chunk,
-        after: &[Event],
-    ) -> Result<Sent, Stop> {
-        let Chunk { block, ref cols, buffer, offset } = *chunk;
+    /// If the last answer named an event, that has been waited for.
+    pub unsafe fn try_room(&mut self, bytes: usize) -> Room {
         if std::mem::take(&mut self.is_waiting) {
             self.ring.release_oldest();
         }
-        let (offset, bytes) =
-            (offset + cols.start * block.packed_column_bytes(), cols.len() * block.packed_column_bytes());
-        let Some(staging) = self.ring.take(bytes) else {
+        self.ring.take(bytes).map(Room::At).unwrap_or_else(|| {
             self.is_waiting = true;
-            return Ok(Sent::After(self.in_flight.pop_front().expect("an empty ring holds any one upload")));
-        };
-        let (packed, stores) = (block.packed_with(cols.start, staging.as_ptr()), self.stores);
-        // SAFETY: the ledger keeps the matrix valid, this piece of staging is free, and each hand has its own columns.
-        let pack = |cols| unsafe { pack::pack_columns(block, cols, packed, stores) };
-        loan.ledger.read(|| loan.crew.by_columns(block, cols, pack))?;
-        let copy = Transfer { direction: Direction::Up, staging, device: buffer, offset, bytes };
-        // SAFETY: the copy is within the staging and the buffer, which outlast the drain.
-        let event = unsafe { device.submit(Work::Staged(copy), after) }?;
-        self.in_flight.push_back(event);
-        Ok(Sent::Queued(event))
+            Room::After(self.in_flight.pop_front().expect("an empty ring holds any one upload"))
+        })
     }
+
+    /// The same, for whoever has nothing else to do while it waits. After a failure, nothing more may be sent.
+    pub fn room(&mut self, device: &mut dyn Device, loan: &Loan, bytes: usize) -> Result<HostAddress, Fault> {
+        loop {
+            // SAFETY: each event is waited for.
+            match unsafe { self.try_room(bytes) } {
+                Room::At(address) => return Ok(address),
+                Room::After(oldest) => loan.wait(device, oldest)?,
+            }
+        }
+    }
+
+    /// Queues the copy from the last piece, to begin after these events.
+    ///
+    /// # Safety
+    /// The copy is within that piece and a buffer, which outlast the drain.
+    pub unsafe fn queue(&mut self, device: &mut dyn Device, copy: Transfer, after: &[Event]) -> Result<Event, Fault> {
+        // SAFETY: as this function requires.
+        unsafe { device.submit(Work::Staged(copy), after) }.inspect(|&event| self.in_flight.push_back(event))
+    }
+
+    /// The last copy that was queued.
+    pub fn last(&self) -> Option<Event> {
+        self.in_flight.back().copied()
+    }
+}
+
+/// Packs some columns of a block, and gives the copy that puts them in their place in its image in `device`.
+///
+/// # Safety
+/// The block is readable while it is on loan, and `staging` is a free piece with room for those columns.
+pub unsafe fn pack_chunk(
+    block: &Block,
+    cols: &Range<usize>,
+    staging: HostAddress,
+    stores: Stores,
+    loan: &Loan,
+    device: Buffer,
+) -> Result<Transfer, Stop> {
+    let (packed, column_bytes) = (block.packed_with(cols.start, staging.as_ptr()), block.packed_column_bytes());
+    // SAFETY: as this function requires, and each hand has its own columns.
+    let pack = |cols| unsafe { pack::pack_columns(block, cols, packed, stores) };
+    loan.ledger.read(|| loan.crew.by_columns(block, cols, pack))?;
+    let (offset, bytes) = (cols.start * column_bytes, cols.len() * column_bytes);
+    Ok(Transfer { direction: Direction::Up, staging, device, offset, bytes })
 }
 
 /// Whether [`send_whole`] can cut the matrix to fit. A half-stored one goes in whole columns.
@@ -109,13 +138,18 @@ pub unsafe fn send_whole(
     buffer: Buffer,
 ) -> Result<(), Stop> {
     let (size, column_bytes) = (matrix.format.bytes(), matrix.packed_column_bytes());
-    let mut uploads = Uploads::new(staging, loan.crew.pace().hands, column_bytes, stores);
-    let mut send = |block: &Block, offset| {
+    let packing = match matrix.fill {
+        Fill::Full | Fill::Triangle(..) => Packing::Down,
+        Fill::Mirrored(..) => Packing::Across,
+    };
+    let mut uploads = Uploads::new(staging, loan.crew.pace().hands, column_bytes, packing);
+    let mut send = |block: &Block, offset: usize| {
         for cols in uploads.chunks(block, 0..block.cols) {
-            let chunk = Chunk { block, cols, buffer, offset };
-            // SAFETY: as this function requires, and each event is waited for.
-            while let Sent::After(oldest) = unsafe { uploads.send(device, loan, &chunk, &[]) }? {
-                loan.wait(device, oldest)?;
+            let room = uploads.room(device, loan, cols.len() * block.packed_column_bytes())?;
+            // SAFETY: as this function requires, and the room is for these columns.
+            unsafe {
+                let copy = pack_chunk(block, &cols, room, stores, loan, buffer)?;
+                uploads.queue(device, Transfer { offset: offset + copy.offset, ..copy }, &[])?;
             }
             heartbeat.fetch_add(1, Relaxed);
         }

@@ -130,7 +130,8 @@ impl Copies {
 
     /// The copy of the matrix that was sighted, if there is one that holds `input`.
     pub fn find(&mut self, sighting: &Sighting, input: &Block) -> Option<Reading> {
-        let index = self.0.iter().position(|kept| Arc::ptr_eq(&kept.regular, &sighting.regular))?;
+        // An older copy of it may be waiting to be swept.
+        let index = self.0.iter().rposition(|kept| Arc::ptr_eq(&kept.regular, &sighting.regular))?;
         let part = part::within(&sighting.regular.matrix, input)?;
         self.0[index..].rotate_left(1);
         Some(Reading { kept: self.0.last()?.clone(), part, is_fresh: false })

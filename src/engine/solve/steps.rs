@@ -4,23 +4,17 @@ use super::declined::{Declined, Unsolved};
 use super::keeping::KeptA;
 use super::results::Results;
 use super::upload::Input;
-use crate::device::{Buffer, Device, Direction, Event, HostAddress, Progress, Solved, Transfer, Work};
-use crate::engine::bell::spin_until;
+use crate::device::{Buffer, Device, Direction, Event, HostAddress, Solved, Transfer, Work};
 use crate::engine::ledger::Loan;
-use crate::engine::staging::{Ring, Staging};
+use crate::engine::staging::Staging;
+use crate::engine::uploads::{Packing, Uploads};
 use crate::op::{Block, Item, List, Origin, Task, ValidBlock, cuts};
-use crate::pack::{ACROSS_EDGE, Scale, Stores};
+use crate::pack::{Scale, Stores};
 use crate::plan::{Slot, View};
 use crate::routine::{Intent, Operand, Role, Scalar};
 use crate::solve::{self, Held, Program, Requirement, Source, Step};
-use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// What one upload carries for each hand, and at least: a link nears its rate at 2 MiB.
-const UPLOAD_BYTES_PER_HAND: usize = 512 << 10;
-const LEAST_UPLOAD_BYTES: usize = 2 << 20;
-/// Uploads on their way at once.
-const UPLOADS_IN_FLIGHT: usize = 4;
 /// What one thread moves from staging to the heap at a time: a huge page.
 const SPILL_CHUNK_BYTES: usize = 2 << 20;
 /// The least singular value that the polar method is trusted with, as a part of the largest: it then has
@@ -46,9 +40,7 @@ pub struct Setup<'a> {
 struct Run<'a, 'b, 'r> {
     setup: Setup<'a>,
     results: &'b mut Results<'r>,
-    ring: Ring,
-    /// The copy that reads each piece of the ring.
-    uploads: VecDeque<Event>,
+    uploads: Uploads,
     last_kernel: Option<Event>,
     last_download: Option<(Event, Held)>,
 }
@@ -59,8 +51,10 @@ struct Run<'a, 'b, 'r> {
 /// The program is of the task, whose arrays are valid while they are on loan. Its slots fit the buffers,
 /// and their columns the staging; those and the results' room stay as they are until the device is drained.
 pub unsafe fn execute(setup: Setup, results: &mut Results) -> Result<(), Unsolved> {
-    let (program, ring) = (setup.program, setup.staging.uploads(setup.staging.block_bytes()));
-    let mut run = Run { setup, results, ring, uploads: VecDeque::new(), last_kernel: None, last_download: None };
+    let program = setup.program;
+    let longest_column = program.slots.iter().map(Block::packed_column_bytes).max().unwrap_or(0);
+    let uploads = Uploads::new(setup.staging, setup.loan.crew.pace().hands, longest_column, Packing::Across);
+    let mut run = Run { setup, results, uploads, last_kernel: None, last_download: None };
     for step in &program.steps {
         run.setup.loan.ledger.check()?;
         match step {
@@ -69,11 +63,11 @@ pub unsafe fn execute(setup: Setup, results: &mut Results) -> Result<(), Unsolve
             Step::Kernel(kernel) => {
                 run.finish_downloads()?;
                 let kernel = kernel.placed([kernel.a, kernel.b, kernel.c].map(|view| run.placed(view)));
-                run.last_kernel = Some(run.submit(Work::Kernel(&kernel), run.uploads.back().copied())?);
+                run.last_kernel = Some(run.submit(Work::Kernel(&kernel), run.uploads.last())?);
             }
             Step::Solver(call) => {
                 run.finish_downloads()?;
-                run.uploads.back().copied().map_or(Ok(()), |last| run.wait(last))?;
+                run.uploads.last().map_or(Ok(()), |last| run.wait(last))?;
                 let (call, workspace) = (call.placed(|view| run.placed(view)), run.setup.buffers[program.slots.len()]);
                 // SAFETY: the buffers are this call's, the workspace has what it asked for, and no copy is queued.
                 if unsafe { run.setup.device.solver()?.run(&call, workspace) }? == Solved::No {
@@ -106,11 +100,7 @@ impl Run<'_, '_, '_> {
     }
 
     fn wait(&mut self, event: Event) -> Result<(), Unsolved> {
-        let pace = self.setup.loan.crew.pace();
-        if pace.spins {
-            spin_until(pace.patience(), || self.setup.device.poll(event) != Progress::Pending);
-        }
-        self.setup.device.wait(event)?;
+        self.setup.loan.wait(self.setup.device, event)?;
         self.setup.heartbeat.fetch_add(1, Relaxed);
         Ok(())
     }
@@ -123,19 +113,12 @@ impl Run<'_, '_, '_> {
         bytes: usize,
         fill: impl FnOnce(HostAddress) -> Result<T, Unsolved>,
     ) -> Result<T, Unsolved> {
-        let staging = loop {
-            let is_full = self.uploads.len() >= UPLOADS_IN_FLIGHT;
-            if !is_full && let Some(address) = self.ring.take(bytes) {
-                break address;
-            }
-            let oldest = self.uploads.pop_front().expect("an empty ring holds any one upload");
-            self.wait(oldest)?;
-            self.ring.release_oldest();
-        };
+        let staging = self.uploads.room(self.setup.device, self.setup.loan, bytes)?;
         let filled = fill(staging)?;
         let copy = Transfer { direction: Direction::Up, staging, device: self.setup.buffers[slot.0], offset, bytes };
-        let event = self.submit(Work::Staged(copy), None)?;
-        self.uploads.push_back(event);
+        // SAFETY: the copy is within that piece and the slot's buffer, which outlast the drain.
+        unsafe { self.uploads.queue(self.setup.device, copy, &[]) }?;
+        self.setup.heartbeat.fetch_add(1, Relaxed);
         Ok(filled)
     }
 
@@ -176,11 +159,9 @@ impl Run<'_, '_, '_> {
         sent: &Block<()>,
         slot: Slot,
     ) -> Result<(), Unsolved> {
-        let Setup { loan, upload_stores, staging, task, .. } = self.setup;
-        let (hands, column_bytes) = (loan.crew.pace().hands, sent.packed_column_bytes());
-        let wanted_bytes = (hands * UPLOAD_BYTES_PER_HAND.max(ACROSS_EDGE * column_bytes)).max(LEAST_UPLOAD_BYTES);
-        let mut scale = Scale::default();
-        for cols in cuts(sent.cols, sent.columns_in(wanted_bytes.min(staging.block_bytes() / UPLOADS_IN_FLIGHT))) {
+        let Setup { loan, upload_stores, task, .. } = self.setup;
+        let (mut scale, column_bytes) = (Scale::default(), sent.packed_column_bytes());
+        for cols in self.uploads.chunks(sent, 0..sent.cols) {
             let pack = |staging: HostAddress| {
                 let to = sent.packed_with(cols.start, staging.as_ptr());
                 // SAFETY: the ledger keeps the matrix valid, and this piece of staging is free.
