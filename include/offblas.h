@@ -22,6 +22,7 @@ int offblas_set_mode(int mode);
 
 /* The output's rows times columns from which a level-3 routine, such as "dgemm", is offloaded in
  * threshold mode. A routine without a threshold of its own has that of its type's gemm.
+ * For a batch, such as "dgemm_batch", it is held against all of its outputs together.
  * Getting gives -1 if none applies. A negative threshold unsets it. Setting gives 0, or -1 for
  * an unknown routine. */
 int64_t offblas_get_threshold(const char *routine);

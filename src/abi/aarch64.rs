@@ -102,7 +102,7 @@ macro_rules! stub {
 pub(super) use stub;
 
 /// Saves the arguments as a `Frame` and calls `dispatch` with the symbol in `x9`. Then restores
-/// them and jumps where that says, or returns.
+/// them and jumps where that says, or returns its value.
 #[unsafe(naked)]
 pub extern "C" fn trampoline() {
     std::arch::naked_asm!(
@@ -122,6 +122,7 @@ pub extern "C" fn trampoline() {
         "add x1, sp, 16",
         "bl {dispatch}",
         "mov x16, x0",
+        "mov x17, x1",
         ".irp n, 0, 1, 2, 3, 4, 5, 6, 7",
         "ldr x\\n, [sp, 16 + 8 * \\n]",
         "ldr q\\n, [sp, 80 + 16 * \\n]",
@@ -132,7 +133,7 @@ pub extern "C" fn trampoline() {
         ".cfi_restore x30",
         "cbz x16, 2f",
         "br x16",
-        "2: mov x0, 0",
+        "2: mov x0, x17",
         "ret",
         ".cfi_endproc",
         dispatch = sym dispatch,

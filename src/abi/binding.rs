@@ -50,7 +50,7 @@ pub struct Binding {
     pub spelling: Spelling,
     /// Of the caller's integers.
     pub width: Width,
-    /// The function that the caller would have reached.
+    /// The function that the caller would have reached. Behind LAPACKE, the Fortran routine.
     pub natural: Option<Provider>,
     /// Runs what does not go to `target` whole.
     pub host: Host,
@@ -133,6 +133,10 @@ impl Binding {
             limits.work = 0;
         } else if settings().reports() {
             limits = limits.and(GateLimits::small(self.entry));
+        }
+        // A stub cannot tell the size of a batch.
+        if self.entry.is_batch() && limits != GateLimits::OPEN {
+            limits = GateLimits::CLOSED;
         }
         self.area_limit.store(limits.area, Relaxed);
         self.work_limit.store(limits.work, Relaxed);

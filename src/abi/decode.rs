@@ -1,10 +1,17 @@
 //! From saved registers to a validated operation, by the routine's row of the table.
 
+use super::groups::{self, Bad, Groups};
 use super::level2::{Operands, Strided, VectorProduct};
+use super::outcome::Position;
 use super::workspace::{self, Length, Workspaces};
 use crate::host::{Arguments, COLUMN_MAJOR, Convention, Width};
-use crate::op::{Call, Goal, Job, Layout, Matrix, Pencil, Problem, Subset, Task, Valid, ValidCall};
-use crate::routine::{Arg, Diag, Elem, Entry, Family, Format, Operand, Role, Row, Scalar, Side, Trans, Uplo};
+use crate::op::{
+    Batch, Call, Goal, Job, Layout, Matrix, Pencil, Problem, Series, Subset, Task, Valid, ValidBatch, ValidCall,
+};
+use crate::routine::{
+    Adapted, Arg, Diag, Driver, Elem, Entry, Family, Format, Kind, Operand, Role, Routine, Row, Scalar, Side, Space,
+    Trans, Uplo,
+};
 use crate::sys::dl::Address;
 
 /// How many integer arguments are passed in registers.
@@ -30,14 +37,24 @@ pub struct Frame {
     pub caller: Address,
 }
 
-/// The position of an argument in the routine's Fortran list, counted from 1; 0 is CBLAS's layout.
-pub type Position = usize;
+/// A valid call of LAPACKE.
+pub struct LapackeCall {
+    pub problem: Problem,
+    pub row_major: bool,
+    pub places: [Matrix; Operand::ALL.len()],
+    pub lists: [Address; Role::COUNT],
+    pub workspaces: Workspaces,
+    /// What the high-level gesvd has in place of its workspace.
+    pub superb: Option<Address>,
+}
 
 /// What a call asks for.
 pub enum Request<'a> {
     /// A level-3 call, made column-major.
     Blas(ValidCall<'a>),
+    Batch(ValidBatch<'a>),
     Level2(VectorProduct),
+    Lapacke(LapackeCall),
     Lapack(Task<'a>, Workspaces),
     /// Only the best length of each workspace, in its first element.
     WorkspaceQuery(Problem, Workspaces),
@@ -63,10 +80,13 @@ struct Values {
     alpha: Scalar,
     beta: Scalar,
     places: [Matrix; Operand::ALL.len()],
+    strides: [usize; Operand::ALL.len()],
+    members: usize,
     x: Strided,
     y: Strided,
     lists: [Address; Role::COUNT],
     workspaces: Workspaces,
+    superb: Option<Address>,
     info: Option<Address>,
 }
 
@@ -91,38 +111,64 @@ struct Reader<'f> {
 #[inline]
 pub unsafe fn decode(frame: &Frame, entry: Entry, convention: Convention, width: Width) -> Decoded<'_> {
     let mut reader = Reader::new(frame, convention, width);
+    if let Entry::Adapted(_, Adapted::GemmBatch) = entry {
+        // SAFETY: as this function requires.
+        return Decoded { request: unsafe { reader.groups(entry) }, arguments: reader.arguments, info: None };
+    }
     // SAFETY: the frame holds the arguments of this row.
     let values = unsafe { reader.read(entry.row(), entry.elem()) };
     reader.check(entry, &values);
     let request = match reader.first_invalid {
         Some(position) => Request::Invalid(position),
         // SAFETY: the arguments are valid, so the arrays are those that the table describes.
-        None => unsafe { values.request(entry, width) },
+        None => unsafe { values.request(entry, convention, width) },
     };
     Decoded { request, arguments: reader.arguments, info: values.info }
 }
 
 impl Values {
+    /// The column-major level-3 call on these places.
+    #[inline]
+    fn call<P: Copy>(&self, routine: Routine, places: [P; Operand::ALL.len()]) -> Call<P> {
+        let call = Call { alpha: self.alpha, beta: self.beta, ..Call::laid_out(routine, &self.layout) }.placed(places);
+        if self.row_major { call.folded() } else { call }
+    }
+
     /// # Safety
     /// The values are valid for `entry`, and its arrays are as it requires for `'a`.
     #[inline]
-    unsafe fn request<'a>(&self, entry: Entry, width: Width) -> Request<'a> {
+    unsafe fn request<'a>(&self, entry: Entry, convention: Convention, width: Width) -> Request<'a> {
         match entry {
-            Entry::Blas(routine) => {
-                let call = Call { alpha: self.alpha, beta: self.beta, ..Call::laid_out(routine, &self.layout) };
-                let call = call.placed(self.places);
-                // SAFETY: as this function requires. Folding keeps to the same elements.
-                Request::Blas(unsafe { Valid::new(if self.row_major { call.folded() } else { call }) })
+            // SAFETY: as this function requires. Folding keeps to the same elements.
+            Entry::Blas(routine) => Request::Blas(unsafe { Valid::new(self.call(routine, self.places)) }),
+            Entry::Adapted(elem, adapted @ (Adapted::Gemm3m | Adapted::Gemmt)) => {
+                // SAFETY: the same.
+                Request::Blas(unsafe { Valid::new(self.call(Routine::new(elem, adapted.kind()), self.places)) })
+            }
+            Entry::Adapted(_, Adapted::GemmBatch) => unreachable!("its arguments are not read by the table"),
+            Entry::Adapted(elem, Adapted::GemmBatchStrided) => {
+                let series = Operand::ALL.map(|operand| Series::Strided {
+                    first: self.places[operand as usize],
+                    stride_bytes: self.strides[operand as usize].wrapping_mul(elem.output().bytes()),
+                });
+                let mut batch = Batch::new(entry);
+                batch.push(&self.call(entry.routine(), series), self.members);
+                // SAFETY: as this function requires.
+                Request::Batch(unsafe { batch.promised() })
             }
             Entry::Lapack(elem, driver) => {
                 let problem = Problem { driver, elem, layout: self.layout };
                 if self.workspaces.is_query() {
                     return Request::WorkspaceQuery(problem, self.workspaces);
                 }
+                if convention.is_lapacke() {
+                    let Self { row_major, places, lists, workspaces, superb, .. } = *self;
+                    return Request::Lapacke(LapackeCall { problem, row_major, places, lists, workspaces, superb });
+                }
                 // SAFETY: as this function requires.
                 Request::Lapack(unsafe { Task::new(problem, self.places, self.lists, width) }, self.workspaces)
             }
-            Entry::Adapted(elem, routine) => {
+            Entry::Adapted(elem, routine @ (Adapted::Gemv | Adapted::Symv | Adapted::Hemv)) => {
                 let Self { alpha, beta, x, y, .. } = *self;
                 let operands = Operands { alpha, beta, a: self.places[Operand::A as usize], x, y };
                 // SAFETY: as this function requires.
@@ -145,6 +191,38 @@ impl<'f> Reader<'f> {
         }
     }
 
+    /// Reads the layout, if the convention has one.
+    ///
+    /// # Safety
+    /// Nothing has been read yet.
+    #[inline]
+    unsafe fn is_row_major(&mut self) -> bool {
+        self.convention != Convention::Fortran && {
+            // SAFETY: it comes first.
+            let order = unsafe { self.word() } as i32;
+            self.require(order == ROW_MAJOR || order == COLUMN_MAJOR);
+            order == ROW_MAJOR
+        }
+    }
+
+    /// # Safety
+    /// The frame holds the arguments of gemm_batch, and its arrays are as that requires for `'a`.
+    unsafe fn groups<'a>(&mut self, entry: Entry) -> Request<'a> {
+        let (convention, width) = (self.convention, self.width);
+        // SAFETY: as this function requires. Each of those arguments is a word.
+        unsafe {
+            let row_major = self.is_row_major();
+            let words = [(); groups::ARGUMENTS].map(|()| self.word());
+            if let Some(position) = self.first_invalid {
+                return Request::Invalid(position);
+            }
+            match (Groups { words, entry, convention, width, row_major }).read() {
+                Ok(batch) => Request::Batch(batch.promised()),
+                Err(Bad(place)) => Request::Invalid(place + 1),
+            }
+        }
+    }
+
     /// # Safety
     /// The frame holds the arguments of `row`.
     #[inline]
@@ -155,23 +233,32 @@ impl<'f> Reader<'f> {
             alpha: Scalar::ONE,
             beta: Scalar::ZERO,
             places: [Matrix { ptr: std::ptr::null_mut(), ld: 1 }; Operand::ALL.len()],
+            strides: [0; Operand::ALL.len()],
+            members: 0,
             x: Strided::default(),
             y: Strided::default(),
             lists: [0; Role::COUNT],
-            workspaces: Workspaces::default(),
+            workspaces: Workspaces { are_by_value: self.convention != Convention::Fortran, ..Workspaces::default() },
+            superb: None,
             info: None,
         };
         let (layout, format) = (&mut values.layout, elem.output());
         // SAFETY: each argument is read as what the row says that it is.
         unsafe {
-            if self.convention == Convention::Cblas {
-                let order = self.word() as i32;
-                values.row_major = order == ROW_MAJOR;
-                self.require(order == ROW_MAJOR || order == COLUMN_MAJOR);
-            }
+            values.row_major = self.is_row_major();
             for arg in row.arguments_in(elem) {
                 self.position += 1;
                 match arg {
+                    // LAPACKE returns `info`, and its high-level form finds its own workspaces.
+                    Arg::Info if self.convention.is_lapacke() => {}
+                    Arg::Workspace(space) if self.convention == Convention::Lapacke => {
+                        if space == Space::Main && row.name == Driver::Gesvd.row().name {
+                            values.superb = Some(self.word());
+                        }
+                    }
+                    Arg::WorkspaceLength(_) if self.convention == Convention::Lapacke => {}
+                    Arg::Stride(operand) => values.strides[operand as usize] = self.size(),
+                    Arg::Members => values.members = self.size(),
                     Arg::Side => layout.side = self.flag(Side::ALL, Side::cblas, Side::letter),
                     Arg::Uplo => layout.uplo = self.flag(Uplo::ALL, Uplo::cblas, Uplo::letter),
                     Arg::TransA => layout.transa = self.trans(elem),
@@ -207,7 +294,7 @@ impl<'f> Reader<'f> {
                     Arg::Vl | Arg::Vu | Arg::Il | Arg::Iu => {
                         self.bound(arg, &mut layout.jobs.subset, layout.n, format.real())
                     }
-                    Arg::Abstol => self.skip_real(),
+                    Arg::Abstol => layout.jobs.abstol = self.scalar(format.real()).re,
                     Arg::Rcond => layout.jobs.rcond = self.scalar(format.real()).re,
                     Arg::Itype => {
                         let pencil = Pencil::ALL.get((self.integer() as usize).wrapping_sub(1));
@@ -252,6 +339,7 @@ impl<'f> Reader<'f> {
                 self.require(block.place.ld >= if values.row_major { block.cols } else { block.rows }.max(1));
             } else if let (Arg::TransA, Entry::Blas(routine)) = (arg, entry)
                 && routine.kind.family() == Family::RankK
+                && routine.kind != Kind::Gemmtr
             {
                 let mirror = if routine.kind.is_hermitian() { Trans::C } else { Trans::T };
                 self.position = position;
@@ -289,7 +377,7 @@ impl<'f> Reader<'f> {
         unsafe {
             let word = self.word();
             match self.convention {
-                Convention::Cblas => self.width.narrow(word),
+                Convention::Cblas | Convention::Lapacke | Convention::LapackeWork => self.width.narrow(word),
                 Convention::Fortran => self.width.read(word),
             }
         }
@@ -318,8 +406,11 @@ impl<'f> Reader<'f> {
     /// # Safety
     /// One comes next.
     unsafe fn skip_real(&mut self) {
-        // SAFETY: in Fortran it is a word.
-        unsafe { self.word() };
+        match self.convention {
+            // SAFETY: in Fortran it is a word.
+            Convention::Fortran => _ = unsafe { self.word() },
+            Convention::Cblas | Convention::Lapacke | Convention::LapackeWork => _ = self.float(),
+        }
     }
 
     /// Reads one of the four ends of a range among `order` eigenvalues, if it is of the kind that `subset` is.
@@ -366,38 +457,33 @@ impl<'f> Reader<'f> {
     unsafe fn flag<T: Copy>(&mut self, all: &[T], cblas: fn(T) -> i32, letter: fn(T) -> u8) -> T {
         // SAFETY: it is a word.
         let word = unsafe { self.word() };
+        let by_letter = |given: u8| all.iter().find(|&&flag| letter(flag) == given.to_ascii_uppercase());
         let flag = match self.convention {
             Convention::Cblas => all.iter().find(|&&flag| cblas(flag) == word as i32),
-            Convention::Fortran => {
-                // SAFETY: in Fortran it is the address of a character.
-                let given = unsafe { *(word as *const u8) }.to_ascii_uppercase();
-                all.iter().find(|&&flag| letter(flag) == given)
-            }
+            // SAFETY: in Fortran it is the address of a character.
+            Convention::Fortran => by_letter(unsafe { *(word as *const u8) }),
+            Convention::Lapacke | Convention::LapackeWork => by_letter(word as u8),
         };
         self.require(flag.is_some());
         *flag.unwrap_or(&all[0])
     }
 
-    /// A real routine takes C as T.
-    ///
     /// # Safety
     /// A flag comes next.
     unsafe fn trans(&mut self, elem: Elem) -> Trans {
         // SAFETY: as this function requires.
-        match unsafe { self.flag(Trans::ALL, Trans::cblas, Trans::letter) } {
-            Trans::C if !elem.is_complex() => Trans::T,
-            trans => trans,
-        }
+        unsafe { self.flag(Trans::ALL, Trans::cblas, Trans::letter) }.in_type(elem)
     }
 
     /// # Safety
     /// A scalar of this format comes next.
     unsafe fn scalar(&mut self, format: Format) -> Scalar {
-        match (self.convention, format) {
-            (Convention::Cblas, Format::F32) => f64::from(f32::from_bits(self.float() as u32)).into(),
-            (Convention::Cblas, Format::F64) => f64::from_bits(self.float()).into(),
+        let is_by_value = self.convention != Convention::Fortran;
+        match format {
+            Format::F32 if is_by_value => f64::from(f32::from_bits(self.float() as u32)).into(),
+            Format::F64 if is_by_value => f64::from_bits(self.float()).into(),
             // SAFETY: an integer is passed as a word.
-            (Convention::Cblas, Format::I32) => f64::from(unsafe { self.word() } as i32).into(),
+            Format::I32 if is_by_value => f64::from(unsafe { self.word() } as i32).into(),
             // SAFETY: any other is passed by address. The testers of error exits pass none.
             _ => unsafe {
                 match self.word() {
@@ -420,7 +506,7 @@ impl<'f> Reader<'f> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::routine::{Size, Space};
+    use crate::routine::Size;
 
     /// A frame that passes each of `values` by address.
     fn with_frame<T>(values: &[i64], read: impl FnOnce(&Frame) -> T) -> T {

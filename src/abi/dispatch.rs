@@ -1,17 +1,23 @@
 //! The path of every call that the entry stub does not pass on by itself.
 
 use super::binding::Binding;
-use super::decode::{Decoded, Frame, Position, Request, decode};
-use super::outcome::{Then, account};
+use super::decode::{Decoded, Frame, Request, decode};
+use super::outcome::{Position, Then, account};
 use super::symbol::Symbol;
-use super::{bind, blas, lapack, level2, xerbla};
+use super::{bind, blas, lapack, lapacke, level2, xerbla};
 use crate::route::Reason;
 use crate::runtime::tally::{Subject, among_calls, stayed};
 use crate::sys::dl::Address;
 use crate::sys::{self, guest::Guest};
 
-/// Tells the trampoline to return to the caller.
-const RETURN: Address = 0;
+/// What the trampoline does next. It finds the two words in registers.
+#[repr(C)]
+pub struct Next {
+    /// Where it jumps, unless this is 0.
+    function: Address,
+    /// What it returns otherwise.
+    value: i64,
+}
 
 /// Ends the process if a panic drops it. Unlike `catch_unwind`, it lets a foreign exception pass:
 /// the caller's BLAS runs within it, and its error handler may throw.
@@ -26,11 +32,11 @@ impl Drop for PanicBarrier {
     }
 }
 
-/// Handles one call. Gives the function that the trampoline jumps to, or [`RETURN`].
+/// Handles one call.
 ///
 /// # Safety
 /// The frame holds the arguments of the routine that `symbol` is, and its arrays are as that requires.
-pub unsafe extern "C-unwind" fn dispatch(symbol: Symbol, frame: &Frame) -> Address {
+pub unsafe extern "C-unwind" fn dispatch(symbol: Symbol, frame: &Frame) -> Next {
     let then = {
         let (_barrier, mut guest) = (PanicBarrier, Guest::enter());
         let binding = bind::get(symbol, frame.caller);
@@ -41,11 +47,13 @@ pub unsafe extern "C-unwind" fn dispatch(symbol: Symbol, frame: &Frame) -> Addre
         }
     };
     match then {
-        Then::Return => RETURN,
-        Then::Jump(function) => function,
+        Then::Return => Next { function: 0, value: 0 },
+        Then::Give(value) => Next { function: 0, value },
+        Then::Jump(function) => Next { function, value: 0 },
         Then::Reject(binding, position) => {
             xerbla::call(binding, position);
-            RETURN
+            // LAPACKE counts its layout too.
+            Next { function: 0, value: if binding.spelling.convention.is_lapacke() { -1 - position as i64 } else { 0 } }
         }
     }
 }
@@ -62,6 +70,9 @@ unsafe fn handle(binding: &'static Binding, frame: &Frame, guest: &mut Guest) ->
     let set_info = |value: i64| info.into_iter().for_each(|info| unsafe { binding.width.write(info, value) });
     match request {
         Request::Blas(call) => blas::handle(binding, &call, forward, guest),
+        Request::Batch(batch) => blas::handle_batch(binding, &batch, forward, guest),
+        // SAFETY: as this function requires.
+        Request::Lapacke(call) => unsafe { lapacke::handle(binding, &call, arguments, guest) },
         Request::Level2(product) => level2::handle(binding, &product, forward, guest),
         Request::Lapack(task, workspaces) => {
             // SAFETY: these are this call's, and the target takes its arguments.
@@ -73,7 +84,10 @@ unsafe fn handle(binding: &'static Binding, frame: &Frame, guest: &mut Guest) ->
             account(binding, Subject::without_sizes(binding.entry), stayed(Reason::Query));
             binding.target().map(Then::Jump).unwrap_or_else(|| {
                 // SAFETY: these are this call's.
-                unsafe { workspaces.give_least(&problem, binding.width) };
+                unsafe {
+                    workspaces.give_least(&problem, binding.width);
+                    lapacke::give_unstated_lengths(&problem, &workspaces, binding.width);
+                }
                 set_info(0);
                 Then::Return
             })
@@ -90,6 +104,9 @@ unsafe fn handle(binding: &'static Binding, frame: &Frame, guest: &mut Guest) ->
 fn reject(binding: &'static Binding, position: Position) -> Then {
     log::debug!("{}: host, since argument {position} is invalid", binding.entry);
     account(binding, Subject::without_sizes(binding.entry), stayed(Reason::Invalid));
-    let natural = binding.natural.as_ref().filter(|natural| natural.width == binding.width);
+    let natural = binding
+        .natural
+        .as_ref()
+        .filter(|natural| natural.width == binding.width && natural.spelling() == binding.spelling);
     binding.target().or(natural.map(|natural| natural.address)).map_or(Then::Reject(binding, position), Then::Jump)
 }

@@ -18,12 +18,18 @@ const fn word(position: Option<usize>, convention: Convention) -> usize {
     assert!(position < REACHABLE_ARGUMENTS, "a stub cannot reach this size");
     match convention {
         Convention::Fortran => position,
-        Convention::Cblas => position + 1,
+        Convention::Cblas | Convention::Lapacke | Convention::LapackeWork => position + 1,
     }
 }
 
-/// Exports one stub.
+/// Exports one stub. LAPACKE passes its sizes as CBLAS does.
 macro_rules! export {
+    ($name:expr, $entry:expr, $position:literal, Lapacke) => {
+        export!($name, $entry, $position, Cblas);
+    };
+    ($name:expr, $entry:expr, $position:literal, LapackeWork) => {
+        export!($name, $entry, $position, Cblas);
+    };
     ($name:expr, $entry:expr, $position:literal, $convention:ident) => {
         const _: () = {
             #[unsafe(naked)]
@@ -59,9 +65,21 @@ macro_rules! export {
     };
 }
 
-/// Exports one routine in one row of the spellings. LAPACK has no CBLAS form.
+/// Exports one routine in one row of the spellings, if that suits it: see `Spelling::suits`.
 macro_rules! spelt {
     (Lapack $entry:tt $lower:tt $upper:tt $position:literal Cblas $($rest:tt)*) => {};
+    // Without groups there may be no arrays of sizes, so the stub must not follow their addresses.
+    (Groups $entry:tt $lower:tt $upper:tt $position:literal Fortran $($rest:tt)*) => {
+        spelt!(Blas $entry $lower $upper $position Cblas $($rest)*);
+    };
+    (Groups $($rest:tt)*) => {
+        spelt!(Blas $($rest)*);
+    };
+    (Timed $entry:tt $lower:tt $upper:tt $position:literal Cblas $($rest:tt)*) => {};
+    (Blas $entry:tt $lower:tt $upper:tt $position:literal Lapacke $($rest:tt)*) => {};
+    (Blas $entry:tt $lower:tt $upper:tt $position:literal LapackeWork $($rest:tt)*) => {};
+    (Timed $entry:tt $lower:tt $upper:tt $position:literal Lapacke $($rest:tt)*) => {};
+    (Timed $entry:tt $lower:tt $upper:tt $position:literal LapackeWork $($rest:tt)*) => {};
     ($library:ident [$entry:expr] [$lower:expr] $upper:tt $position:literal $convention:ident $prefix:literal $suffix:literal lower) => {
         export!(concat!($prefix, $lower, $suffix), $entry, $position, $convention);
     };
@@ -80,8 +98,14 @@ macro_rules! typed {
 /// Exports a section other than level 3's, given its library, its variant of `Entry` and its enum.
 macro_rules! export_section {
     ($library:ident $section:ident $enum:ident { $($row:ident $lower:literal $upper:literal [$($elem:ident)+] gate $_gate:tt $_arguments:tt)+ }) => {
-        $($(typed!($library [Entry::$section(Elem::$elem, $enum::$row)] $elem $lower $upper);)+)+
+        $($(in_section!($library $row [Entry::$section(Elem::$elem, $enum::$row)] $elem $lower $upper);)+)+
     };
+}
+
+/// Exports one type of one of those rows.
+macro_rules! in_section {
+    (Blas GemmBatch $($rest:tt)+) => { typed!(Groups $($rest)+); };
+    ($library:ident $_row:ident $($rest:tt)+) => { typed!($library $($rest)+); };
 }
 
 macro_rules! export_table {
@@ -94,7 +118,7 @@ macro_rules! export_table {
         $($(typed!(Blas [Entry::Blas(Routine::new(Elem::$kind_elem, Kind::$kind))] $kind_elem $kind_lower $kind_upper);)+)+
         export_section!(Lapack Lapack Driver $drivers);
         export_section!(Blas Adapted Adapted $adapted);
-        export_section!(Lapack Timed Timed $timed);
+        export_section!(Timed Timed Timed $timed);
     };
 }
 routines!(export_table);

@@ -83,22 +83,22 @@ pub fn handle(
 ) -> Then {
     let problem = &task.problem;
     let record = |tally| account(binding, Subject::of(Operation::Lapack(problem)), tally);
-    let (stays, tally, lesson) =
-        match runtime::drive(task, &binding.host, guest, || task.has_sane_pivots() && has_room()) {
-            Driven::Done(tally) => {
-                set_info(0);
-                record(tally);
-                return Then::Return;
-            }
-            Driven::NotWhole(_) if problem.can_recurse() => {
-                let foreseen = runtime::foresee(problem, &binding.host, guest);
-                (foreseen.err().or_else(|| (!task.has_sane_pivots()).then_some(Reason::Invalid)), None, None)
-            }
-            Driven::NotWhole(reason) => (Some(reason), None, None),
-            Driven::Stays(reason, lesson) => (Some(reason), None, lesson),
-            Driven::Faulted(tally) => (Some(Reason::NoDevice), Some(tally), None),
-        };
-    let (Some(reason), Some(target), Some(forward)) = (stays, binding.target(), forward) else {
+    let is_valid = || task.has_sane_pivots() && has_room();
+    let (stays, tally, lesson) = match runtime::drive(task, &binding.host, guest, is_valid) {
+        Driven::Done(tally) => {
+            set_info(0);
+            record(tally);
+            return Then::Return;
+        }
+        Driven::NotWhole(_) if problem.can_recurse() => {
+            let foreseen = runtime::foresee(problem, &binding.host, guest);
+            (foreseen.err().or_else(|| (!is_valid()).then_some(Reason::Invalid)), None, None)
+        }
+        Driven::NotWhole(reason) => (Some(reason), None, None),
+        Driven::Stays(reason, lesson) => (Some(reason), None, lesson),
+        Driven::Faulted(tally) => (Some(Reason::NoDevice), Some(tally), None),
+    };
+    let (Some(reason), Some(forward)) = (stays, forward) else {
         if !problem.can_recurse() {
             stop_without_lapack(binding.entry);
         }
@@ -112,7 +112,10 @@ pub fn handle(
         None => log::debug!("{problem}: host, since {reason}"),
     }
     let tally = tally.unwrap_or_else(|| stayed(reason));
-    if lesson.is_none() && !is_worth_timing(route::is_small(&problem.largest_update())) {
+    if let Some(target) = binding.target()
+        && lesson.is_none()
+        && !is_worth_timing(route::is_small(&problem.largest_update()))
+    {
         record(tally);
         return Then::Jump(target);
     }
@@ -172,7 +175,8 @@ fn recurse(binding: &Binding, task: &Task, stays: Option<Reason>, guest: &mut Gu
 }
 
 fn panel_routine(binding: &Binding, problem: &Problem) -> Option<PanelRoutine> {
-    let name = binding.spelling.name(Entry::Lapack(problem.elem, problem.factoring()?.driver()));
+    let natural = binding.natural.as_ref()?;
+    let name = natural.spelling().name(Entry::Lapack(problem.elem, problem.factoring()?.driver()));
     // SAFETY: this is the factoring's routine in the problem's type, from the library whose width the pivots have.
-    binding.natural.as_ref()?.sibling(&name).map(|function| unsafe { PanelRoutine::new(function) })
+    natural.sibling(&name).map(|function| unsafe { PanelRoutine::new(function) })
 }

@@ -22,6 +22,8 @@ pub struct Length {
 pub struct Workspaces {
     pub addresses: [Address; Space::ALL.len()],
     pub lengths: [Option<Length>; Space::ALL.len()],
+    /// Whether the lengths are passed as LAPACKE passes them.
+    pub are_by_value: bool,
 }
 
 impl Workspaces {
@@ -72,7 +74,8 @@ impl Workspaces {
         lapack: Option<Address>,
     ) -> bool {
         let query = QUERY;
-        self.lengths.iter().flatten().for_each(|length| arguments.set_word(length.word, &raw const query as usize));
+        let word = if self.are_by_value { query as usize } else { &raw const query as usize };
+        self.lengths.iter().flatten().for_each(|length| arguments.set_word(length.word, word));
         // SAFETY: a query writes only `info` and the first element of each workspace. -1 is the same in either width.
         unsafe {
             match lapack {

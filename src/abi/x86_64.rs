@@ -87,7 +87,7 @@ macro_rules! stub {
 pub(super) use stub;
 
 /// Saves the arguments as a `Frame` and calls `dispatch` with the symbol in `r10`. Then restores
-/// them and jumps where that says, or returns.
+/// them and jumps where that says, or returns its value.
 #[unsafe(naked)]
 pub extern "C" fn trampoline() {
     std::arch::naked_asm!(
@@ -110,6 +110,7 @@ pub extern "C" fn trampoline() {
         "mov rsi, rsp",
         "call {dispatch}",
         "mov r11, rax",
+        "mov r10, rdx",
         ".set .Lslot, 0",
         ".irp reg, rdi, rsi, rdx, rcx, r8, r9",
         "mov \\reg, [rsp + .Lslot]",
@@ -120,7 +121,7 @@ pub extern "C" fn trampoline() {
         ".endr",
         "add rsp, 200",
         ".cfi_adjust_cfa_offset -200",
-        "xor eax, eax",
+        "mov rax, r10",
         "test r11, r11",
         "jz 2f",
         "jmp r11",

@@ -1,7 +1,7 @@
 //! Reporting a bad argument where no BLAS is there to do it.
 
 use super::binding::Binding;
-use super::decode::Position;
+use super::outcome::Position;
 use crate::host::{Arguments, Convention, Spelling};
 use crate::sys::{self, dl::Library};
 
@@ -11,22 +11,25 @@ pub fn call(binding: &Binding, position: Position) {
     /// Room for the longest name, and a C string's end.
     const NAME_BYTES: usize = 32;
     let mut name = [0_u8; NAME_BYTES];
-    let is_cblas = binding.spelling.convention == Convention::Cblas;
+    let convention = binding.spelling.convention;
+    let number = position + usize::from(convention != Convention::Fortran);
     let (handler, arguments) = {
-        let text = if is_cblas {
-            Spelling::CBLAS.name(binding.entry)
-        } else {
-            format!("{:6}", binding.entry.to_string().to_ascii_uppercase())
+        let text = match convention {
+            Convention::Fortran => format!("{:6}", binding.entry.to_string().to_ascii_uppercase()),
+            Convention::Cblas => Spelling::CBLAS.name(binding.entry),
+            Convention::Lapacke | Convention::LapackeWork => binding.spelling.name(binding.entry),
         };
         name[..text.len()].copy_from_slice(text.as_bytes());
-        let (symbol, words) = match binding.spelling.convention {
-            Convention::Cblas => ("cblas_xerbla", [position + 1, name.as_ptr() as usize, c"".as_ptr() as usize]),
+        let (symbol, words) = match convention {
+            Convention::Lapacke | Convention::LapackeWork => {
+                ("LAPACKE_xerbla", [name.as_ptr() as usize, number.wrapping_neg(), 0])
+            }
+            Convention::Cblas => ("cblas_xerbla", [number, name.as_ptr() as usize, c"".as_ptr() as usize]),
             Convention::Fortran => ("xerbla_", [name.as_ptr() as usize, &raw const position as usize, text.len()]),
         };
 
         let handler = Library::GLOBAL.symbol(symbol).or_else(|| binding.host.provider()?.sibling(symbol));
         if handler.is_none() {
-            let number = position + usize::from(is_cblas);
             sys::stderr::write(&format!(
                 "offblas: on entry to {}, parameter number {number} had an illegal value.\n",
                 text.trim()

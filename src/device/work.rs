@@ -148,7 +148,7 @@ impl KernelKind {
             Kind::Gemm => Ok(Self::Gemm),
             Kind::Trmm => Ok(Self::Trmm),
             Kind::Trsm => Ok(Self::Trsm),
-            Kind::Symm | Kind::Hemm | Kind::Syrk | Kind::Herk | Kind::Syr2k | Kind::Her2k => {
+            Kind::Symm | Kind::Hemm | Kind::Syrk | Kind::Herk | Kind::Syr2k | Kind::Her2k | Kind::Gemmtr => {
                 Err(Fault::Unsupported(format!("{routine} is not a kernel")))
             }
         }

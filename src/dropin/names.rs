@@ -57,8 +57,9 @@ forward! {
     cblas_zomatcopy cblas_zrotg cblas_zscal cblas_zswap cblas_ztbmv cblas_ztbsv cblas_ztpmv cblas_ztpsv cblas_ztrmv
     cblas_ztrsv
 
-    // Since LAPACK 3.12.1.
-    cgemmtr_ dgemmtr_ sgemmtr_ zgemmtr_ cblas_cgemmtr cblas_dgemmtr cblas_sgemmtr cblas_zgemmtr
+    // In MKL, and in OpenBLAS 0.3.33.
+    cgemm_batch_strided_ dgemm_batch_strided_ sgemm_batch_strided_ zgemm_batch_strided_ cblas_cgemm_batch_strided
+    cblas_dgemm_batch_strided cblas_sgemm_batch_strided cblas_zgemm_batch_strided
 
     // In OpenBLAS 0.3.29.
     cblas_caxpyc cblas_damax cblas_damin cblas_dzamax cblas_dzamin cblas_samax cblas_samin cblas_scamax cblas_scamin

@@ -1,6 +1,6 @@
 //! What the engines of one device have in common: its memory, and the verdicts of its checks.
 
-use crate::routine::Routine;
+use crate::routine::{Elem, Routine};
 use crate::sys::lock;
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -15,6 +15,8 @@ const MOST_LANE_BYTES: usize = 512 << 20;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Checked {
     Kernel(Routine),
+    /// The batched kernel of a type.
+    Batch(Elem),
     DirectCopies,
 }
 

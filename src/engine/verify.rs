@@ -119,7 +119,7 @@ fn identity<'a>(calls: &[ValidCall<'a>], result: ValidBlock<'a>) -> Vec<Term<'a>
             term(weight, &[Factor { block: x, trans: call.transa }, Factor { block: y, trans: adjoint }])
         };
         match call.routine.kind {
-            Kind::Gemm => terms.push(term(call.alpha, &[op_a, op_b])),
+            Kind::Gemm | Kind::Gemmtr => terms.push(term(call.alpha, &[op_a, op_b])),
             Kind::Symm | Kind::Hemm => terms.push(term(call.alpha, &sided(Factor::plain(a), Factor::plain(b)))),
             Kind::Syrk | Kind::Herk => terms.push(rank(call.alpha, a, a)),
             Kind::Syr2k => terms.extend([rank(call.alpha, a, b), rank(call.alpha, b, a)]),

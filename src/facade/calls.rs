@@ -53,6 +53,7 @@ pub fn call_preloaded(matrices: &mut Matrices, convention: Convention) -> Result
         _ if call.routine.elem == Elem::I8 => ("offblas_i8gemm".into(), Convention::Cblas),
         Convention::Fortran => (Spelling::FORTRAN.name(call.routine), convention),
         Convention::Cblas => (Spelling::CBLAS.name(call.routine), convention),
+        Convention::Lapacke | Convention::LapackeWork => return Err(format!("LAPACKE has no {}", call.routine)),
     };
     let address = preloaded_symbol("offblas_get_counters")?;
     // SAFETY: this is the function's type in `offblas.h`.

@@ -61,7 +61,7 @@ impl Case {
         match routine.kind {
             Kind::Gemm if Elem::STANDARD.contains(&routine.elem) => vec![random, case(Contents::TimesIdentity, 0.0)],
             Kind::Gemm | Kind::Syrk | Kind::Trsm => vec![random],
-            Kind::Symm | Kind::Hemm | Kind::Herk | Kind::Syr2k | Kind::Her2k | Kind::Trmm => Vec::new(),
+            Kind::Symm | Kind::Hemm | Kind::Herk | Kind::Syr2k | Kind::Her2k | Kind::Trmm | Kind::Gemmtr => Vec::new(),
         }
     }
 

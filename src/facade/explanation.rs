@@ -7,7 +7,7 @@ use crate::engine::{self, Engine};
 use crate::host::Host;
 use crate::model::profile::{self, Profile};
 use crate::model::{Card, CopySpeed, DeviceSpeed, HostSpeed, Price, SolverKind, gpus};
-use crate::op::{Call, Operation, Problem};
+use crate::op::{BatchShape, Call, Group, Operation, Problem};
 use crate::plan::Fetch;
 use crate::route::{self, Machine, Reason, Route, Rules, Verdict};
 use crate::routine::{Elem, Entry, Routine};
@@ -16,6 +16,9 @@ use crate::sys;
 
 /// Pricing a factorisation lists its updates, and no machine holds a matrix with a longer diagonal.
 pub const LARGEST_FACTORED_ORDER: usize = 1 << 20;
+
+/// A question has no count, so a batch is priced with this many members.
+const EXPLAINED_MEMBERS: usize = 1000;
 
 /// A call to explain. For LAPACK, `k` counts the right-hand sides.
 #[expect(missing_docs, reason = "BLAS defines them")]
@@ -200,6 +203,19 @@ pub fn explain(question: &Question, assumed: &Assumptions) -> Result<Explanation
         Entry::Blas(routine) => {
             let call = Call { beta: beta.into(), ..Call::shaped(routine, m, n, k) };
             Ok(explain_operation(Operation::Blas(&call), assumed))
+        }
+        entry @ Entry::Adapted(..) if entry.is_batch() => {
+            let call = Call { beta: beta.into(), ..Call::shaped(entry.routine(), m, n, k) };
+            let batch = BatchShape { entry, groups: vec![Group::of(call, EXPLAINED_MEMBERS)] };
+            let explanation = explain_operation(Operation::Batch(&batch), assumed);
+            Ok(Explanation {
+                operation: format!("{} with {EXPLAINED_MEMBERS} members", explanation.operation),
+                ..explanation
+            })
+        }
+        entry @ Entry::Adapted(elem, adapted) if !entry.is_level_2() => {
+            let computed_as = Question { routine: Routine::new(elem, adapted.kind()).into(), ..*question };
+            Ok(Explanation { operation: format!("{entry} {m}x{n}x{k}"), ..explain(&computed_as, assumed)? })
         }
         Entry::Adapted(elem, adapted) => {
             let call = Call { beta: beta.into(), ..Call::shaped(Routine::new(elem, adapted.kind()), m, 1, n) };

@@ -144,7 +144,7 @@ impl Matrices {
         let scaled = |weight, c| Term::Scaled { weight, matrix: Factor::as_stored(c) };
         let (kept, result) = (scaled(beta, old_c), scaled(-Scalar::ONE, new_c));
         match call.routine.kind {
-            Kind::Gemm => {
+            Kind::Gemm | Kind::Gemmtr => {
                 let op_b = Factor { block: b, trans: transb };
                 vec![Term::Product { weight: alpha, left: op_a, right: op_b }, kept, result]
             }

@@ -17,13 +17,14 @@ const FLAG_LENGTH: usize = 1;
 pub struct Arguments {
     words: [usize; MOST_WORDS],
     word_count: usize,
-    floats: [u64; 2],
+    /// syevx has three: `vl`, `vu` and `abstol`.
+    floats: [u64; 3],
     float_count: usize,
 }
 
 impl Default for Arguments {
     fn default() -> Self {
-        Self { words: [FLAG_LENGTH; MOST_WORDS], word_count: 0, floats: [0; 2], float_count: 0 }
+        Self { words: [FLAG_LENGTH; MOST_WORDS], word_count: 0, floats: [0; 3], float_count: 0 }
     }
 }
 
@@ -68,10 +69,10 @@ impl Arguments {
         /// Names each word once, so that the list cannot be shorter than [`MOST_WORDS`].
         macro_rules! call_with {
             ($($word:ident)+) => {{
-                type Function = unsafe extern "C-unwind" fn(f64, f64, $($word: usize),+) -> usize;
-                let ([x, y], [$($word),+]) = (self.floats.map(f64::from_bits), self.words);
+                type Function = unsafe extern "C-unwind" fn(f64, f64, f64, $($word: usize),+) -> usize;
+                let ([x, y, z], [$($word),+]) = (self.floats.map(f64::from_bits), self.words);
                 // SAFETY: the arguments that `function` has are as it requires, and a C function ignores any more.
-                unsafe { std::mem::transmute::<Address, Function>(function)(x, y, $($word),+) }
+                unsafe { std::mem::transmute::<Address, Function>(function)(x, y, z, $($word),+) }
             }};
         }
         call_with!(w0 w1 w2 w3 w4 w5 w6 w7 w8 w9 w10 w11 w12 w13 w14 w15 w16 w17
@@ -90,6 +91,7 @@ pub const COLUMN_MAJOR: i32 = 102;
 /// # Safety
 /// `function` is the call's routine in that convention, and the call is valid for it.
 pub unsafe fn invoke(function: Address, convention: Convention, call: &Call) {
+    assert!(!convention.is_lapacke(), "LAPACKE has no level 3");
     let mut stored = [Encoded::default(); MOST_BLAS_ARGUMENTS];
     let mut arguments = Arguments::of((convention == Convention::Cblas).then_some(COLUMN_MAJOR as usize));
     for (position, &arg) in call.routine.kind.row().arguments.iter().enumerate() {
@@ -103,10 +105,8 @@ pub unsafe fn invoke(function: Address, convention: Convention, call: &Call) {
             (Value::Number(Format::F64, value), Convention::Cblas) => arguments.push_float(value.re.to_bits()),
             (Value::Number(Format::I32, value), Convention::Cblas) => arguments.push_word(value.re as i32 as usize),
             (Value::Number(format, value), _) => arguments.push_stored(stored, format.encode(value)),
-            (Value::Integer(integer), Convention::Fortran) => arguments.push_stored(stored, Encoded::integer(integer)),
-            (Value::Flag { letter, .. }, Convention::Fortran) => {
-                arguments.push_stored(stored, Encoded::integer(letter.into()))
-            }
+            (Value::Integer(integer), _) => arguments.push_stored(stored, Encoded::integer(integer)),
+            (Value::Flag { letter, .. }, _) => arguments.push_stored(stored, Encoded::integer(letter.into())),
         }
     }
     // SAFETY: the list follows the routine's row, and what it points to outlives the call.

@@ -20,7 +20,7 @@ pub(crate) use spelling::spellings;
 pub use spelling::{Convention, Spelling};
 
 use crate::op::ValidCall;
-use crate::routine::Routine;
+use crate::routine::{Kind, Routine};
 use crate::sys::dl::{Address, Library, Object};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -101,6 +101,9 @@ pub struct Host {
     functions: [AtomicUsize; Routine::COUNT],
 }
 
+/// For a library that lacks gemmtr, the built-in BLAS computes triangles up to this order.
+const DIAGONAL_ORDER: usize = 32;
+
 const NOT_LOOKED_UP: Address = 0;
 const MISSING: Address = 1;
 
@@ -146,6 +149,10 @@ impl Host {
         match self.provider.as_ref().filter(takes_sizes).and_then(|provider| self.function(provider, call.routine)) {
             // SAFETY: the function is this routine's, and its integers hold the sizes.
             Some(function) => unsafe { invoke(function, Convention::Fortran, call) },
+            // The library's gemm does all but the blocks on the diagonal.
+            None if call.routine.kind == Kind::Gemmtr && self.provider.is_some() && call.n > DIAGONAL_ORDER => {
+                call.cut(|call| call.halves(DIAGONAL_ORDER / 2)).iter().for_each(|part| self.run(part))
+            }
             None => builtin::run(call),
         }
     }

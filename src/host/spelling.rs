@@ -1,6 +1,6 @@
 //! The names that BLAS libraries give one routine.
 
-use crate::routine::Width;
+use crate::routine::{Entry, Width};
 
 /// How arguments are passed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -9,6 +9,17 @@ pub enum Convention {
     Fortran,
     /// The layout first; integers, flags and real scalars by value.
     Cblas,
+    /// The same, but that flags are letters. It has no workspaces, and returns `info`.
+    Lapacke,
+    /// The same with the workspaces.
+    LapackeWork,
+}
+
+impl Convention {
+    /// Whether it is one of LAPACKE's two.
+    pub const fn is_lapacke(self) -> bool {
+        matches!(self, Self::Lapacke | Self::LapackeWork)
+    }
 }
 
 /// One way to write a routine's symbol.
@@ -42,6 +53,17 @@ macro_rules! spellings {
         $row!($($argument)* 10 Fortran "" "_64" lower);
         $row!($($argument)* 11 Fortran "" "" upper);
         $row!($($argument)* 12 Fortran "" "_64" upper);
+        // LAPACKE: everybody's; OpenBLAS's with 64-bit integers; MKL's and the reference's with those; the wheels'.
+        $row!($($argument)* 13 Lapacke "LAPACKE_" "" lower);
+        $row!($($argument)* 14 LapackeWork "LAPACKE_" "_work" lower);
+        $row!($($argument)* 15 Lapacke "LAPACKE_" "64_" lower);
+        $row!($($argument)* 16 LapackeWork "LAPACKE_" "_work64_" lower);
+        $row!($($argument)* 17 Lapacke "LAPACKE_" "_64" lower);
+        $row!($($argument)* 18 LapackeWork "LAPACKE_" "_work_64" lower);
+        $row!($($argument)* 19 Lapacke "scipy_LAPACKE_" "" lower);
+        $row!($($argument)* 20 LapackeWork "scipy_LAPACKE_" "_work" lower);
+        $row!($($argument)* 21 Lapacke "scipy_LAPACKE_" "64_" lower);
+        $row!($($argument)* 22 LapackeWork "scipy_LAPACKE_" "_work64_" lower);
     };
 }
 pub(crate) use spellings;
@@ -60,7 +82,7 @@ macro_rules! spelling {
 
 impl Spelling {
     /// The rows of the table.
-    pub const COUNT: usize = 13;
+    pub const COUNT: usize = 23;
     /// `dgemm_`.
     pub const FORTRAN: Self = spelling!(Fortran "" "_" lower);
     /// `cblas_dgemm`.
@@ -74,6 +96,15 @@ impl Spelling {
         }
         spellings!(add!());
         all
+    }
+
+    /// Whether we export `entry` in this spelling. LAPACK has no CBLAS form, and only what we route has LAPACKE's.
+    pub const fn suits(&self, entry: Entry) -> bool {
+        match self.convention {
+            Convention::Fortran => true,
+            Convention::Cblas => matches!(entry, Entry::Blas(_) | Entry::Adapted(..)),
+            Convention::Lapacke | Convention::LapackeWork => matches!(entry, Entry::Lapack(..)),
+        }
     }
 
     /// The symbol of a routine, given its plain name.

@@ -78,11 +78,7 @@ pub fn lapack(routine: &str) -> Option<Provider> {
 
 /// The function that serves this symbol of our `libblas.so.3`.
 pub fn function(symbol: &str) -> Option<Address> {
-    // LAPACK 3.12.1 took in the extension gemmt as gemmtr, and a library may have either name.
-    let twin =
-        if symbol.contains("gemmtr") { symbol.replace("gemmtr", "gemmt") } else { symbol.replace("gemmt", "gemmtr") };
-    let provider = blas(symbol, AS_GIVEN).or_else(|| blas(&twin, AS_GIVEN))?;
-    Some(complex_return::in_registers(symbol, provider.address))
+    Some(complex_return::in_registers(symbol, blas(symbol, AS_GIVEN)?.address))
 }
 
 /// Shows the program that library's other symbols, such as `openblas_set_num_threads`, as it would see

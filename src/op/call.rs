@@ -147,18 +147,18 @@ impl<P: Copy> Call<P> {
         std::mem::swap(&mut self.m, &mut self.n);
         self.uplo = self.uplo.other();
         self.side = self.side.other();
-        match self.family() {
-            Family::General => {
+        match self.routine.kind {
+            Kind::Gemm | Kind::Gemmtr => {
                 std::mem::swap(&mut self.a, &mut self.b);
                 std::mem::swap(&mut self.transa, &mut self.transb);
             }
-            Family::RankK => {
+            Kind::Syrk | Kind::Herk | Kind::Syr2k | Kind::Her2k => {
                 self.transa = if self.transa == Trans::N { self.mirror() } else { Trans::N };
                 if self.routine.kind == Kind::Her2k {
                     self.alpha = self.alpha.conj();
                 }
             }
-            Family::Symmetric | Family::Triangular => {}
+            Kind::Symm | Kind::Hemm | Kind::Trmm | Kind::Trsm => {}
         }
         self
     }
@@ -204,7 +204,7 @@ mod tests {
 
     #[test]
     fn folding_twice_changes_nothing() {
-        for routine in Routine::all() {
+        for routine in Routine::with_gemmtr() {
             let call = Call { alpha: Scalar::new(1.0, 2.0), ..Call::shaped(routine, 2, 3, 5) }.at_origins();
             assert!(call.folded() != call && call.folded().folded() == call, "{routine}");
         }

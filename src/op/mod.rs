@@ -18,7 +18,7 @@ mod valid;
 mod workspace;
 
 pub use arithmetic::Arithmetic;
-pub use batch::{BatchShape, Group};
+pub use batch::{Batch, BatchShape, Group, Series, ValidBatch};
 pub use block::{Block, Diagonal, Fill, Matrix, Origin, Place};
 pub use call::Call;
 pub use jobs::{Job, Jobs, Pencil, Subset};

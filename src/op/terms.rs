@@ -46,16 +46,15 @@ impl<P: Place> Call<P> {
     /// trsm depend on each other: see [`runs_backward`](Self::runs_backward).
     pub fn terms(&self, tile: &Tile, inner: usize) -> Vec<Self> {
         let (Tile { rows, cols }, sums) = (tile, cuts(self.k, inner));
-        let general_term = |sum| {
-            let left = self.factor(self.a, self.transa, rows, &sum);
-            self.product(tile, &sum, left, self.factor(self.b, self.transb, &sum, cols))
-        };
         let diagonal_term = |sum| {
+            if self.routine.kind == Kind::Gemmtr {
+                return Self { routine: self.routine, ..self.general_term(tile, &sum) };
+            }
             let [a, b] = [self.a, self.b].map(|place| self.factor(place, self.transa, rows, &sum).place);
             Self { a, b, ..self.part(tile, &sum) }
         };
         match self.family() {
-            Family::General => accumulate(sums.map(general_term)),
+            Family::General => accumulate(sums.map(|sum| self.general_term(tile, &sum))),
             Family::Symmetric => accumulate(sums.map(|sum| self.symmetric_term(tile, &sum))),
             Family::RankK if rows == cols => accumulate(sums.map(diagonal_term)),
             Family::RankK => accumulate(sums.flat_map(|sum| self.rank_products(tile, &sum))),
@@ -227,6 +226,11 @@ impl<P: Place> Call<P> {
         self.sided([&tile.rows, sum], [sum, &tile.cols])
     }
 
+    fn general_term(&self, tile: &Tile, sum: &Range<usize>) -> Self {
+        let left = self.factor(self.a, self.transa, &tile.rows, sum);
+        self.product(tile, sum, left, self.factor(self.b, self.transb, sum, &tile.cols))
+    }
+
     fn symmetric_term(&self, tile: &Tile, sum: &Range<usize>) -> Self {
         let ([rows, cols], [b_rows, b_cols]) = self.sided_ranges(tile, sum);
         let b = self.factor(self.b, Trans::N, b_rows, b_cols);
@@ -240,6 +244,9 @@ impl<P: Place> Call<P> {
     }
 
     fn rank_products(&self, tile: &Tile, sum: &Range<usize>) -> Vec<Self> {
+        if self.routine.kind == Kind::Gemmtr {
+            return vec![self.general_term(tile, sum)];
+        }
         let (first, second) =
             if self.transa == Trans::N { (Trans::N, self.mirror()) } else { (self.mirror(), Trans::N) };
         let product = |x, y| {
@@ -303,7 +310,7 @@ mod tests {
     /// Every routine on each side and triangle.
     fn calls(m: usize, n: usize, k: usize) -> impl Iterator<Item = Call<()>> {
         let flags = [(Side::Left, Uplo::Lower), (Side::Left, Uplo::Upper), (Side::Right, Uplo::Lower)];
-        Routine::all().flat_map(move |routine| {
+        Routine::with_gemmtr().flat_map(move |routine| {
             flags.map(|(side, uplo)| Call { side, uplo, ..Call::shaped(routine, m, n, k) }.with_implied_sizes())
         })
     }

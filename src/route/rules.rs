@@ -75,6 +75,7 @@ reasons! {
     Untrusted "untrusted" "the device's LAPACK has failed its check";
     ExtremeInput "extreme_input" "its input holds Inf or NaN, or has an extreme scale";
     Unsolved "unsolved" "its matrix is singular or indefinite, or the device did not converge";
+    Overlap "overlap" "an output of the batch overlaps another of its matrices";
     Rounding "rounding" "the caller does not round to nearest";
     Forked "forked" "the device belongs to the parent process";
     StartOrExit "start_or_exit" "the program is loading a library or exiting";

@@ -80,6 +80,10 @@ pub enum Arg {
     /// Its output vector.
     Y,
     Incy,
+    /// The elements from one member's matrix to the next's, in a batch.
+    Stride(Operand),
+    /// How many products a batch has.
+    Members,
     /// So many words that we only pass on, in a real type and in a complex one.
     Unread(u8, u8),
 }

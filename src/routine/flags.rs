@@ -1,5 +1,7 @@
 //! The character arguments of BLAS and LAPACK.
 
+use super::elem::Elem;
+
 /// Declares a flag with the letter that Fortran gives each value and the number that CBLAS does.
 macro_rules! flag {
     ($(#[$doc:meta])* $name:ident { $($variant:ident = $letter:literal $cblas:literal),+ }) => {
@@ -46,6 +48,16 @@ flag!(
     /// On which side the symmetric or triangular matrix stands.
     Side { Left = b'L' 141, Right = b'R' 142 }
 );
+
+impl Trans {
+    /// What it means in a type: a real routine takes C as T.
+    pub const fn in_type(self, elem: Elem) -> Self {
+        match self {
+            Self::C if !elem.is_complex() => Self::T,
+            Self::N | Self::T | Self::C => self,
+        }
+    }
+}
 
 impl Uplo {
     /// The other triangle.

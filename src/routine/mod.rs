@@ -40,8 +40,13 @@ impl Routine {
         self.kind as usize * Elem::ALL.len() + self.elem as usize
     }
 
-    /// Every routine that exists. gemm also has the two types of mixed precision.
+    /// The level 3 that every BLAS has, and gemm in the two types of mixed precision. These use every kernel.
     pub fn all() -> impl Iterator<Item = Self> {
+        Self::with_gemmtr().filter(|routine| routine.kind != Kind::Gemmtr)
+    }
+
+    /// Every routine that exists.
+    pub fn with_gemmtr() -> impl Iterator<Item = Self> {
         let pairs = Kind::ALL.iter().flat_map(|&kind| Elem::ALL.map(|elem| Self { kind, elem }));
         pairs.filter(|Self { kind, elem }| *kind == Kind::Gemm || kind.row().elems.contains(elem))
     }
@@ -92,13 +97,13 @@ impl Entry {
 
     /// Every one that may be offloaded.
     pub fn all() -> impl Iterator<Item = Self> {
-        Self::exported().filter(|entry| !matches!(entry, Self::Timed(..)))
+        Self::exported().filter(|entry| !matches!(entry, Self::Timed(..)) && entry.counted_as() == *entry)
     }
 
-    /// Those, and the ones that are only timed.
+    /// Those, their other names, and the ones that are only timed.
     pub fn exported() -> impl Iterator<Item = Self> {
         let others = (Routine::COUNT..Self::COUNT).map(Self::from_index);
-        Routine::all().map(Self::Blas).chain(others.filter(|entry| entry.row().elems.contains(&entry.elem())))
+        Routine::with_gemmtr().map(Self::Blas).chain(others.filter(|entry| entry.row().elems.contains(&entry.elem())))
     }
 
     /// A position in a table of [`COUNT`](Self::COUNT) entries.
@@ -148,6 +153,35 @@ impl Entry {
         self.row().has(Arg::X)
     }
 
+    /// Whether it is a batch of products.
+    pub const fn is_batch(self) -> bool {
+        matches!(self, Self::Adapted(_, Adapted::GemmBatch | Adapted::GemmBatchStrided))
+    }
+
+    /// Whether it is of BLAS, and many libraries lack it.
+    pub fn is_extension(self) -> bool {
+        self.is_batch() || self.substitute().is_some()
+    }
+
+    /// Another routine that takes the same arguments and has the same result, for a library that lacks this.
+    pub const fn substitute(self) -> Option<Self> {
+        match self {
+            Self::Blas(Routine { elem, kind: Kind::Gemmtr }) => Some(Self::Adapted(elem, Adapted::Gemmt)),
+            Self::Adapted(elem, adapted @ (Adapted::Gemmt | Adapted::Gemm3m)) => {
+                Some(Self::Blas(Routine::new(elem, adapted.kind())))
+            }
+            Self::Blas(_) | Self::Lapack(..) | Self::Adapted(..) | Self::Timed(..) => None,
+        }
+    }
+
+    /// The routine whose settings and counts it has: itself, unless it is an older name.
+    pub const fn counted_as(self) -> Self {
+        match self {
+            Self::Adapted(elem, Adapted::Gemmt) => Self::Blas(Routine::new(elem, Kind::Gemmtr)),
+            Self::Blas(_) | Self::Lapack(..) | Self::Adapted(..) | Self::Timed(..) => self,
+        }
+    }
+
     /// Itself if it is of level 3, or else the gemm of its type.
     pub const fn routine(self) -> Routine {
         match self {
@@ -173,8 +207,9 @@ impl FromStr for Entry {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        Self::all()
-            .find(|entry| entry.to_string().eq_ignore_ascii_case(name.trim()))
+        Self::exported()
+            .find(|entry| !matches!(entry, Self::Timed(..)) && entry.to_string().eq_ignore_ascii_case(name.trim()))
+            .map(Self::counted_as)
             .ok_or_else(|| format!("{name:?} is not a routine that offblas routes, such as dgemm, zherk or dgetrf"))
     }
 }

@@ -16,7 +16,7 @@ pub enum Family {
     General,
     /// symm and hemm.
     Symmetric,
-    /// syrk, herk, syr2k and her2k.
+    /// syrk, herk, syr2k, her2k and gemmtr, which write one triangle.
     RankK,
     /// trmm and trsm.
     Triangular,
@@ -214,7 +214,8 @@ impl Adapted {
     /// The level-3 routine that computes it.
     pub const fn kind(self) -> Kind {
         match self {
-            Self::Gemv => Kind::Gemm,
+            Self::Gemv | Self::Gemm3m | Self::GemmBatch | Self::GemmBatchStrided => Kind::Gemm,
+            Self::Gemmt => Kind::Gemmtr,
             Self::Symv => Kind::Symm,
             Self::Hemv => Kind::Hemm,
         }

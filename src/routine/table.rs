@@ -42,6 +42,10 @@ macro_rules! routines {
                 Trsm "trsm" "TRSM" [S D C Z] Triangular 1 gate(M, N, M + N) [
                     Side, Uplo, TransA, Diag, M, N, Alpha, a(In, triangle_by_diag(K)), Lda, c(InOut, full(M, N)), Ldc
                 ]
+                Gemmtr "gemmtr" "GEMMTR" [S D C Z] RankK 1 gate(N, N, K) [
+                    Uplo, TransA, TransB, N, K, Alpha, a(In, op_a(N, K)), Lda, b(In, op_b(K, N)), Ldb, Beta,
+                    c(InOut, triangle(N)), Ldc
+                ]
             }
             // K counts the right-hand sides, or the reflectors. Vectors are B on the left and C on the right.
             lapack {
@@ -185,6 +189,20 @@ macro_rules! routines {
                 ]
                 Hemv "hemv" "HEMV" [C Z] gate(N, N, N) [
                     Uplo, N, Alpha, a(In, hermitian(N)), Lda, X, Incx, Beta, Y, Incy
+                ]
+                // gemmtr's name before LAPACK 3.12.1.
+                Gemmt "gemmt" "GEMMT" [S D C Z] gate(N, N, K) [
+                    Uplo, TransA, TransB, N, K, Alpha, a(In, op_a(N, K)), Lda, b(In, op_b(K, N)), Ldb, Beta,
+                    c(InOut, triangle(N)), Ldc
+                ]
+                Gemm3m "gemm3m" "GEMM3M" [C Z] gate(M, N, K) [
+                    TransA, TransB, M, N, K, Alpha, a(In, op_a(M, K)), Lda, b(In, op_b(K, N)), Ldb, Beta, c(InOut, full(M, N)), Ldc
+                ]
+                // Each of gemm's arguments is an array here, with an entry for each group or member.
+                GemmBatch "gemm_batch" "GEMM_BATCH" [S D C Z] gate(M, N, K) [UNREAD, UNREAD, M, N, K, Unread(10, 10)]
+                GemmBatchStrided "gemm_batch_strided" "GEMM_BATCH_STRIDED" [S D C Z] gate(M, N, K) [
+                    TransA, TransB, M, N, K, Alpha, a(In, op_a(M, K)), Lda, Stride(Operand::A),
+                    b(In, op_b(K, N)), Ldb, Stride(Operand::B), Beta, c(InOut, full(M, N)), Ldc, Stride(Operand::C), Members
                 ]
             }
             // Heavy LAPACK routines that always stay on the CPU. A report says what they took.

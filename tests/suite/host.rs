@@ -3,7 +3,7 @@
 use crate::support::build::{self, system};
 use crate::support::run::{Ended, Run, Target};
 use offblas::host::Spelling;
-use offblas::routine::Routine;
+use offblas::routine::{Elem, Entry};
 
 fn hosts(ended: &Ended) -> Vec<String> {
     serde_json::from_value(ended.report()["host_blas"].clone()).unwrap()
@@ -13,18 +13,13 @@ fn hosts(ended: &Ended) -> Vec<String> {
 fn every_routine_is_exported_in_every_spelling_and_nothing_else_is() {
     let exports = build::shell(".", &format!("nm -D --defined-only --format=just-symbols {}", build::library()));
     let mut exported: Vec<_> = exports.lines().filter(|name| !name.starts_with("offblas_")).collect();
-    let lapack = "sdcz".chars().flat_map(|elem| {
-        ["getrf", "getrs", "gesv", "potrf", "potrs", "posv"].map(|name| (format!("{elem}{name}"), false))
-    });
-    let routines =
-        Routine::all().map(|routine| (routine.to_string(), true)).filter(|(name, _)| name != "i8gemm").chain(lapack);
-    let spelt = |(name, in_cblas): (String, bool)| {
+    let spelt = |entry: Entry| {
         Spelling::all()
             .into_iter()
-            .map(move |spelling| spelling.name(&name))
-            .filter(move |name| in_cblas || !name.contains("cblas"))
+            .filter(move |spelling| spelling.suits(entry))
+            .map(move |spelling| spelling.name(entry))
     };
-    let mut expected: Vec<_> = routines.flat_map(spelt).collect();
+    let mut expected: Vec<_> = Entry::exported().filter(|entry| entry.elem() != Elem::I8).flat_map(spelt).collect();
     exported.sort_unstable();
     expected.sort_unstable();
     assert_eq!(exported, expected);
@@ -36,6 +31,10 @@ fn every_routine_is_exported_in_every_spelling_and_nothing_else_is() {
         "scipy_dgesv_64_",
         "cblas_sbgemm",
         "ZHERK",
+        "DGEMM_BATCH_STRIDED_64",
+        "scipy_cblas_dgemmtr64_",
+        "LAPACKE_dpotrf_work_64",
+        "scipy_LAPACKE_zheevd_work64_",
     ] {
         assert!(exported.contains(&name), "{name}");
     }

@@ -6,7 +6,7 @@ use offblas::host::{Host, Provider, Spelling};
 use offblas::sys::dl::Library;
 
 /// Something from Debian 13's LAPACK 3.12.1 and threaded BLIS.
-fn newer(name: &str) -> String {
+pub fn newer(name: &str) -> String {
     dependency(&format!("newer/usr/lib/{}-linux-gnu/{name}", std::env::consts::ARCH))
 }
 

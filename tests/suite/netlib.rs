@@ -1,15 +1,21 @@
 //! Netlib's BLAS testers. They exit with 0 whatever happens, so their text is the verdict.
 
+use crate::libraries::newer;
 use crate::support::build::system;
 use crate::support::run::{Ended, Run, Target, on_each};
 use offblas::routine::{Elem, Routine};
 
-/// One tester on its stock input, or with other sizes. The CBLAS testers start only on the reference BLAS.
-pub fn tester(level: u32, elem: &str, cblas: bool, sizes: Option<&str>) -> Run {
-    let (program, input) = match cblas {
+/// The files of a tester and of its stock input.
+fn files(level: u32, elem: &str, cblas: bool) -> (String, String) {
+    match cblas {
         true => (format!("x{elem}cblat{level}"), format!("{elem}in{level}")),
         false => (format!("xblat{level}{elem}"), format!("{elem}blat{level}.in")),
-    };
+    }
+}
+
+/// One tester on its stock input, or with other sizes. The CBLAS testers start only on the reference BLAS.
+pub fn tester(level: u32, elem: &str, cblas: bool, sizes: Option<&str>) -> Run {
+    let (program, input) = files(level, elem, cblas);
     let input =
         if level == 1 { String::new() } else { std::fs::read_to_string(system(&format!("blas/{input}"))).unwrap() };
     let line = |line: &str| match sizes {
@@ -52,6 +58,22 @@ fn level_3_passes(target: Target) {
 on_each!(level_3_passes_at_65_in_smaller_tiles: Rocm6 Oneapi Opencl);
 fn level_3_passes_at_65_in_smaller_tiles(target: Target) {
     all_eight(|run| run.on(target).env("OFFBLAS_TILE", 40), Some("7 65"), true);
+}
+
+#[test]
+fn the_gemmtr_tests_of_lapack_3_12_pass() {
+    for (elem, cblas) in Elem::STANDARD.into_iter().flat_map(|elem| [(elem.prefix(), false), (elem.prefix(), true)]) {
+        let (program, input) = files(3, elem, cblas);
+        let input = std::fs::read_to_string(newer(&format!("blas/{input}"))).unwrap();
+        let only_gemmtr = |line: &str| match line.to_lowercase().contains("gemmtr") {
+            true => format!("{line}\n"),
+            false => line.replace(" T PUT F", " F PUT F") + "\n",
+        };
+        let run = Run::new(&newer(&format!("blas/{program}")), "").path(&newer("blas")).on(Target::Cuda);
+        let ended = run.file("stdin", input.lines().map(only_gemmtr).collect::<String>()).exits(0);
+        assert_eq!(passes(&ended, 3, elem), if cblas { 3 } else { 2 }, "{ended}");
+        ended.offloaded(&format!("{elem}gemmtr"));
+    }
 }
 
 #[test]
