@@ -27,19 +27,31 @@ fn advise(options: &str) -> Value {
     serde_json::from_str(&output(command.args(["advise", REPORT, "--json"]).args(options.split_whitespace()))).unwrap()
 }
 
-fn against_auto(program: &str) {
+/// The wall seconds of one program, as they were and as they were advised.
+struct Round {
+    never: f64,
+    advised: f64,
+    auto: f64,
+}
+
+fn round(program: &str) -> Round {
     let run = |mode| calls(&support::library(), mode, program);
     let never = seconds(|| _ = output(run("never").env("OFFBLAS_REPORT", REPORT).env("OFFBLAS_JOB", unique_job())));
     // A gemv goes only with OFFBLAS_KEEP, whose forecast is a separate one.
-    let (keeps, mut plain) = (program.starts_with("gemv"), advise("--gpu H200")["gpus"][0].take());
-    let gpu = if keeps { plain["with_keep"].take() } else { plain };
-    let range = &gpu["elapsed_range_seconds"];
-    let [advised, least, most] =
-        [&gpu["predicted_elapsed_seconds"], &range[0], &range[1]].map(|it| it.as_f64().unwrap());
-    let auto = median((0..ROUNDS).map(|_| seconds(|| _ = output(run("auto").env("OFFBLAS_KEEP", keeps.to_string())))));
-    let ratio = advised / auto;
+    let (keeps, gpu) = (program.starts_with("gemv"), advise("--gpu H200")["gpus"][0].take());
+    let advised = if keeps { &gpu["with_keep"] } else { &gpu }["predicted_elapsed_seconds"].as_f64().unwrap();
+    let auto = seconds(|| _ = output(run("auto").env("OFFBLAS_KEEP", keeps.to_string())));
+    Round { never, advised, auto }
+}
+
+fn against_auto(program: &str) {
+    // The machine's speed drifts, so each run of `auto` is compared with advice from the run before it.
+    let rounds: Vec<_> = (0..ROUNDS).map(|_| round(program)).collect();
+    let typical = |figure: fn(&Round) -> f64| median(rounds.iter().map(figure));
+    let (never, advised, auto) = (typical(|it| it.never), typical(|it| it.advised), typical(|it| it.auto));
+    let ratio = typical(|it| it.advised / it.auto);
     let verdict = if (ratio - 1.0).abs() <= TARGET { "" } else { "  MISSED" };
-    println!("{program:<36}{never:>7.2}{advised:>9.2}{least:>7.2}{most:>7.2}{auto:>7.2}{ratio:>7.2}{verdict}");
+    println!("{program:<36}{never:>7.2}{advised:>9.2}{auto:>7.2}{ratio:>7.2}{verdict}");
 }
 
 /// Within a batch job, each report would be added to the last.
@@ -64,7 +76,7 @@ fn on_a_huge_lu() {
 
 /// `ONLY` in the environment picks the programs that contain it.
 pub fn run() {
-    println!("{:<36}  never  advised   from     to   auto  ratio", "simulated; wall seconds");
+    println!("{:<36}  never  advised   auto  ratio", "simulated; wall seconds");
     let only = std::env::var("ONLY").unwrap_or_default();
     PROGRAMS.into_iter().filter(|program| only.split('|').any(|part| program.contains(part))).for_each(against_auto);
     on_a_huge_lu();

@@ -6,6 +6,7 @@ mod threshold;
 use super::workload::{Group, Work, Workload};
 use crate::model::gpus;
 use crate::op::Call;
+use crate::route::FIRST_USE_SHARE;
 use crate::route::learn::PRIOR_ERROR;
 use crate::routine::{Elem, Kind, Routine};
 use crate::sys::threads;
@@ -85,8 +86,16 @@ impl Replay<'_> {
             return gain;
         }
         let heaviest = self.gains(slowness).max_by(|(_, one), (_, other)| one.total_cmp(other));
-        let loss = heaviest.and_then(|(group, its_gain)| self.model.start_loss(group, its_gain, gain / workers));
-        loss.map_or(0.0, |loss| (gain - workers * slowness * loss).max(0.0))
+        let Some((first, its_gain)) = heaviest else { return 0.0 };
+        let Some(start_loss) = self.model.start_loss(first, its_gain, gain / workers) else { return 0.0 };
+        // Each further routine's kernels are loaded and checked before it gains anything.
+        let mut further = BTreeMap::<&str, f64>::new();
+        for (group, gain) in self.gains(slowness).filter(|(group, _)| group.shape.routine != first.shape.routine) {
+            *further.entry(&group.shape.routine).or_default() += gain;
+        }
+        let first_use = workers * slowness * FIRST_USE_SHARE * self.model.card.speed().start_seconds;
+        let first_uses: f64 = further.values().map(|gain| gain.min(first_use)).sum();
+        (gain - workers * slowness * start_loss - first_uses).max(0.0)
     }
 
     fn prediction(&self) -> Prediction {
