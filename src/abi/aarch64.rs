@@ -44,6 +44,8 @@ pub(super) use sizes;
 macro_rules! stub {
     ($convention:ident) => {
         concat!(
+            // The shortest path then lies in one cache line.
+            ".p2align 6\n",
             ".cfi_startproc\n",
             "adrp x9, {bindings} + 8 * {symbol}\n",
             "ldr x9, [x9, :lo12:{bindings} + 8 * {symbol}]\n",

@@ -43,6 +43,8 @@ pub(super) use sizes;
 macro_rules! stub {
     ($convention:ident) => {
         concat!(
+            // The shortest path then lies in one cache line.
+            ".p2align 6\n",
             ".cfi_startproc\n",
             "mov r11, [rip + {bindings} + 8 * {symbol}]\n",
             "2: test r11, r11\n",
