@@ -37,7 +37,7 @@ pub fn simulated() {
         let count = if vendor_seconds > 1.0 { 3 } else { 7 };
         let printed = output(&mut h200::calls(&support::library(), "always", &format!("{name}:{count}:{ORDER}")));
         let call: f64 = printed.lines().next().unwrap().rsplit('\t').next().unwrap().parse().unwrap();
-        // A copy is the host's into pinned memory or out of it, and the link's.
+        // A copy is the host's, at the best rate that it has with a ring in its cache, and then the link's.
         let copy_seconds = bytes / offblas::engine::copy_rate(ORDER, hands) + bytes / LINK_RATE;
         let copies = (up + down) as f64 * copy_seconds;
         let ratio = (call - vendor_seconds) / copies;

@@ -57,9 +57,24 @@ unsafe fn each_run(block: &Block, from: Matrix, to: Matrix, cols: Range<usize>, 
 /// # Safety
 /// The block's stored elements are readable, and those columns of `to` are writable.
 pub unsafe fn pack_columns(block: &Block, cols: Range<usize>, to: Matrix, stores: Stores) {
+    // SAFETY: as this function requires.
+    unsafe { pack_columns_by(block, cols, to, stores, |run| runs::copy(run, stores)) }
+}
+
+/// The same, where `copy` copies each run of stored elements with these stores.
+///
+/// # Safety
+/// As for [`pack_columns`].
+pub(super) unsafe fn pack_columns_by(
+    block: &Block,
+    cols: Range<usize>,
+    to: Matrix,
+    stores: Stores,
+    copy: impl FnMut(Run),
+) {
     let format = block.format;
     // SAFETY: each run is of stored elements, and of their place in `to`.
-    unsafe { each_run(block, block.place, to, cols.clone(), |run| runs::copy(run, stores)) };
+    unsafe { each_run(block, block.place, to, cols.clone(), copy) };
     stores.finish();
     match block.fill {
         Fill::Full => {}

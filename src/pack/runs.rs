@@ -7,7 +7,7 @@ use std::ops::{Add, Mul, Sub};
 /// What is scanned at a time.
 const WORD_BYTES: usize = size_of::<u64>();
 /// A cache line.
-type Line = [u64; 8];
+pub type Line = [u64; 8];
 const LINE_BYTES: usize = size_of::<Line>();
 /// A shorter run is mostly the partial lines at its ends, which cannot be streamed.
 const LEAST_STREAMED_BYTES: usize = 8 * LINE_BYTES;
@@ -28,7 +28,7 @@ pub struct Run {
 
 /// Asks for a line, which need not exist.
 #[inline(always)]
-fn prefetch(line: *const u8) {
+pub fn prefetch(line: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults.
     unsafe {
@@ -164,9 +164,21 @@ pub unsafe fn has_special(from: *const u8, bytes: usize, format: Format) -> bool
 /// # Safety
 /// Its source is readable and its target writable, for a whole number of elements, and they do not overlap.
 pub unsafe fn copy_scanning(run: Run, format: Format, stores: Stores) -> bool {
+    let detector = Detector::of(format);
+    let fold = |carries: Line, line: Line| std::array::from_fn(|index| carries[index] | detector.carries(line[index]));
+    // SAFETY: as this function requires.
+    unsafe { copy_folding(run, format, stores, fold) }.iter().any(|carries| carries & detector.signs != 0)
+}
+
+/// Copies a run, and folds each line of it into one that begins as zeros. A partial line is filled up with zeros.
+///
+/// # Safety
+/// As for [`copy_scanning`].
+#[inline(always)]
+pub unsafe fn copy_folding(run: Run, format: Format, stores: Stores, fold: impl Fn(Line, Line) -> Line) -> Line {
     let Run { from, to, bytes, .. } = run;
-    let (detector, to_line) = (Detector::of(format), to.align_offset(LINE_BYTES));
-    // A line must begin where a number does, or the detector would read across two.
+    let to_line = to.align_offset(LINE_BYTES);
+    // A line must begin where a number does, or `fold` would read across two.
     let streams =
         stores == Stores::NonTemporal && bytes >= LEAST_STREAMED_BYTES && to_line.is_multiple_of(format.real().bytes());
     let head = if streams { to_line } else { 0 };
@@ -175,19 +187,20 @@ pub unsafe fn copy_scanning(run: Run, format: Format, stores: Stores) -> bool {
     vectorised(
         #[inline(always)]
         || unsafe {
-            let mut carries = Line::default();
+            let mut folded = Line::default();
             for at in (head..tail).step_by(LINE_BYTES) {
                 prefetch(from.wrapping_add(at + run.from_pitch));
                 let line = from.add(at).cast::<Line>().read_unaligned();
-                carries = std::array::from_fn(|index| carries[index] | detector.carries(line[index]));
+                folded = fold(folded, line);
                 if streams { stream(to.add(at), line) } else { to.add(at).cast::<Line>().write_unaligned(line) }
             }
-            let mut special = carries.iter().any(|carries| carries & detector.signs != 0);
             for end in [0..head, tail..bytes].into_iter().filter(|end| !end.is_empty()) {
+                let mut line = Line::default();
                 from.add(end.start).copy_to_nonoverlapping(to.add(end.start), end.len());
-                special |= scan(from.add(end.start), end.len(), detector);
+                from.add(end.start).copy_to_nonoverlapping(line.as_mut_ptr().cast(), end.len());
+                folded = fold(folded, line);
             }
-            special
+            folded
         },
     )
 }

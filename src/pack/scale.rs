@@ -1,7 +1,8 @@
 //! Finding how large a block's numbers are, with no floating-point operation.
 
-use super::runs::vectorised;
-use crate::op::{Block, Diagonal, Fill, Place};
+use super::columns::{pack_columns, pack_columns_by};
+use super::runs::{self, Line, Stores, vectorised};
+use crate::op::{Block, Diagonal, Fill, Matrix, Place};
 use crate::routine::Format;
 use std::ops::Range;
 
@@ -18,11 +19,7 @@ impl Scale {
     /// # Safety
     /// They are readable.
     pub unsafe fn of(block: &Block, cols: Range<usize>) -> Self {
-        // A double's lower half is ignored. That of a number below 2^-1042 is all it has, and counts as zero.
-        let masks = if block.format.real() == Format::F64 { [0, MAGNITUDE] } else { [MAGNITUDE; 2] };
-        let format = block.format;
-        let has_real_diagonal =
-            matches!(block.fill, Fill::Triangle(_, Diagonal::Real) | Fill::Mirrored(_, Diagonal::Real));
+        let (format, masks) = (block.format, masks(block.format));
         let column = |col| {
             let scan = |row, bytes: usize| {
                 // SAFETY: each use below is of the column's stored elements.
@@ -30,12 +27,41 @@ impl Scale {
             };
             let (stored, of_rows) =
                 (block.stored_rows(col), |rows: Range<usize>| scan(rows.start, rows.len() * format.bytes()));
-            if !has_real_diagonal {
+            if !ignores_imaginary_diagonal(block) {
                 return of_rows(stored);
             }
             of_rows(stored.start..col).max(scan(col, format.real().bytes())).max(of_rows(col + 1..stored.end))
         };
         Self(cols.map(column).max().unwrap_or(0))
+    }
+
+    /// [`pack_columns`], which gives the scale of those columns too, and reads them only once.
+    ///
+    /// # Safety
+    /// As for that.
+    pub unsafe fn packing(block: &Block, cols: Range<usize>, to: Matrix, stores: Stores) -> Self {
+        type Words = [u32; size_of::<Line>() / size_of::<u32>()];
+        let (masks, mut largest) = (masks(block.format), 0);
+        // SAFETY: as this function requires. A line is as good as its words, and the other way round.
+        unsafe {
+            if ignores_imaginary_diagonal(block) {
+                pack_columns(block, cols.clone(), to, stores);
+                return Self::of(block, cols);
+            }
+            let words = |line| std::mem::transmute::<Line, Words>(line);
+            let fold = |lanes, line| {
+                let (lanes, line) = (words(lanes), words(line));
+                std::mem::transmute::<Words, Line>(std::array::from_fn(|at| lanes[at].max(line[at] & MAGNITUDE)))
+            };
+            pack_columns_by(block, cols, to, stores, |run| {
+                let lanes = words(runs::copy_folding(run, block.format, stores, fold));
+                largest = lanes
+                    .iter()
+                    .zip(masks.iter().cycle())
+                    .fold(largest, |largest, (lane, mask)| largest.max(lane & mask));
+            });
+        }
+        Self(largest)
     }
 
     /// About that part's size, in a block of this format.
@@ -46,6 +72,17 @@ impl Scale {
             f32::from_bits(self.0).into()
         }
     }
+}
+
+/// For the even and the odd words. A double's lower half is ignored: that of a number below 2^-1042 is
+/// all it has, and counts as zero.
+fn masks(format: Format) -> [u32; 2] {
+    if format.real() == Format::F64 { [0, MAGNITUDE] } else { [MAGNITUDE; 2] }
+}
+
+fn ignores_imaginary_diagonal(block: &Block) -> bool {
+    let is_complex = block.format != block.format.real();
+    is_complex && matches!(block.fill, Fill::Triangle(_, Diagonal::Real) | Fill::Mirrored(_, Diagonal::Real))
 }
 
 /// The largest of some words, of which the even and the odd ones each have a mask.
@@ -87,8 +124,13 @@ mod tests {
                 let owned =
                     OwnedCall::new(&shape, 1, |_, row, col| if (row, col) == (at, 0) { value } else { 0.7.into() });
                 let block = owned.call().block(Operand::A);
-                // SAFETY: the block is owned.
-                let found = unsafe { Scale::of(&block, 0..75) }.value(block.format);
+                let mut copy = crate::pack::Scratch::for_block(&block);
+                // SAFETY: the block is owned, and the scratch is for it.
+                let [scale, packing] = unsafe {
+                    [Scale::of(&block, 0..75), Scale::packing(&block, 0..75, copy.matrix(), Stores::NonTemporal)]
+                };
+                assert_eq!(scale, packing);
+                let found = scale.value(block.format);
                 assert!(found == large.abs() || found.is_nan() && large.is_nan(), "{elem:?} {at}: {found}");
             }
         }

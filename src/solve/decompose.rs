@@ -13,7 +13,7 @@ use crate::routine::{Kind, Operand, Role, Side, Trans, Uplo};
 pub struct Svd {
     pub values: Held,
     pub left: Array,
-    /// V by the polar method, and else its adjoint.
+    /// The adjoint of V.
     pub right: Array,
 }
 
@@ -109,11 +109,18 @@ impl Builder {
             Method::Polar => Primitive::Gesvdp { vectors: left, m, n, a, values, u, v },
             Method::Plain | Method::Truncated => Primitive::Gesvd { left, right, m, n, a, values, u, vt: v },
         });
-        let values = self.download(values);
-        if method == Method::Polar {
-            self.require(Requirement::WellConditioned(values));
+        let svd = Svd { values: self.download(values), left: u, right: v };
+        if method != Method::Polar {
+            return svd;
         }
-        Svd { values, left: u, right: v }
+        self.require(Requirement::WellConditioned(svd.values));
+        if right == Vectors::None {
+            return svd;
+        }
+        // A product with the identity is exact, and on a GPU much quicker than the host's transposing.
+        let (identity, adjoint) = (self.identity(n), self.array(n, n));
+        self.multiply(adjoint, (v, self.problem.adjoint()), (identity, Trans::N));
+        Svd { right: adjoint, ..svd }
     }
 
     /// If A is wide, its U is the tall adjoint's V, and its V that one's U.
@@ -122,11 +129,10 @@ impl Builder {
         let (Jobs { left, right, .. }, tall) = (self.problem.layout.jobs, self.upload_tall());
         let svd = self.singular(tall, if self.is_wide() { [right, left] } else { [left, right] }, method);
         self.output(Output::List(svd.values, Role::Values, 0));
-        let (v_as_v, v_as_adjoint) = if method == Method::Polar { (Plain, Adjoint) } else { (Adjoint, Plain) };
         let [u, vt] = if self.is_wide() {
-            [(svd.right, v_as_v), (svd.left, Adjoint)]
+            [(svd.right, Adjoint), (svd.left, Adjoint)]
         } else {
-            [(svd.left, Plain), (svd.right, v_as_adjoint)]
+            [(svd.left, Plain), (svd.right, Plain)]
         };
         let (a, short) = (self.whole(Operand::A), self.problem.shorter());
         let sides =

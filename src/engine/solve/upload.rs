@@ -8,7 +8,7 @@ use crate::sys::lock;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-/// What one thread looks at and then packs. It is still in the cache the second time.
+/// What one thread packs at a time.
 const CHUNK_BYTES: usize = 64 << 10;
 
 /// One of the caller's matrices, as it goes up.
@@ -33,11 +33,7 @@ impl Input {
             // SAFETY: as this function requires, and each hand has its own columns.
             let scale = unsafe {
                 match self {
-                    Self::AsStored(_) => {
-                        let scale = Scale::of(&block, part.clone());
-                        pack::pack_columns(&block, part, to, stores);
-                        scale
-                    }
+                    Self::AsStored(_) => Scale::packing(&block, part, to, stores),
                     Self::Adjoint(_) => {
                         pack::copy_across(block.place, to, 0..block.cols, part.clone(), block.format, Trans::C);
                         Scale::of(&Block { place: to, rows: block.cols, cols: block.rows, ..block }, part)
