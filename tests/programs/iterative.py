@@ -1,5 +1,7 @@
 """Jobs that use one matrix again and again. Each runs on the CPU and then on the device, and the two must agree."""
 
+from __future__ import annotations
+
 import ctypes
 import itertools
 import sys
