@@ -3,6 +3,7 @@
 use crate::support::build::{self, system};
 use crate::support::machine::Machine;
 use crate::support::run::{Run, Target};
+use offblas::routine::Entry;
 use serde_json::{Value, json};
 
 fn auto(machine: &Machine, steps: &str) -> Run {
@@ -226,10 +227,7 @@ fn explain_takes_every_routine_and_agrees_with_the_real_call() {
             .ok()
             .json()
     };
-    let drivers = "sdcz".chars().flat_map(|elem| {
-        offblas::routine::Driver::ALL.iter().map(move |driver| format!("{elem}{}", driver.row().name))
-    });
-    for name in offblas::routine::Routine::all().map(|routine| routine.to_string()).chain(drivers) {
+    for name in Entry::all().filter(|entry| !entry.is_level_2()) {
         let answer = explain(&format!("{name} 8192 8192 8192"), "auto");
         let [host, device] = ["host_seconds", "device_seconds"].map(|field| answer[field].as_f64().unwrap());
         assert!(answer["route"] == "device" && device < host, "{name}: {answer}");

@@ -61,6 +61,18 @@ fn level_3_passes_at_65_in_smaller_tiles(target: Target) {
 }
 
 #[test]
+fn level_2_passes_on_the_device_with_keeping_and_on_the_cpu_without() {
+    for (elem, cblas) in Elem::STANDARD.into_iter().flat_map(|elem| [(elem, false), (elem, true)]) {
+        let (prefix, symmetric) = (elem.prefix(), if elem.is_complex() { "hemv" } else { "symv" });
+        let run = |keep| tester(2, prefix, cblas, Some("0 1 2 9")).on(Target::Cuda).env("OFFBLAS_KEEP", keep).exits(0);
+        let [without, with] = [0, 1].map(run);
+        assert!(passes(&with, 2, prefix) == passes(&without, 2, prefix) && passes(&with, 2, prefix) >= 32);
+        assert_eq!(without.counts("")[1..], [0, 0]);
+        with.offloaded(&format!("{prefix}gemv {prefix}{symmetric}"));
+    }
+}
+
+#[test]
 fn the_gemmtr_tests_of_lapack_3_12_pass() {
     for (elem, cblas) in Elem::STANDARD.into_iter().flat_map(|elem| [(elem.prefix(), false), (elem.prefix(), true)]) {
         let (program, input) = files(3, elem, cblas);
