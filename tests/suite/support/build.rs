@@ -128,7 +128,7 @@ fn private_lapack() -> String {
 /// A folder with the double of cuBLAS, and beside it that of cuSOLVER.
 pub fn cusolver_double() -> String {
     let script = format!(
-        "cp {cuda}/libcublas.so.13 .
+        "cp -P {cuda}/libcublas.so.13 {cuda}/libnvblas.so.13 .
          {DOUBLE} -O1 -isystem {} $T/doubles/cusolver.cpp {cuda}/libcuda.so.1 {} -o libcusolver.so.12",
         cuda("include"),
         private_lapack(),
