@@ -106,7 +106,10 @@ def kmeans(n: int) -> Job:
     return fitting(KMeans(256, init="random", max_iter=10, random_state=1), 50 * n, 256)
 
 
-JOBS = {job.__name__: job for job in (matmul, gram, thin, stack, solve, lu, chol, eigh, svd, qr, lstsq, inv, eig, nmf, kmeans)}
+JOBS = {
+    job.__name__: job
+    for job in (matmul, gram, thin, stack, solve, lu, chol, eigh, svd, qr, lstsq, inv, eig, nmf, kmeans)
+}
 
 if __name__ == "__main__":
     job = JOBS[sys.argv[1]](int(sys.argv[2]))

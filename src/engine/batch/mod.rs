@@ -31,6 +31,9 @@ const IN_FLIGHT: usize = 4;
 /// What a load carries for each hand, and at least: a link nears its rate at 2 MiB.
 const BYTES_PER_HAND: usize = 512 << 10;
 const LEAST_LOAD_BYTES: usize = 2 << 20;
+/// With so many loads, the first and the last are a small part of the time. More only add to the
+/// queueing, during which no hand copies.
+const ENOUGH_LOADS: usize = 32;
 /// The loads take at most one part in this many of the budget, and leave the rest to what is shared.
 const BUDGET_PARTS: usize = 2;
 /// The first-use check is one product, cut into so many members.
@@ -129,7 +132,10 @@ impl Engine<'_> {
         self.memory.pin(&mut *self.device)?;
         let budget_bytes = self.limits().memory_bytes / BUDGET_PARTS / 2;
         let block_bytes = self.memory.staging().expect("it was pinned above").block_bytes();
-        let wanted_bytes = (lent.crew.pace().hands * BYTES_PER_HAND).max(LEAST_LOAD_BYTES);
+        let input_bytes: usize =
+            lent.batch.shape.groups.iter().map(|group| group.count * group.own_input_bytes()).sum();
+        let wanted_bytes =
+            (lent.crew.pace().hands * BYTES_PER_HAND).max(LEAST_LOAD_BYTES).max(input_bytes / ENOUGH_LOADS);
         let manifest = Manifest::new(lent.batch, wanted_bytes, block_bytes.min(budget_bytes) / IN_FLIGHT);
         // Kernels index a buffer with 32 bits.
         if manifest.shared_bytes / lent.batch.shape.entry.elem().input().bytes() > i32::MAX as usize {
