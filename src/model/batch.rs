@@ -14,6 +14,9 @@ const BATCHED_EFFICIENCY: f64 = 0.44;
 const TILE_EDGE: usize = 32;
 /// What the engine packs at a time, at least. The last such load is on its way while the host waits.
 const LOAD_BYTES: f64 = (2 << 20) as f64;
+/// A large batch has this many loads, or more if they would exceed the next.
+const ENOUGH_LOADS: f64 = 32.0;
+const LARGEST_LOAD_BYTES: f64 = (8 << 20) as f64;
 /// A load's upload, kernel and download.
 const STEPS_PER_LOAD: f64 = 3.0;
 
@@ -33,7 +36,8 @@ impl DeviceSpeed {
         let down = count * group.own_bytes(Operand::C) as f64;
         let side_by_side = |call: Call<()>| Call { n: call.n.saturating_mul(group.count), ..call };
         let copied = up + down * if call.reads_c() { 2.0 } else { 1.0 };
-        let steps = STEPS_PER_LOAD * up.max(down) / LOAD_BYTES + 1.0;
+        let loads = (up.max(down) / LOAD_BYTES).min(ENOUGH_LOADS).max(up.max(down) / LARGEST_LOAD_BYTES);
+        let steps = STEPS_PER_LOAD * loads + 1.0;
         let [m, n] = [call.m, call.n].map(|edge| edge.next_multiple_of(TILE_EDGE));
         Price {
             total_seconds: 0.0,
