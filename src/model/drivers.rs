@@ -170,7 +170,10 @@ impl Card {
 
     /// The same once the device has `kept` some of the inputs.
     pub fn driver_price_keeping(&self, problem: &Problem, hands: usize, kept: Kept) -> Option<Price> {
-        if self.speed().solver == SolverKind::Absent || self.speed().flops[problem.elem as usize] == 0.0 {
+        if problem.is_empty()
+            || self.speed().solver == SolverKind::Absent
+            || self.speed().flops[problem.elem as usize] == 0.0
+        {
             return None;
         }
         Method::all_for(problem)

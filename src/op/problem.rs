@@ -99,20 +99,21 @@ impl Problem {
     }
 
     /// A problem of these sizes, with plain flags and the vectors that NumPy asks for. Sizes that the
-    /// driver lacks are implied, and there are no more reflectors than fit.
+    /// driver lacks are implied, and there are no more reflectors than fit; 0 stands for that many.
     pub fn shaped(elem: Elem, driver: Driver, sizes: [usize; 3]) -> Self {
         let mut problem = Self::laid_out(elem, driver, &Layout::plain(sizes));
         let (goal, layout) = (problem.goal(), &mut problem.layout);
         let wanting = |left, right| Jobs { left, right, ..Jobs::NONE };
+        let reflectors = |given: usize, most| if given == 0 { most } else { given.min(most) };
         match goal {
             Goal::Eigen | Goal::GeneralizedEigen => layout.jobs = wanting(Job::All, Job::Skip),
             Goal::Svd => layout.jobs = wanting(Job::Thin, Job::Thin),
             Goal::GeneralEigen => layout.jobs = wanting(Job::Skip, Job::All),
             Goal::FormQ => {
                 layout.n = layout.n.min(layout.m);
-                layout.k = layout.k.min(layout.n);
+                layout.k = reflectors(layout.k, layout.n);
             }
-            Goal::ApplyQ => layout.k = layout.k.min(layout.m),
+            Goal::ApplyQ => layout.k = reflectors(layout.k, layout.m),
             Goal::Factor(_)
             | Goal::Substitute(_)
             | Goal::Solve(_)

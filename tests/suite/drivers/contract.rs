@@ -207,4 +207,6 @@ fn explain_prices_a_driver_whole() {
     let explained = Run::command("explain dsyevd 8192 8192 0 --gpu H200 --json").ok().json();
     let seconds = explained["device_seconds"].as_f64().unwrap();
     assert!(explained["route"] == "device" && (0.55..0.65).contains(&seconds), "{explained}");
+    let route = |call: &str| Run::command(&format!("explain {call} --gpu H200 --json")).ok().json()["route"].clone();
+    assert_eq!(["dorgqr 8192 8192 0", "dgels 8192 8192 0", "dgesdd 0 9 0"].map(route), ["device", "host", "host"]);
 }
