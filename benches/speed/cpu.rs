@@ -37,7 +37,7 @@ pub fn forward(library: &str, calls: usize) {
     // Two threads in OpenBLAS fight over its buffer lock, which would drown what we look for: they call past it.
     let together = std::thread::scope(|scope| [0, 1].map(|_| scope.spawn(empty)).map(|thread| thread.join().unwrap()));
     let own = median((0..99).map(|_| tiny_seconds(direct, 5000))) * 1e9;
-    print!("{own:>9.1} {tiny:>+9.1} {alone:>+9.2} {:>+14.2}", together[0].max(together[1]));
+    print!("{own} {tiny} {alone} {}", together[0].max(together[1]));
 }
 
 /// The time of one dgemm with m = 0, which is short enough to show a single cycle.
@@ -50,6 +50,8 @@ fn empty_seconds(dgemm: usize) -> f64 {
 }
 
 pub fn forwarding() {
+    /// Where the loader happens to put the libraries moves a process's figures by a few cycles.
+    const PROCESSES: usize = 15;
     let folder = tempfile::tempdir().unwrap();
     let nvblas_conf = folder.path().join("nvblas.conf");
     std::fs::write(&nvblas_conf, format!("NVBLAS_CPU_BLAS_LIB {}\nNVBLAS_LOGFILE /dev/null\n", openblas())).unwrap();
@@ -90,8 +92,14 @@ pub fn forwarding() {
                 .and_then(|rest| rest.split_whitespace().next()?.parse::<f64>().ok())
                 .unwrap_or(f64::NAN)
         };
-        let times = String::from_utf8(run(&mut Command::new(&this), "0").stdout).unwrap();
-        println!("{name:<20} {times} {:>13.0}", (instructions("20000") - instructions("10000")) / 1e4);
+        let figures = |_| -> Vec<f64> {
+            let printed = String::from_utf8(run(&mut Command::new(&this), "0").stdout).unwrap();
+            printed.split_whitespace().map(|figure| figure.parse().unwrap()).collect()
+        };
+        let processes: Vec<_> = (0..PROCESSES).map(figures).collect();
+        let [own, tiny, empty, further] = [0, 1, 2, 3].map(|column| median(processes.iter().map(|row| row[column])));
+        let instructions = (instructions("20000") - instructions("10000")) / 1e4;
+        println!("{name:<20} {own:>9.1} {tiny:>+9.1} {empty:>+9.2} {further:>+16.2} {instructions:>13.0}");
     }
 }
 

@@ -5,7 +5,9 @@ use crate::support::{self, median, output, seconds, system};
 use std::process::Command;
 
 const ORDER: usize = 4096;
+/// The stand-in's, from pinned memory and from the caller's own.
 const LINK_RATE: f64 = 55.4e9;
+const PAGEABLE_LINK_RATE: f64 = 14e9;
 /// A call may take the vendor's time, and this many times one copy each way.
 const COPY_ALLOWANCE: f64 = 1.3;
 
@@ -32,7 +34,7 @@ const DRIVERS: [Driver; 9] = [
 /// The median call on the H200's stand-in, against the vendor's time and the copies.
 pub fn simulated() {
     let (bytes, hands) = ((ORDER * ORDER * size_of::<f64>()) as f64, offblas::sys::threads::count());
-    println!("simulated; ms at n = {ORDER}    call    vendor    copies   over the vendor, in copies");
+    println!("simulated; ms at n = {ORDER}    call    vendor    copies   over the vendor: in those, in the driver's");
     for Driver { name, vendor_seconds, up, down } in DRIVERS {
         let count = if vendor_seconds > 1.0 { 3 } else { 7 };
         let printed = output(&mut h200::calls(&support::library(), "always", &format!("{name}:{count}:{ORDER}")));
@@ -41,9 +43,10 @@ pub fn simulated() {
         let copy_seconds = bytes / offblas::engine::copy_rate(ORDER, hands) + bytes / LINK_RATE;
         let copies = (up + down) as f64 * copy_seconds;
         let ratio = (call - vendor_seconds) / copies;
+        let in_drivers = (call - vendor_seconds) / ((up + down) as f64 * bytes / PAGEABLE_LINK_RATE);
         let verdict = if ratio <= COPY_ALLOWANCE { "" } else { "  MISSED" };
         println!(
-            "{name:<22}{:>10.1}{:>10.1}{:>10.1}{ratio:>10.2}{verdict}",
+            "{name:<22}{:>10.1}{:>10.1}{:>10.1}{ratio:>10.2}{in_drivers:>10.2}{verdict}",
             1e3 * call,
             1e3 * vendor_seconds,
             1e3 * copies
