@@ -4,7 +4,9 @@
 
 use super::probe::{Probe, elements, length, magnitude};
 use super::program::rank;
-use crate::op::{Block, Diagonal, Factoring, Fill, Goal, Job, Layout, Origin, Pencil, Problem, Task, ValidBlock};
+use crate::op::{
+    Block, Diagonal, Factoring, Fill, Goal, Job, Layout, Origin, Pencil, Problem, Subset, Task, ValidBlock,
+};
 use crate::routine::{Intent, Operand, Role, Scalar, Side, Trans, Uplo};
 
 /// A right result is within this many roundings for each row or column, and this many besides.
@@ -231,10 +233,13 @@ impl Check<'_> {
     fn eigen(&self) -> bool {
         let (Layout { n, uplo, jobs, .. }, a) = (self.problem.layout, hermitian(self.before, Operand::A));
         let mut values = self.values();
-        if let Some(count) = self.after.try_list(Role::Count) {
-            values.truncate(count.get(0).re as usize);
-        }
-        if !values.is_sorted() {
+        let count = self.after.try_list(Role::Count).map_or(values.len() as f64, |count| count.get(0).re);
+        let is_count_right = match jobs.subset {
+            Subset::All | Subset::Numbered { .. } => count == values.len() as f64,
+            Subset::Between { .. } => (0.0..=values.len() as f64).contains(&count),
+        };
+        values.truncate(count as usize);
+        if !is_count_right || !values.is_sorted() {
             return false;
         }
         if !self.problem.has_vectors() {
