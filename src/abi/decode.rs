@@ -3,7 +3,7 @@
 use super::groups::{self, Bad, Groups};
 use super::level2::{Operands, Strided, VectorProduct};
 use super::outcome::Position;
-use super::workspace::{self, Length, Workspaces};
+use super::workspace::{Length, Workspaces};
 use crate::host::{Arguments, COLUMN_MAJOR, Convention, Width};
 use crate::op::{
     Batch, Call, Goal, Job, Layout, Matrix, Pencil, Problem, Series, Subset, Task, Valid, ValidBatch, ValidCall,
@@ -306,7 +306,7 @@ impl<'f> Reader<'f> {
                     Arg::WorkspaceLength(space) => {
                         let (word, given) = (self.words, self.integer());
                         values.workspaces.lengths[space as usize] = Some(Length { given, word });
-                        self.require(given > 0 || given == workspace::QUERY);
+                        self.require(given > 0 || given == Space::QUERY);
                     }
                     Arg::Unread(real, complex) => {
                         (0..if elem.is_complex() { complex } else { real }).for_each(|_| _ = self.word())

@@ -6,9 +6,6 @@ use crate::op::{Item, List, Problem};
 use crate::routine::{Intent, Space};
 use crate::sys::dl::Address;
 
-/// The length that asks how much is needed.
-pub const QUERY: i64 = -1;
-
 /// A length among the arguments.
 #[derive(Clone, Copy)]
 pub struct Length {
@@ -28,7 +25,7 @@ pub struct Workspaces {
 
 impl Workspaces {
     pub fn is_query(&self) -> bool {
-        self.lengths.iter().flatten().any(|length| length.given == QUERY)
+        self.lengths.iter().flatten().any(|length| length.given == Space::QUERY)
     }
 
     /// Each workspace that has a length, with its first element.
@@ -36,13 +33,9 @@ impl Workspaces {
     /// # Safety
     /// They are those of a valid call of `problem` in this width, which has not returned.
     unsafe fn firsts(&self, problem: &Problem, width: Width) -> impl Iterator<Item = (Space, Length, List<'_>)> {
-        let format = problem.elem.output();
+        let elem = problem.elem;
         Space::ALL.into_iter().filter_map(move |space| {
-            let item = match space {
-                Space::Main => Item::Number(format),
-                Space::Real => Item::Number(format.real()),
-                Space::Integer => Item::Integer(width),
-            };
+            let item = Item::of_workspace(space, elem, width);
             let length = self.lengths[space as usize]?;
             // SAFETY: a workspace that has a length has at least one element, even in a query.
             Some((space, length, unsafe { List::new(self.addresses[space as usize], 1, item, Intent::Out) }))
@@ -73,7 +66,7 @@ impl Workspaces {
         mut arguments: Arguments,
         lapack: Option<Address>,
     ) -> bool {
-        let query = QUERY;
+        let query = Space::QUERY;
         let word = if self.are_by_value { query as usize } else { &raw const query as usize };
         self.lengths.iter().flatten().for_each(|length| arguments.set_word(length.word, word));
         // SAFETY: a query writes only `info` and the first element of each workspace. -1 is the same in either width.

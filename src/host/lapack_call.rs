@@ -6,26 +6,19 @@ use crate::routine::{Arg, Driver, Encoded, Intent, Operand, Space};
 use crate::sys::dl::Address;
 use std::collections::TryReserveError;
 
-/// The length that asks how much workspace is needed.
-const QUERY: i64 = -1;
-
 /// Calls `function`, first to ask how much workspace it wants, and gives its `info`.
 ///
 /// # Safety
 /// `function` is the task's routine in Fortran's convention, with integers of the task's width.
 pub unsafe fn invoke_lapack(function: Address, task: &Task) -> Result<i64, TryReserveError> {
     let problem = &task.problem;
-    let item = |space| match space {
-        Space::Main => Item::Number(problem.elem.output()),
-        Space::Real => Item::Number(problem.elem.output().real()),
-        Space::Integer => Item::Integer(task.width()),
-    };
+    let item = |space| Item::of_workspace(space, problem.elem, task.width());
     let mut lengths = Space::ALL.map(|space| unstated_length(problem, space));
     if problem.driver.row().has(Arg::WorkspaceLength(Space::Main)) {
         let mut firsts = [Encoded::default(); Space::ALL.len()];
         let addresses = firsts.each_mut().map(|first| std::ptr::from_mut(first) as Address);
         // SAFETY: as this function requires. A query writes the first element of each workspace.
-        let info = unsafe { call(function, task, addresses, [QUERY; Space::ALL.len()]) };
+        let info = unsafe { call(function, task, addresses, [Space::QUERY; Space::ALL.len()]) };
         if info != 0 {
             return Ok(info);
         }

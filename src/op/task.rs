@@ -3,7 +3,7 @@
 use super::block::{Block, Matrix, Origin};
 use super::problem::Problem;
 use super::valid::{Matrices, ValidBlock};
-use crate::routine::{Elem, Format, Intent, Operand, Role, Scalar, Width};
+use crate::routine::{Elem, Format, Intent, Operand, Role, Scalar, Space, Width};
 use std::marker::PhantomData;
 use std::ops::Range;
 
@@ -22,6 +22,15 @@ impl Item {
             Role::Pivots | Role::Support | Role::Failures | Role::Count => Self::Integer(width),
             Role::Tau | Role::Roots | Role::ImaginaryParts => Self::Number(elem.output()),
             Role::Values => Self::Number(elem.output().real()),
+        }
+    }
+
+    /// Of a workspace.
+    pub const fn of_workspace(space: Space, elem: Elem, width: Width) -> Self {
+        match space {
+            Space::Main => Self::Number(elem.output()),
+            Space::Real => Self::Number(elem.output().real()),
+            Space::Integer => Self::Integer(width),
         }
     }
 

@@ -146,6 +146,8 @@ pub enum Space {
 impl Space {
     /// Every one, in the order of the discriminants.
     pub const ALL: [Self; 3] = [Self::Main, Self::Real, Self::Integer];
+    /// The length that asks how much is needed.
+    pub const QUERY: i64 = -1;
 }
 
 /// One of a call's three sizes.

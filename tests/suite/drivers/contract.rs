@@ -1,14 +1,10 @@
 //! What a driver promises whatever the device does.
 
+use crate::faults::{HANG, LATE, LOST, OUT_OF_MEMORY};
 use crate::support::build::{self, system};
 use crate::support::run::{Ended, Run, Target, on_each};
 
 const EVERY_FAMILY: &str = "eigh values subset svd solve invert";
-/// The faults of `gpu.hpp`.
-const OUT_OF_MEMORY: u32 = 1;
-const LOST: u32 = 2;
-const LATE: u32 = 3;
-const HANG: u32 = 4;
 
 /// Steps of `drivers.c`, over the reference LAPACK, whose own products stay on the CPU.
 fn steps(steps: &str) -> Run {
