@@ -15,12 +15,17 @@ fn check(arguments: &str) -> Run {
 
 #[test]
 fn every_part_passes_and_prints_its_table() {
-    let stdout = check("").env("DOUBLE_REGISTERS", 1 << 30).ok().stdout;
+    let stdout = check("--types d").env("DOUBLE_REGISTERS", 1 << 30).ok().stdout;
     let rows = [
         "100 LAPACK drivers right on Test Double",
         "| dgesdd | ",
         "| eigh, n = 512",
-        "| xblat3z | passed",
+        "| xblat3d | passed",
+        "| xlintstd, dtest | passed",
+        "| Hard matrices: svd | ",
+        "| 4 40 300 | exact",
+        "| `each:8`, one thread | right",
+        "| `8:1000:256:256:256:0` | ",
         "| reset | right",
         "| NVBLAS, best | ",
         "| kmeans, n = 512",
