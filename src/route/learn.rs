@@ -210,6 +210,8 @@ pub struct Experience {
     own: ByRoute<Option<Ratio>>,
     kin: ByRoute<Option<Ratio>>,
     delay: Option<Ratio>,
+    /// The same in seconds, once a call has been [`priced`](Self::priced).
+    delay_seconds: f64,
     habit: Habit,
     calls_per_sample: usize,
 }
@@ -225,15 +227,16 @@ pub struct Choice {
 }
 
 impl Experience {
-    /// The model's times, corrected.
-    pub fn corrected(&self, predicted: ByRoute<f64>) -> ByRoute<f64> {
-        ByRoute::from_fn(|route| predicted[route] * self.ratio(route))
+    /// The same for a call whose own price on the device, without the queue, is this.
+    pub fn priced(self, price_seconds: f64) -> Self {
+        Self { delay_seconds: self.delay.map_or(0.0, |delay| price_seconds * delay.value()), ..self }
     }
 
-    /// The least that may be predicted for an offloaded call of this price, before correction: what
-    /// it takes from the other callers counts, however soon its own caller is served.
-    pub fn device_floor(&self, price_seconds: f64) -> f64 {
-        self.delay.map_or(0.0, |delay| price_seconds * delay.value() / self.ratio(Route::Device))
+    /// The model's times, corrected. What an offloaded call takes from the other callers counts,
+    /// however soon its own caller is served.
+    pub fn corrected(&self, predicted: ByRoute<f64>) -> ByRoute<f64> {
+        let waited = ByRoute::from_fn(|route| predicted[route] * self.ratio(route));
+        ByRoute { device: waited.device.max(self.delay_seconds), ..waited }
     }
 
     /// Measured time over predicted.
@@ -273,10 +276,12 @@ impl Experience {
             && seen.is_some_and(|ratio| clearly_faster(ratio.newest() * predicted[best.other()], seconds[best]));
         let is_due = habit.seconds_since_trial >= self.seconds_between_trials(best, predicted, habit.trials);
         if habit.trial_calls == 0 && (went_well || is_due) {
+            // While the delay alone rules the device out, only that need be measured, and each call is a sample of it.
+            let is_brief = self.delay_seconds > seconds.host;
             habit = Habit {
                 trials: habit.trials.saturating_add(1),
                 seconds_since_trial: 0.0,
-                trial_calls: self.calls_per_sample,
+                trial_calls: if is_brief { Ratio::CONVINCING as usize } else { self.calls_per_sample },
                 samples_at_trial: samples,
                 ..habit
             };
@@ -318,6 +323,7 @@ impl Learner {
             own: history.ratios,
             kin: ByRoute::from_fn(|route| self.kin.get(&class.kin(route)).copied()),
             delay: history.delay,
+            delay_seconds: 0.0,
             habit: history.habit,
             calls_per_sample: class.calls_per_sample(),
         }
@@ -417,15 +423,23 @@ mod tests {
     }
 
     #[test]
-    fn a_quick_call_that_takes_the_others_cores_is_dear() {
+    fn a_quick_call_that_takes_the_others_cores_is_tried_briefly_until_it_no_longer_does() {
+        const DEAR_CALLS: usize = 20_000;
         let call = Call::shaped("dgemm".parse().unwrap(), 256, 256, 256);
         let (mut learner, class) = (Learner::default(), Class::of(&call, HostKind { tuned: true, threads: 1 }, 8));
-        for _ in 0..2 * class.calls_per_sample() {
-            learner.record(class, Route::Device, 0.25, 0.5);
-            learner.record_delay(class, 0.125, 3.0);
-        }
-        let experience = learner.experience(class);
-        assert_eq!(experience.corrected(ByRoute { host: 1.0, device: experience.device_floor(0.125) }).device, 3.0);
+        let predicted = ByRoute { host: 1.0, device: 0.5 };
+        let call = |index| {
+            let choice = learner.experience(class).priced(predicted.device).choose(predicted);
+            learner.note(class, &choice);
+            learner.record(class, choice.route, predicted[choice.route], predicted[choice.route]);
+            if choice.route == Route::Device {
+                learner.record_delay(class, predicted.device, if index < DEAR_CALLS { 3.0 } else { 0.25 });
+            }
+            choice.route
+        };
+        let routes: Vec<_> = (0..DEAR_CALLS + 5000).map(call).collect();
+        let (while_dear, at_last) = (on_device(&routes[..DEAR_CALLS]), on_device(&routes[routes.len() - 1000..]));
+        assert!(while_dear <= 24 && at_last >= 950, "{while_dear} {at_last}");
     }
 
     #[test]

@@ -96,9 +96,9 @@ pub fn decide(operation: Operation, machine: &Machine) -> Decision {
 
 fn by_price(call: &Call<()>, machine: &Machine, device: &DeviceState) -> Result<Decision, Reason> {
     let on_device = machine.predicted(call, Route::Device).ok_or(Reason::Unsupported)?;
-    let floor = machine.experience.device_floor(on_device - device.queue_seconds);
-    let predicted = ByRoute { host: machine.host.seconds(call), device: on_device.max(floor) };
-    let (seconds, best) = (machine.experience.corrected(predicted), machine.experience.best(predicted));
+    let predicted = ByRoute { host: machine.host.seconds(call), device: on_device };
+    let experience = machine.experience.priced(on_device - device.queue_seconds);
+    let (seconds, best) = (experience.corrected(predicted), experience.best(predicted));
     let start_seconds = device.card.speed().start_seconds;
     let while_starting = || {
         let piece_seconds = (start_seconds / LOOKS_PER_START).max(LEAST_PIECE_SECONDS);
@@ -132,9 +132,9 @@ fn by_price(call: &Call<()>, machine: &Machine, device: &DeviceState) -> Result<
         }
         (Readiness::Starting | Readiness::Cold, Learning::Passive | Learning::Active) => while_starting().into(),
         (Readiness::Running, learning) => {
-            let choice = (learning == Learning::Active).then(|| machine.experience.choose(predicted));
+            let choice = (learning == Learning::Active).then(|| experience.choose(predicted));
             let is_guess = choice.is_some_and(|choice| {
-                choice.is_trial || choice.route == Route::Device && !machine.experience.has_tried(Route::Device)
+                choice.is_trial || choice.route == Route::Device && !experience.has_tried(Route::Device)
             });
             let stakes_a_piece = is_guess && seconds.host > LONG_SECONDS && call.can_peel();
             let verdict = match (choice.map_or(best, |choice| choice.route), stakes_a_piece) {

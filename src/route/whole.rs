@@ -32,7 +32,8 @@ pub fn decide(
             Readiness::Cold | Readiness::Running => GOES.into(),
         };
     }
-    let (seconds, best) = (machine.experience.corrected(predicted), machine.experience.best(predicted));
+    let experience = machine.experience.priced(predicted.device - device.queue_seconds);
+    let (seconds, best) = (experience.corrected(predicted), experience.best(predicted));
     let start_seconds = device.card.speed().start_seconds;
     let outweighs = |share: f64| seconds.host - PRIOR_ERROR * seconds.device > share * start_seconds;
     let stays = Verdict::Host(match best {
@@ -62,8 +63,8 @@ pub fn decide(
             // The signs of vectors differ between the routes, so a trial would show in the program's results.
             let has_signs = matches!(operation, Operation::Lapack(problem) if problem.has_vectors());
             let choice = (learning == Learning::Active).then(|| match has_signs {
-                true => machine.experience.choose_without_trial(predicted),
-                false => machine.experience.choose(predicted),
+                true => experience.choose_without_trial(predicted),
+                false => experience.choose(predicted),
             });
             let verdict = match choice.map_or(best, |choice| choice.route) {
                 Route::Host => Verdict::Host(Reason::HostFaster),

@@ -16,6 +16,8 @@ struct Census {
     inside: AtomicUsize,
     peak: AtomicUsize,
     peak_millis: AtomicU64,
+    /// Those that are inside the CPU's library.
+    computing: AtomicUsize,
     offloads_begun: AtomicU64,
     offloads_ended: AtomicU64,
 }
@@ -25,6 +27,7 @@ static CENSUS: PerProcess<Census> = PerProcess::new(|| Census {
     inside: AtomicUsize::new(0),
     peak: AtomicUsize::new(0),
     peak_millis: AtomicU64::new(0),
+    computing: AtomicUsize::new(0),
     offloads_begun: AtomicU64::new(0),
     offloads_ended: AtomicU64::new(0),
 });
@@ -56,17 +59,37 @@ pub struct HostTime {
     pub seconds: f64,
     /// Whether an offloaded call or a device's start was using the host's cores at some moment of it.
     pub beside_offload: bool,
+    /// The callers that computed on the CPU as it began or as it ended, this one included.
+    computing: usize,
+}
+
+impl HostTime {
+    /// Its seconds if all of so many callers had been computing, each on so many threads.
+    pub fn among(&self, callers: usize, threads: usize) -> f64 {
+        self.seconds * crowding(callers, threads) / crowding(self.computing, threads)
+    }
 }
 
 /// Runs work on the CPU.
 pub fn timed(work: impl FnOnce()) -> HostTime {
     let census = CENSUS.get();
     let (began, ended_before) = (Instant::now(), census.offloads_ended.load(Relaxed));
-    work();
+    let at_first = census.computing.fetch_add(1, Relaxed) + 1;
+    let counted = || {
+        work();
+        census.computing.load(Relaxed)
+    };
+    let at_last = guest::finally(counted, || _ = census.computing.fetch_sub(1, Relaxed));
     HostTime {
         seconds: began.elapsed().as_secs_f64(),
         beside_offload: census.offloads_begun.load(Relaxed) > ended_before,
+        computing: at_first.max(at_last),
     }
+}
+
+/// How many times longer a call takes on the CPU when so many are made at once, each on so many threads.
+pub fn crowding(callers: usize, threads: usize) -> f64 {
+    if callers > 1 { ((callers * threads) as f64 / cores::count() as f64).max(1.0) } else { 1.0 }
 }
 
 /// A caller's share of the job's cores. It is never more than the program lets its BLAS have,
@@ -75,4 +98,16 @@ pub fn pace(host: &Host, callers: usize) -> Pace {
     let (cores, limit) = (cores::count(), host.thread_limit().filter(|_| !settings().threads_are_named));
     let hands = (cores / callers).min(threads::count()).min(limit.unwrap_or(usize::MAX)).clamp(1, MOST_HANDS);
     Pace { hands, spins: callers <= cores }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_taken_while_other_callers_slept_is_scaled_to_all_of_them() {
+        let cores = cores::count();
+        let among_eight = |computing| HostTime { seconds: 1.0, beside_offload: true, computing }.among(8, cores);
+        assert_eq!([1, 2, 8].map(among_eight), [8.0, 4.0, 1.0]);
+    }
 }

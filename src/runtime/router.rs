@@ -94,6 +94,8 @@ pub struct Router<'a> {
     mode: Mode,
     learning: Learning,
     callers: usize,
+    /// Those of one call on the CPU.
+    host_threads: usize,
     host_speed: HostSpeed,
     /// The whole call's, which its pieces teach too.
     class: Class,
@@ -124,7 +126,6 @@ impl<'a> Router<'a> {
     /// For one of so many callers. Where `auto` learns, it does as `learning` says.
     pub fn new(call: &Call<()>, screened: Screened<'a>, callers: usize, learning: Learning) -> Self {
         let Screened { host, advisor, rules, mode, kind, host_speed } = screened;
-        let slowdown = if callers > 1 { (callers * kind.threads) as f64 / cores::count() as f64 } else { 1.0 };
         Self {
             host,
             advisor,
@@ -132,7 +133,8 @@ impl<'a> Router<'a> {
             mode,
             learning: if mode == Mode::Auto && settings().learn { learning } else { Learning::Off },
             callers,
-            host_speed: host_speed.slowed(slowdown.max(1.0)),
+            host_threads: kind.threads,
+            host_speed: host_speed.slowed(census::crowding(callers, kind.threads)),
             class: Class::of(call, kind, callers),
             is_whole: false,
             sightings: Sightings::default(),
@@ -294,15 +296,17 @@ impl<'a> Router<'a> {
         Ok(())
     }
 
-    /// Learns from work on the CPU. If other callers' offloads slowed it, the fault is not the CPU
-    /// route's, so such a time can only lower the estimate.
+    /// Learns from work on the CPU. Beside other callers' offloads, its time is not the CPU route's:
+    /// they may have slowed it, or have slept and left it their cores. So it is scaled to all of them
+    /// computing, and can then only lower the estimate.
     pub fn learn_host(&self, predicted: f64, time: HostTime) {
         if !self.learns() {
             return;
         }
         let mut seconds = time.seconds;
         if time.beside_offload && self.callers > 1 {
-            seconds = seconds.min(predicted * self.advisor.recall(self.class).experience.ratio(Route::Host));
+            let estimate = predicted * self.advisor.recall(self.class).experience.ratio(Route::Host);
+            seconds = estimate.min(time.among(self.callers, self.host_threads));
         }
         self.advisor.record(self.class, Route::Host, predicted, seconds);
     }
