@@ -41,6 +41,7 @@ def main() -> int:
     parser.add_argument("--largest", type=int, default=ORDERS[-1], help="the largest order, for a small card")
     parser.add_argument("--types", nargs="+", choices=list(TYPES), default=TYPES, help="the types that testers cover")
     parser.add_argument("--rounds", type=int, default=1, help="how often to time each whole process, for a median")
+    parser.add_argument("--brief", action="store_true", help="let timed programs do their work once, to try the check")
     parser.add_argument("--without-torch", action="store_true", help="leave out the cases beside PyTorch")
     parser.add_argument("--logs", type=Path, help="a folder in which to leave each program's output and report")
     options = parser.parse_args()
@@ -53,7 +54,7 @@ def main() -> int:
         folder = (options.logs or Path(temporary)).resolve()
         folder.mkdir(parents=True, exist_ok=True)
         types = "".join(options.types)
-        runner = Runner(options.largest, types, options.rounds, not options.without_torch, folder, began)
+        runner = Runner(options.largest, types, options.rounds, options.brief, not options.without_torch, folder, began)
         for name in options.only:
             part, seconds = PARTS[name]
             print(f"## {name}, from {time.monotonic() - began:.0f} s\n")

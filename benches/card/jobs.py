@@ -97,13 +97,13 @@ def fitting(model: Any, rows: int, columns: int) -> Job:
 def nmf(n: int) -> Job:
     from sklearn.decomposition import NMF
 
-    return fitting(NMF(200, solver="mu", max_iter=20, tol=0, init="random", random_state=1), 2 * n, n)
+    return fitting(NMF(200, solver="mu", max_iter=10, tol=0, init="random", random_state=1), 2 * n, n)
 
 
 def kmeans(n: int) -> Job:
     from sklearn.cluster import KMeans
 
-    return fitting(KMeans(256, init="random", max_iter=10, random_state=1), 50 * n, 256)
+    return fitting(KMeans(256, init="random", n_init=1, max_iter=10, random_state=1), 50 * n, 256)
 
 
 JOBS = {

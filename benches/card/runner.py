@@ -69,10 +69,15 @@ class Runner:
     largest: int
     types: str
     rounds: int
+    is_brief: bool
     has_torch: bool
     folder: Path
     deadline: float = 0.0
     failures: int = 0
+
+    def calls(self, count: int) -> int:
+        """How often a timed program repeats its work."""
+        return 1 if self.is_brief else count
 
     def run(
         self,

@@ -43,8 +43,8 @@ JOBS = (
     ("lstsq", 2048, 2),
     ("inv", 4096, 3),
     ("eig", 1536, 1),
-    ("nmf", 4000, 1),
-    ("kmeans", 2000, 1),
+    ("nmf", 4000, 2),
+    ("kmeans", 2000, 10),
 )
 TIMED_ROUTES = ("cpu_seconds", "offblas_seconds")
 ORDERS = (256, 512, 1024, 2048, 4096, 8192)
@@ -54,7 +54,7 @@ def speed(runner: Runner) -> None:
     orders = [n for n in ORDERS if n <= runner.largest]
 
     def engine(threads: str) -> list[str]:
-        programs = " ".join(f"1:{min(200, max(5, 2**27 // n**2))}:{n}:{n}:{n}:0" for n in orders)
+        programs = " ".join(f"1:{runner.calls(min(200, max(5, 2**27 // n**2)))}:{n}:{n}:{n}:0" for n in orders)
         ended = runner.run(program("calls", programs), "always", settings={"OFFBLAS_THREADS": threads}).offloaded()
         return [f"{1e3 * float(line.split()[2]):.3g}" for line in ended.stdout.splitlines()[: len(orders)]]
 
@@ -100,7 +100,8 @@ def compared(rounds: list[list[Ended]]) -> list[str]:
 
 def programs(runner: Runner) -> None:
     def case(words: str) -> list[str]:
-        return compared(in_each_mode(runner, program("calls", words)))
+        threads, calls, shape = words.split(":", 2)
+        return compared(in_each_mode(runner, program("calls", f"{threads}:{runner.calls(int(calls))}:{shape}")))
 
     def fits(words: str) -> bool:
         return max(map(int, words.split(":")[2:])) <= runner.largest
@@ -118,6 +119,6 @@ def jobs(runner: Runner) -> None:
                 raise Failure(f"the results differ: {digests}")
         return compared(rounds)
 
-    sized = [(name, min(order, runner.largest), runs) for name, order, runs in JOBS]
+    sized = [(name, min(order, runner.largest), runner.calls(runs)) for name, order, runs in JOBS]
     rows = ((f"{name}, n = {order}, {runs} times", partial(case, name, order, runs)) for name, order, runs in sized)
     runner.table(["Whole process, seconds", *MODES, "auto over the better"], rows)

@@ -15,7 +15,7 @@ fn check(arguments: &str) -> Run {
 
 #[test]
 fn every_part_passes_and_prints_its_table() {
-    let stdout = check("--types d").env("DOUBLE_REGISTERS", 1 << 30).ok().stdout;
+    let stdout = check("--types d --brief").env("DOUBLE_REGISTERS", 1 << 30).ok().stdout;
     let rows = [
         "100 LAPACK drivers right on Test Double",
         "| dgesdd | ",
