@@ -86,7 +86,7 @@ const PROGRAMS: [(&str, Case); 23] = [
 pub fn auto() {
     /// Each program is repeated for about this long, within these counts.
     const BUDGET_SECONDS: f64 = 15.0;
-    const ROUNDS: std::ops::RangeInclusive<usize> = 3..=61;
+    const ROUNDS: std::ops::RangeInclusive<usize> = 9..=201;
     println!("simulated; wall seconds of whole processes\n{:<68}  never  always    auto  ratio  target", "");
     for (program, case) in PROGRAMS {
         let name = match case {

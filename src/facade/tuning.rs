@@ -36,18 +36,42 @@ fn square(elem: Elem, order: usize) -> Call<()> {
     Call::shaped(Routine::new(elem, Kind::Gemm), order, order, order)
 }
 
-/// The rate on the last of some growing squares, which stop once `time` gives one that is long enough, or none.
-fn full_gflops(elem: Elem, mut time: impl FnMut(&mut Matrices) -> Option<f64>) -> Option<f64> {
-    let mut gflops = None;
+/// The order and the rate of the last of some growing squares, which stop once `time` gives one that is long enough, or none.
+fn full_gflops(elem: Elem, mut time: impl FnMut(&mut Matrices) -> Option<f64>) -> Option<(usize, f64)> {
+    let mut last = None;
     for order in ORDERS {
         let shape = square(elem, order);
         let Some(seconds) = time(&mut Matrices::random(&shape)) else { break };
-        gflops = Some(shape.flops() / seconds / GIGA);
+        last = Some((order, shape.flops() / seconds / GIGA));
         if seconds > ENOUGH_SECONDS {
             break;
         }
     }
-    gflops
+    last
+}
+
+/// The CPU's rates in one type. They drift on a shared machine, so they are taken at several moments.
+struct HostRates {
+    elem: Elem,
+    order: usize,
+    gflops: Vec<f64>,
+}
+
+impl HostRates {
+    fn first(testbed: &Testbed, elem: Elem) -> Option<Self> {
+        let (order, gflops) = full_gflops(elem, |matrices| Some(testbed.host_seconds(matrices)))?;
+        Some(Self { elem, order, gflops: vec![gflops] })
+    }
+
+    fn add(&mut self, testbed: &Testbed) {
+        let shape = square(self.elem, self.order);
+        self.gflops.push(shape.flops() / testbed.host_seconds(&mut Matrices::random(&shape)) / GIGA);
+    }
+
+    fn median(mut self) -> f64 {
+        self.gflops.sort_by(f64::total_cmp);
+        self.gflops[self.gflops.len() / 2]
+    }
 }
 
 /// Measures the machine. `begins` is told of each standard type's gemm as its turn comes.
@@ -58,23 +82,25 @@ pub fn measure_profile(testbed: &mut Testbed, mut begins: impl FnMut(Routine)) -
     // The first of those calls pinned the staging and loaded a kernel.
     let start_seconds = testbed.open_seconds + began.elapsed().as_secs_f64();
 
-    let mut host_gflops = Gflops::new();
+    let mut host_rates: Vec<_> =
+        Elem::STANDARD.into_iter().filter_map(|elem| HostRates::first(testbed, elem)).collect();
     let mut device_gflops = Gflops::new();
     let mut link_rate = None;
     for elem in Elem::STANDARD {
         begins(Routine::new(elem, Kind::Gemm));
-        if let Some(gflops) = full_gflops(elem, |matrices| Some(testbed.host_seconds(matrices))) {
-            host_gflops.insert(elem.prefix().into(), gflops);
-        }
         let kernel_seconds = |matrices: &mut Matrices| {
             let plain = testbed.plain(matrices)?;
             link_rate = Some(plain.link_rate);
             Some(plain.kernel_seconds)
         };
-        if let Some(gflops) = full_gflops(elem, kernel_seconds) {
+        if let Some((_, gflops)) = full_gflops(elem, kernel_seconds) {
             device_gflops.insert(elem.prefix().into(), gflops);
         }
+        for rates in &mut host_rates {
+            rates.add(testbed);
+        }
     }
+    let host_gflops = host_rates.into_iter().map(|rates| (rates.elem.prefix().into(), rates.median())).collect();
 
     let host = &testbed.host;
     let copy_threads = cpu::copy_threads(host);
