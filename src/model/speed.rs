@@ -101,8 +101,21 @@ impl HostSpeed {
 
     /// The time of a call: its arithmetic plus its memory traffic, which rules thin shapes.
     pub fn seconds(&self, call: &Call<()>) -> f64 {
+        self.flop_seconds(call) + self.memory_seconds(call)
+    }
+
+    /// Whether the traffic is the larger part.
+    pub fn is_bound_by_memory(&self, call: &Call<()>) -> bool {
+        self.memory_seconds(call) > self.flop_seconds(call)
+    }
+
+    fn flop_seconds(&self, call: &Call<()>) -> f64 {
+        call.flops() / self.flops[call.routine.elem as usize]
+    }
+
+    fn memory_seconds(&self, call: &Call<()>) -> f64 {
         let (read, written) = call.traffic_bytes();
-        call.flops() / self.flops[call.routine.elem as usize] + (read + written) / self.memory_rate
+        (read + written) / self.memory_rate
     }
 }
 

@@ -115,7 +115,8 @@ fn by_price(call: &Call<()>, machine: &Machine, device: &DeviceState) -> Result<
             let callers = machine.callers as f64;
             // A kept matrix's upload is paid once, like the start, and each later call saves as this one does.
             let Keeping { first_seconds, later_calls, .. } = device.keeping;
-            let steady_seconds = seconds.device * (1.0 - device.keeping.share_seconds() / predicted.device);
+            let steady_seconds = seconds.device * (1.0 - device.keeping.share_seconds() / predicted.device)
+                + slow_memory_seconds(call, machine);
             let savings = Savings::of(seconds.host / callers, steady_seconds / callers);
             let saved = saved.looking_ahead(savings, later_calls, first_seconds);
             let how = if learning == Learning::Off { Start::AndWait } else { Start::InBackground };
@@ -148,6 +149,16 @@ fn by_price(call: &Call<()>, machine: &Machine, device: &DeviceState) -> Result<
     })
 }
 
+/// What to add to the price of a device that has never run. If memory bounds the host's calls, and they are slower
+/// than predicted, then so will the copies be: they use the same memory.
+fn slow_memory_seconds(call: &Call<()>, machine: &Machine) -> f64 {
+    let excess = machine.experience.ratio(Route::Host) - 1.0;
+    if excess <= 0.0 || !machine.host.is_bound_by_memory(call) {
+        return 0.0;
+    }
+    machine.price(call).map_or(0.0, |price| excess * price.copy_seconds)
+}
+
 /// The part of a call that the host should compute while the device computes the rest. Its cores
 /// are free only where the kernels, not the copies, set the pace: on a card with slow doubles.
 fn host_share(call: &Call<()>, machine: &Machine, device: &DeviceState, seconds: ByRoute<f64>) -> f64 {
@@ -169,7 +180,7 @@ fn host_share(call: &Call<()>, machine: &Machine, device: &DeviceState, seconds:
 mod tests {
     use super::*;
     use crate::config::Settings;
-    use crate::model::{Card, DeviceSpeed, gpus};
+    use crate::model::{Card, DeviceSpeed, HostKind, gpus};
     use crate::op::Problem;
     use crate::plan::Limits;
     use crate::routine::{Driver, Elem};
@@ -225,6 +236,23 @@ mod tests {
         let short = stopped(1024, Learning::Active);
         assert_eq!((short.verdict, short.start), (Verdict::Host(Reason::NotStarted), None));
         assert_eq!([4096, 8192].map(|n| stopped(n, Learning::Off).start), [None, Some(Start::AndWait)]);
+    }
+
+    #[test]
+    fn slow_arithmetic_speaks_for_a_start_and_slow_memory_does_not() {
+        const SLOWNESS: f64 = 100.0;
+        let starts = |call: Call<()>| {
+            let class = learn::Class::of(&call, HostKind { tuned: true, threads: 16 }, 1);
+            let mut learner = learn::Learner::default();
+            (0..3).for_each(|_| learner.record(class, Route::Host, 1.0, SLOWNESS));
+            let decision = decided("auto", Operation::Blas(&call), |machine, device| {
+                (machine.learning, machine.experience) = (Learning::Active, learner.experience(class));
+                device.readiness = Readiness::Stopped(Savings::default());
+            });
+            decision.start.is_some()
+        };
+        let update = Call { beta: 1.0.into(), ..dgemm(4096, 4096, 16) };
+        assert_eq!([dgemm(1024, 1024, 1024), update].map(starts), [true, false]);
     }
 
     #[test]
