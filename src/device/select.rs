@@ -67,7 +67,7 @@ pub fn list(backend: Backend, settings: &Settings) -> Result<Vec<Candidate>, Unu
     let Some((_, list)) = BACKENDS.iter().find(|(name, _)| *name == backend) else { return Ok(Vec::new()) };
     room::check(backend)?;
     crate::watch::before_loading_a_runtime();
-    let listed = process::loading(|| list(settings));
+    let listed = process::apart_from_forks(|| list(settings));
     handlers::guard_loaded_libraries();
     listed.map_err(room::blame_limits)
 }

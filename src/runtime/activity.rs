@@ -11,9 +11,7 @@ use std::time::{Duration, Instant};
 
 /// The longest that `exit` waits for a vendor's library.
 const EXIT_PATIENCE: Duration = Duration::from_secs(60);
-/// The longest that `fork` waits for one to load, once. The load may need a lock that the forking thread holds.
-const FORK_PATIENCE: Duration = Duration::from_secs(5);
-/// How long either sleeps before it looks again.
+/// How long it sleeps before it looks again.
 const PAUSE: Duration = Duration::from_micros(200);
 
 /// How many of our threads are inside a vendor's library.
@@ -55,25 +53,16 @@ pub fn watch() {
             return;
         }
         let _guest = Guest::enter();
-        wait_for_loading();
         // This is the parent's work, since in the child the lock of the exit handlers may be held for good.
         if TEARDOWN_HANGS.load(SeqCst) {
             process::skip_earlier_exit_handlers_if(&FORKED);
         }
     }
+    // In this order, so that a fork has its turn, and a load has ended, before the hook above runs.
     process::before_fork(before_fork);
+    process::take_turns_with_forks();
     process::in_forked_child(in_child);
     precede_new_destructors();
-}
-
-/// A child that is forked in the middle of a load inherits half-made libraries, and often the lock that `exit` needs.
-fn wait_for_loading() {
-    static GAVE_UP: AtomicBool = AtomicBool::new(false);
-    let began = Instant::now();
-    while process::is_loading() && !GAVE_UP.load(SeqCst) {
-        std::thread::sleep(PAUSE);
-        GAVE_UP.fetch_or(began.elapsed() > FORK_PATIENCE, SeqCst);
-    }
 }
 
 /// Notes that a library is being loaded whose destructors wait for threads, which a forked child lacks.

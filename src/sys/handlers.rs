@@ -1,13 +1,20 @@
-//! Keeping vendors' libraries from taking the program's signal handlers.
+//! Keeping vendors' libraries from harming the program's signal handlers and exit handlers.
 //!
 //! LLVM, inside OpenCL, SYCL and ROCm runtimes, sets over a dozen of its own, which swallow some
 //! signals and end the process on others. Putting the program's back afterwards would lose the
 //! signals in between, and any handler that the program set meanwhile. So those libraries are given
 //! a `sigaction` that, on our threads, only reads.
+//!
+//! A compiler also makes static objects as it runs, and registers their destructors under the lock
+//! that `exit` needs. Its `__cxa_atexit` therefore takes turns with the program's forks.
 
 use super::dl::{Address, Object};
-use super::{imports, paths, thread_names};
-use libc::{c_int, sighandler_t};
+use super::{imports, paths, process, thread_names};
+use libc::{c_int, c_void, sighandler_t};
+
+unsafe extern "C" {
+    fn __cxa_atexit(handler: *const c_void, data: *mut c_void, library: *mut c_void) -> c_int;
+}
 
 /// How the files are named that hold an LLVM, or that set handlers around one.
 const LLVM_LIBRARIES: [&str; 10] = [
@@ -22,6 +29,8 @@ const LLVM_LIBRARIES: [&str; 10] = [
     "libigc",
     "libamd_comgr",
 ];
+/// SYCL's runtime holds no LLVM, but it too makes static objects as it runs.
+const SYCL_LIBRARY: &str = "libsycl";
 /// Those below the real-time signals, which none of them touches.
 const STANDARD_SIGNALS: std::ops::Range<c_int> = 1..32;
 
@@ -50,6 +59,12 @@ unsafe extern "C" fn guarded_sigaltstack(new: *const libc::stack_t, old: *mut li
     unsafe { libc::sigaltstack(new, old) }
 }
 
+unsafe extern "C" fn guarded_atexit(handler: *const c_void, data: *mut c_void, library: *mut c_void) -> c_int {
+    // SAFETY: the arguments are those of a call of `__cxa_atexit`.
+    let register = || unsafe { __cxa_atexit(handler, data, library) };
+    if thread_names::is_ours() { process::apart_from_forks(register) } else { register() }
+}
+
 fn action(signal: c_int) -> libc::sigaction {
     // SAFETY: this only reads the action, into a valid structure.
     unsafe {
@@ -65,11 +80,13 @@ pub fn guard_loaded_libraries() {
         "sigaction" => Some(guarded_sigaction as *const () as Address),
         "signal" => Some(guarded_signal as *const () as Address),
         "sigaltstack" => Some(guarded_sigaltstack as *const () as Address),
+        "__cxa_atexit" => Some(guarded_atexit as *const () as Address),
         _ => None,
     };
-    for object in Object::all().iter().filter(|object| sets_handlers(object)) {
+    let needs_guard = |object: &Object| sets_handlers(object) || paths::is_named(&object.path, SYCL_LIBRARY);
+    for object in Object::all().into_iter().filter(needs_guard) {
         // SAFETY: each stand-in has the type of the function that it replaces, and we are never unloaded.
-        if let Err(error) = unsafe { imports::redirect(object, guarded) } {
+        if let Err(error) = unsafe { imports::redirect(&object, guarded) } {
             log::warn!("{} may hold the program's signals while it starts: {error}.", object.path.display());
         }
     }

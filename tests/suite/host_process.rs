@@ -23,6 +23,12 @@ fn children_that_are_forked_during_the_start_end(target: Target) {
     }
 }
 
+on_each!(no_child_is_forked_while_an_exit_handler_is_registered: Cuda Rocm6 Oneapi Opencl);
+fn no_child_is_forked_while_an_exit_handler_is_registered(target: Target) {
+    let ended = case("fork_beside_registrations", "-DSLOW_REGISTRATIONS -rdynamic").on(target).ok().offloaded("dgemm");
+    assert_eq!(ended.stdout, "");
+}
+
 on_each!(the_process_ends_with_the_programs_last_thread: Cuda Rocm6 Oneapi Opencl);
 fn the_process_ends_with_the_programs_last_thread(target: Target) {
     let run = |name| case(name, "").on(target).env("DOUBLE_EVENT_THREAD", 1);

@@ -57,7 +57,7 @@ pub fn lapack(blas: &Loaded) -> Result<Library, String> {
     if !path.exists() {
         return Err(format!("oneMKL's LAPACK bridge {} is not built", path.display()));
     }
-    process::loading(|| open(&path)).map_err(|unusable| unusable.cause)
+    process::apart_from_forks(|| open(&path)).map_err(|unusable| unusable.cause)
 }
 
 fn open(path: &Path) -> Result<Library, Unusable> {

@@ -126,7 +126,7 @@ impl<D: Dialect> Streams<D> {
             let blas_file = locate::file_of(self.library, Blas::DECLARATIONS[0].symbols[D::SYMBOLS.column]);
             self.dialect.try_solver()?;
             Fault::if_exiting().map_err(|fault| fault.to_string())?;
-            let found = process::loading(|| D::Lapack::find(self.library, &blas_file));
+            let found = process::apart_from_forks(|| D::Lapack::find(self.library, &blas_file));
             handlers::guard_loaded_libraries();
             found
         };

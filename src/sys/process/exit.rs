@@ -1,5 +1,6 @@
 //! Running code at the very beginning and the very end of `exit`.
 
+use super::fork::apart_from_forks;
 use libc::{c_int, c_void};
 use once_cell::race::OnceBox;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -61,7 +62,7 @@ fn run_if_set(hook: &OnceBox<fn()>) {
 /// main one exits, it only precedes the handlers that exist now: call this again once there are more.
 pub fn when_exit_begins(hook: fn()) {
     let _ = EXIT_BEGINS.set(Box::new(hook));
-    at_exit(hook);
+    apart_from_forks(|| at_exit(hook));
 }
 
 /// Runs the hook of [`when_exit_begins`].
