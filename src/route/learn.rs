@@ -5,6 +5,7 @@ use crate::model::HostKind;
 use crate::op::{Call, Operation};
 use crate::routine::{Elem, Entry};
 use std::collections::HashMap;
+use std::time::Instant;
 
 /// How far off a prior may be.
 pub const PRIOR_ERROR: f64 = 2.0;
@@ -180,6 +181,20 @@ struct Batch {
     calls: usize,
     predicted_seconds: f64,
     measured_seconds: f64,
+    /// When the batch before it was full.
+    began: Option<Instant>,
+}
+
+impl Batch {
+    /// Measured time over predicted. A lock inside the CPU's library may starve some callers, whose long waits then
+    /// all end in one batch. Only what the callers can have spent since the last batch says how fast calls go now.
+    fn sample(&self, callers: usize, ended: Instant) -> f64 {
+        let most_seconds = match self.began {
+            Some(began) if callers > 1 => callers as f64 * ended.duration_since(began).as_secs_f64(),
+            Some(_) | None => f64::INFINITY,
+        };
+        self.measured_seconds.min(most_seconds) / self.predicted_seconds
+    }
 }
 
 /// Where a class stands between its two routes.
@@ -341,8 +356,15 @@ impl Learner {
         history.delay.get_or_insert(Ratio::expecting(0.0)).add(delay_seconds / price_seconds);
     }
 
-    /// Notes what a call cost its caller.
-    pub fn record(&mut self, class: Class, route: Route, predicted_seconds: f64, measured_seconds: f64) {
+    /// Notes what a call cost its caller, and when it ended.
+    pub fn record(
+        &mut self,
+        class: Class,
+        route: Route,
+        predicted_seconds: f64,
+        measured_seconds: f64,
+        ended: Instant,
+    ) {
         let history = self.classes.entry(class).or_default();
         let batch = &mut history.batches[route];
         batch.calls += 1;
@@ -351,8 +373,8 @@ impl Learner {
         if batch.calls < class.calls_per_sample() {
             return;
         }
-        let sample = batch.measured_seconds / batch.predicted_seconds;
-        *batch = Batch::default();
+        let sample = batch.sample(class.callers, ended);
+        *batch = Batch { began: Some(ended), ..Batch::default() };
         if sample.is_normal() {
             let kin = self.kin.entry(class.kin(route)).or_insert(Ratio::expecting(1.0));
             history.ratios[route].get_or_insert(Ratio::expecting(kin.value())).add(sample);
@@ -364,6 +386,7 @@ impl Learner {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::time::Duration;
 
     /// The routes of a loop whose host call takes 1 s, as predicted, and whose device call is predicted at 0.5 s.
     fn routes_among(callers: usize, calls: usize, mut device_seconds: impl FnMut(usize) -> f64) -> Vec<Route> {
@@ -371,11 +394,13 @@ mod tests {
         let (mut learner, class) =
             (Learner::default(), Class::of(&call, HostKind { tuned: true, threads: 8 }, callers));
         let predicted = ByRoute { host: 1.0, device: 0.5 };
+        let mut now = Instant::now();
         let call = |index| {
             let choice = learner.experience(class).choose(predicted);
             learner.note(class, &choice);
             let measured = if choice.route == Route::Host { 1.0 } else { device_seconds(index) };
-            learner.record(class, choice.route, predicted[choice.route], measured);
+            now += Duration::from_secs_f64(measured / callers as f64);
+            learner.record(class, choice.route, predicted[choice.route], measured, now);
             choice.route
         };
         (0..calls).map(call).collect()
@@ -423,15 +448,36 @@ mod tests {
     }
 
     #[test]
+    fn starved_callers_that_return_together_do_not_make_the_host_look_slow() {
+        const CALLERS: usize = 16;
+        const CALLS: usize = 20 * CALLERS;
+        let call = Call::shaped("dgemm".parse().unwrap(), 256, 256, 256);
+        let class = Class::of(&call, HostKind { tuned: true, threads: 2 }, CALLERS);
+        // The library serves one call at a time, so each is predicted to wait for all the others.
+        let ratio_after = |service_seconds: u64, waited_seconds: f64| {
+            let (mut learner, mut now) = (Learner::default(), Instant::now());
+            for _ in 0..CALLS {
+                now += Duration::from_secs(service_seconds);
+                learner.record(class, Route::Host, CALLERS as f64, waited_seconds, now);
+            }
+            learner.experience(class).ratio(Route::Host)
+        };
+        let (starved, really_slow) = (ratio_after(1, 7.0 * CALLERS as f64), ratio_after(7, 7.0 * CALLERS as f64));
+        assert_eq!([starved, really_slow], [1.0, 7.0]);
+    }
+
+    #[test]
     fn a_quick_call_that_takes_the_others_cores_is_tried_briefly_until_it_no_longer_does() {
         const DEAR_CALLS: usize = 20_000;
         let call = Call::shaped("dgemm".parse().unwrap(), 256, 256, 256);
         let (mut learner, class) = (Learner::default(), Class::of(&call, HostKind { tuned: true, threads: 1 }, 8));
         let predicted = ByRoute { host: 1.0, device: 0.5 };
+        let mut now = Instant::now();
         let call = |index| {
             let choice = learner.experience(class).priced(predicted.device).choose(predicted);
             learner.note(class, &choice);
-            learner.record(class, choice.route, predicted[choice.route], predicted[choice.route]);
+            now += Duration::from_secs_f64(predicted[choice.route] / 8.0);
+            learner.record(class, choice.route, predicted[choice.route], predicted[choice.route], now);
             if choice.route == Route::Device {
                 learner.record_delay(class, predicted.device, if index < DEAR_CALLS { 3.0 } else { 0.25 });
             }

@@ -244,7 +244,7 @@ mod tests {
         let starts = |call: Call<()>| {
             let class = learn::Class::of(&call, HostKind { tuned: true, threads: 16 }, 1);
             let mut learner = learn::Learner::default();
-            (0..3).for_each(|_| learner.record(class, Route::Host, 1.0, SLOWNESS));
+            (0..3).for_each(|_| learner.record(class, Route::Host, 1.0, SLOWNESS, std::time::Instant::now()));
             let decision = decided("auto", Operation::Blas(&call), |machine, device| {
                 (machine.learning, machine.experience) = (Learning::Active, learner.experience(class));
                 device.readiness = Readiness::Stopped(Savings::default());

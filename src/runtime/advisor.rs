@@ -12,6 +12,7 @@ use crate::route::{Decision, Route, Savings};
 use crate::sys::process::PerProcess;
 use crate::sys::{lock, threads};
 use std::sync::{Mutex, OnceLock};
+use std::time::Instant;
 
 /// What is taken to be free on a device that has not been opened.
 const EXPECTED_FREE_BYTES: usize = 8 << 30;
@@ -92,7 +93,7 @@ impl Advisor {
 
     /// Learns that what was `predicted` took `seconds` on a route.
     pub fn record(&self, class: Class, route: Route, predicted: f64, seconds: f64) {
-        lock(&self.memory).learner.record(class, route, predicted, seconds);
+        lock(&self.memory).learner.record(class, route, predicted, seconds, Instant::now());
     }
 
     /// Learns by how much an offloaded call of this price delayed the other callers.
