@@ -264,6 +264,12 @@ impl Experience {
         self.kin[route].is_some_and(|ratio| ratio.samples >= Ratio::CONVINCING)
     }
 
+    /// What to learn from a call on the host that the device's work may have slowed: it can only lower the estimate.
+    /// During a start it teaches nothing, as chance would wear the estimate down before the device had been tried.
+    pub fn host_seconds_beside_offloads(&self, predicted_seconds: f64, measured_seconds: f64) -> Option<f64> {
+        self.has_tried(Route::Device).then(|| measured_seconds.min(predicted_seconds * self.ratio(Route::Host)))
+    }
+
     /// The faster route for a call whose times are `predicted`.
     pub fn best(&self, predicted: ByRoute<f64>) -> Route {
         let seconds = self.corrected(predicted);
@@ -464,6 +470,20 @@ mod tests {
         };
         let (starved, really_slow) = (ratio_after(1, 7.0 * CALLERS as f64), ratio_after(7, 7.0 * CALLERS as f64));
         assert_eq!([starved, really_slow], [1.0, 7.0]);
+    }
+
+    #[test]
+    fn a_host_time_beside_offloads_counts_once_the_device_is_tried_and_only_downwards() {
+        let call = Call::shaped("dgemm".parse().unwrap(), 256, 256, 256);
+        let (mut learner, class) = (Learner::default(), Class::of(&call, HostKind { tuned: true, threads: 2 }, 1));
+        let taught = |learner: &Learner| {
+            [0.25, 4.0].map(|measured| learner.experience(class).host_seconds_beside_offloads(1.0, measured))
+        };
+        assert_eq!(taught(&learner), [None, None]);
+        for _ in 0..Ratio::CONVINCING {
+            learner.record(class, Route::Device, 1.0, 1.0, Instant::now());
+        }
+        assert_eq!(taught(&learner), [Some(0.25), Some(1.0)]);
     }
 
     #[test]

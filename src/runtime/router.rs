@@ -296,19 +296,20 @@ impl<'a> Router<'a> {
         Ok(())
     }
 
-    /// Learns from work on the CPU. Beside other callers' offloads, its time is not the CPU route's:
-    /// they may have slowed it, or have slept and left it their cores. So it is scaled to all of them
-    /// computing, and can then only lower the estimate.
+    /// Learns from work on the CPU. Other callers' offloads may have slowed it, or have slept and left it their cores.
     pub fn learn_host(&self, predicted: f64, time: HostTime) {
         if !self.learns() {
             return;
         }
-        let mut seconds = time.seconds;
-        if time.beside_offload && self.callers > 1 {
-            let estimate = predicted * self.advisor.recall(self.class).experience.ratio(Route::Host);
-            seconds = estimate.min(time.among(self.callers, self.host_threads));
+        let seconds = if time.beside_offload && self.callers > 1 {
+            let among_all = time.among(self.callers, self.host_threads);
+            self.advisor.recall(self.class).experience.host_seconds_beside_offloads(predicted, among_all)
+        } else {
+            Some(time.seconds)
+        };
+        if let Some(seconds) = seconds {
+            self.advisor.record(self.class, Route::Host, predicted, seconds);
         }
-        self.advisor.record(self.class, Route::Host, predicted, seconds);
     }
 
     /// Learns from an offloaded call. Where threads outnumber cores, a call that took more than its
