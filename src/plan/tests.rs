@@ -141,6 +141,18 @@ fn tiles_are_a_quarter_of_the_edge_where_copies_overlap_and_whole_blocks_where_n
 }
 
 #[test]
+fn a_thin_product_takes_its_large_input_in_long_pieces_of_columns() {
+    let edges = |m, n, transa, transb| {
+        let tiling = Tiling::choose(&Call { transa, transb, ..call("dgemm", m, n, 8192) }, &ROOMY).unwrap();
+        [tiling.m, tiling.n, tiling.k]
+    };
+    assert_eq!(edges(8192, 32, Trans::N, Trans::N), [8192, 32, 512]);
+    assert_eq!(edges(8192, 32, Trans::T, Trans::N), [768, 32, 4096]);
+    assert_eq!(edges(32, 8192, Trans::N, Trans::T), [32, 8192, 512]);
+    assert_eq!(edges(32, 8192, Trans::N, Trans::N), [32, 768, 4096]);
+}
+
+#[test]
 fn only_a_call_of_very_many_kernels_is_planned_in_parts() {
     assert_eq!(parts(&call("dgemm", 20_000, 20_000, 20_000), &ROOMY).len(), 1);
     // 64 blocks each way make 2^18 kernels, which is 8 times what one part may have.

@@ -4,7 +4,7 @@ use super::limits::Limits;
 use super::order::{Order, Room};
 use super::ways::Delivery;
 use crate::op::{Call, Tile, cuts};
-use crate::routine::{Family, Operand, Side};
+use crate::routine::{Family, Operand, Side, Trans};
 
 /// The largest block. Tiles of this size run at a GPU's full rate.
 pub const BLOCK_BYTES: usize = 32 << 20;
@@ -17,6 +17,8 @@ const LEAST_GRAINED_EDGE: usize = 512;
 const EDGE_GRAIN: usize = 64;
 /// Shorter inner sums than this slow a kernel down.
 const LEAST_HALVED_EDGE: usize = 512;
+/// A product is thin if its rows or its columns fill at most one part in so many of a tile's edge.
+const THIN_PARTS: usize = 2;
 /// Two inputs in use while two more arrive.
 const LEAST_INPUT_SLOTS: usize = 4;
 /// One output in use while another leaves.
@@ -61,25 +63,34 @@ impl Tiling {
     /// Tiles of about `edge` each way, whose inner sums make blocks as large as a square of `block_edge`.
     fn with_edges(call: &Call<()>, limits: &Limits, edge: usize, block_edge: usize) -> Option<Self> {
         let [mut m, mut n, mut k] = [call.m, call.n, call.k].map(|len| balanced(len, edge));
+        let longest_edge = limits.tile.unwrap_or(usize::MAX);
         // Where two sizes are small, the third may grow until its blocks are as large as square ones.
-        let stretched = |len, edge: usize, across: usize| {
-            balanced(len, (edge * edge / across).clamp(edge, limits.tile.unwrap_or(usize::MAX)))
-        };
+        let stretched = |len, across: usize| balanced(len, (edge * edge / across).clamp(edge, longest_edge));
+        // A thin product is all copying of its one large input, which goes fastest in long pieces of its columns.
+        // Where those run along the tile, the tile grows first, and leaves the inner sums as short as they may be.
+        let longest_column = (block_edge * block_edge / LEAST_HALVED_EDGE).max(edge);
+        let lengthened = |len, across| balanced(len, stretched(len, across).min(longest_column));
+        let is_thin = |len| call.family() == Family::General && len <= edge / THIN_PARTS;
+        if is_thin(call.n) && call.transa == Trans::N {
+            m = lengthened(call.m, n);
+        } else if is_thin(call.m) && call.transb != Trans::N {
+            n = lengthened(call.n, m);
+        }
         // The two sides of a symmetric or triangular matrix must be cut alike.
         let is_k_free = match call.family() {
             Family::General | Family::RankK => true,
             Family::Symmetric | Family::Triangular => false,
         };
         if is_k_free {
-            k = stretched(call.k, block_edge, m.max(n));
+            k = balanced(call.k, (block_edge * block_edge / m.max(n)).min(longest_edge));
         }
         match (call.family(), call.side) {
             (Family::General, _) => {
-                m = stretched(call.m, edge, n.max(k));
-                n = stretched(call.n, edge, m.max(k));
+                m = m.max(stretched(call.m, n.max(k)));
+                n = n.max(stretched(call.n, m.max(k)));
             }
-            (Family::Symmetric | Family::Triangular, Side::Left) => n = stretched(call.n, edge, m.max(k)),
-            (Family::Symmetric | Family::Triangular, Side::Right) => m = stretched(call.m, edge, n.max(k)),
+            (Family::Symmetric | Family::Triangular, Side::Left) => n = stretched(call.n, m.max(k)),
+            (Family::Symmetric | Family::Triangular, Side::Right) => m = stretched(call.m, n.max(k)),
             (Family::RankK, _) => {}
         }
 
