@@ -4,7 +4,7 @@ use super::price::Price;
 use super::speed::{DeviceSpeed, Registering};
 use crate::op::{Block, Call, Fill};
 use crate::plan::{self, Delivery, Fetch, Kept, Limits, Plan, Ways};
-use crate::routine::{Elem, Family, Operand, Routine};
+use crate::routine::{Elem, Family, Operand, Routine, Trans};
 use crate::sys::lock;
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -25,9 +25,10 @@ const KEEPING_SECONDS: f64 = 3e-3;
 struct PriceKey {
     routine: Routine,
     sizes: [usize; 3],
+    transposes: [Trans; 2],
     reads_c: bool,
     hands: usize,
-    kept: Kept,
+    ways: Ways,
 }
 
 /// A device's speeds and limits. It remembers its prices, since each takes a plan to find.
@@ -63,8 +64,17 @@ impl Card {
         self.speed.flops[call.routine.elem as usize] > 0.0 && !call.is_degenerate() && is_sure
     }
 
-    /// The ways that take least of the host's time, with so many threads to copy.
+    /// The quickest ways, with so many threads to copy. A matrix is registered before any of it can
+    /// go up, so in a thin product, where that is all the work, staging may end sooner though it takes more of the host.
     pub fn ways(&self, call: &Call<()>, hands: usize) -> Ways {
+        let lightest = self.lightest_ways(call, hands);
+        let staged = lightest.without(Fetch::Direct);
+        let seconds = |ways| self.price_by(call, hands, ways).map(|price| price.total_seconds);
+        if staged != lightest && seconds(staged) < seconds(lightest) { staged } else { lightest }
+    }
+
+    /// The ways that take least of the host's time.
+    fn lightest_ways(&self, call: &Call<()>, hands: usize) -> Ways {
         let copy_rate = self.speed.copy.rate_for(call, hands);
         let is_cheaper_direct = |operand| {
             let block = call.block(operand);
@@ -109,15 +119,19 @@ impl Card {
 
     /// The price once the device has `kept` some of the inputs.
     pub fn price_keeping(&self, call: &Call<()>, hands: usize, kept: Kept) -> Option<Price> {
+        self.price_by(call, hands, self.ways(call, hands).keeping(kept))
+    }
+
+    fn price_by(&self, call: &Call<()>, hands: usize, ways: Ways) -> Option<Price> {
         if !self.can_run(call) {
             return None;
         }
-        let key =
-            PriceKey { routine: call.routine, sizes: [call.m, call.n, call.k], reads_c: call.reads_c(), hands, kept };
+        let (sizes, transposes) = ([call.m, call.n, call.k], [call.transa, call.transb]);
+        let key = PriceKey { routine: call.routine, sizes, transposes, reads_c: call.reads_c(), hands, ways };
         if let Some(&price) = lock(&self.prices).get(&key) {
             return price;
         }
-        let price = self.compute_price(call, hands, kept);
+        let price = self.compute_price(call, hands, ways);
         let mut prices = lock(&self.prices);
         if prices.len() >= MOST_PRICES {
             prices.clear();
@@ -125,13 +139,13 @@ impl Card {
         *prices.entry(key).or_insert(price)
     }
 
-    fn compute_price(&self, call: &Call<()>, hands: usize, kept: Kept) -> Option<Price> {
+    fn compute_price(&self, call: &Call<()>, hands: usize, ways: Ways) -> Option<Price> {
         // A call that is planned in parts goes by its largest.
         if let Some(halves) = plan::halved(call, &self.limits) {
             let part = halves.into_iter().max_by(|a, b| a.flops().total_cmp(&b.flops()))?;
-            return Some(self.compute_price(&part, hands, kept)?.times(call.flops() / part.flops()));
+            return Some(self.compute_price(&part, hands, ways)?.times(call.flops() / part.flops()));
         }
-        let plan = Plan::new(call, &self.limits, self.ways(call, hands).keeping(kept))?;
+        let plan = Plan::new(call, &self.limits, ways)?;
         Some(self.speed.play(call, &plan, self.speed.copy.rate_for(call, hands), self.limits.overlaps))
     }
 }

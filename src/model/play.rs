@@ -42,6 +42,7 @@ struct Clocks {
     queues: PerQueue<f64>,
     /// When each step so far ends.
     ends: Vec<f64>,
+    last_upload_end: f64,
     /// How long the host, and each queue, has been at work.
     host_busy: f64,
     busy: PerQueue<f64>,
@@ -70,6 +71,9 @@ impl Clocks {
         }
         self.busy[queue] += cost.queued_seconds;
         self.queues[queue] = start + cost.queued_seconds;
+        if queue == Queue::Upload {
+            self.last_upload_end = self.queues.upload;
+        }
         self.ends.push(self.queues[queue]);
     }
 }
@@ -156,7 +160,9 @@ impl DeviceSpeed {
             // A direct C is registered once all else is queued, and A and B are released while it comes back.
             let coming_back = if is_c_direct { download_seconds } else { 0.0 };
             let host_end = clocks.host + c.register_seconds + release_inputs.max(coming_back);
-            host_end.max(clocks.queues.download) + c.unregister_seconds
+            // No input is released before the last upload has ended.
+            let inputs_end = clocks.last_upload_end + release_inputs;
+            host_end.max(inputs_end).max(clocks.queues.download) + c.unregister_seconds
         } else {
             self.call_seconds + copy_seconds + (upload_seconds + kernel_seconds + download_seconds)
         };

@@ -8,6 +8,9 @@ use crate::routine::Elem;
 
 /// One core into staging, with non-temporal stores.
 const COPYING: CopySpeed = CopySpeed::flat(1, 9.3e9);
+/// A call's strided copies reach this part of the rate of the start's trial, which is of one dense block.
+/// That is 0.77 on Zen 3 and on Zen 5.
+const TRIAL_SHARE_IN_A_CALL: f64 = 0.75;
 /// On pages of 4 KiB. Huge pages register twice as fast.
 const REGISTERING: Registering = Registering {
     register: Overhead { seconds: 50e-6, rate: 33e9 },
@@ -63,6 +66,17 @@ fn flops_per_cycle() -> f64 {
 
 fn by_precision(double: f64, single: f64) -> ByElem {
     Elem::ALL.map(|elem| if elem.is_double() { double } else { single })
+}
+
+impl CopySpeed {
+    /// That of a host on which one core has copied a dense block at `core_rate`.
+    ///
+    /// A core that beats the prior may be taking most of what the memory can give: on Zen 5, one
+    /// copies 21 GB/s and two 23. So beyond the cache, several are not taken to beat the prior too.
+    pub fn after_trial(core_rate: f64) -> Self {
+        let rate = TRIAL_SHARE_IN_A_CALL * core_rate;
+        Self { hands: 1, rate: rate.min(COPYING.rate), cached_rate: rate, least_rate: rate }
+    }
 }
 
 impl HostSpeed {

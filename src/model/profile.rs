@@ -10,9 +10,6 @@ use std::collections::BTreeMap;
 
 /// The version that this release writes, and the newest that it reads.
 pub const FORMAT: u64 = 1;
-/// A call's copies reach this part of the rate of the start's trial, which is of one dense block.
-/// `tune` finds 0.77 on two Zen 3 cores.
-const TRIAL_SHARE_IN_A_CALL: f64 = 0.75;
 /// The smallest call takes two uploads, a kernel and a download, and about as long as two more to hand over.
 const STEPS_IN_A_CALL: f64 = 4.0;
 const HANDOVER_STEPS: f64 = 2.0;
@@ -149,10 +146,7 @@ pub fn device_speed(
     let Some(Profile { host, device: Some(device), .. }) =
         profile.filter(|profile| profile.device.as_ref().is_some_and(same))
     else {
-        return DeviceSpeed {
-            copy: core_copy_rate.map_or(speed.copy, |rate| CopySpeed::flat(1, TRIAL_SHARE_IN_A_CALL * rate)),
-            ..speed
-        };
+        return DeviceSpeed { copy: core_copy_rate.map_or(speed.copy, CopySpeed::after_trial), ..speed };
     };
     apply(&device.gflops, &mut speed.flops, |_| 1.0);
     let step_seconds = speed.step_seconds.min(device.call_seconds / (STEPS_IN_A_CALL + HANDOVER_STEPS));
@@ -162,6 +156,7 @@ pub fn device_speed(
             hands: device.copy_threads.map_or(host.threads, Into::into),
             rate: device.copy_gbs * 1e9,
             cached_rate: device.cached_copy_gbs.unwrap_or(device.copy_gbs) * 1e9,
+            least_rate: 0.0,
         },
         call_seconds: device.call_seconds - STEPS_IN_A_CALL * step_seconds,
         step_seconds,

@@ -39,6 +39,8 @@ pub struct CopySpeed {
     pub rate: f64,
     /// The same for matrices that fit in the cache.
     pub cached_rate: f64,
+    /// What one thread was seen to reach, and so any number does. 0 if that is not known.
+    pub least_rate: f64,
 }
 
 impl CopySpeed {
@@ -47,7 +49,7 @@ impl CopySpeed {
 
     /// A rate that is taken to hold for matrices of any size.
     pub const fn flat(hands: usize, rate: f64) -> Self {
-        Self { hands, rate, cached_rate: rate }
+        Self { hands, rate, cached_rate: rate, least_rate: 0.0 }
     }
 
     /// The rate of `hands` threads on the matrices of `call`.
@@ -56,7 +58,7 @@ impl CopySpeed {
         let gain = |hands: usize| ((hands as f64).powi(-3) + MOST_COPY_GAIN.powi(-3)).cbrt().recip();
         let (read, written) = call.traffic_bytes();
         let rate = if read + written <= Self::CACHE_BYTES as f64 { self.cached_rate } else { self.rate };
-        rate * gain(hands) / gain(self.hands)
+        (rate * gain(hands) / gain(self.hands)).max(self.least_rate)
     }
 }
 

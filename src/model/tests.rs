@@ -91,6 +91,29 @@ fn registering_pays_for_large_matrices_and_few_threads() {
 }
 
 #[test]
+fn a_thin_product_is_staged_where_that_ends_sooner_though_it_takes_more_of_the_host() {
+    let card = Card::new(DeviceSpeed::prior(&gpus::described("H200"), 2), ROOMY);
+    let thin = call("dgemm", 8192, 32, 8192);
+    assert_eq!([1, 2].map(|hands| card.ways(&thin, hands).inputs[0]), [Fetch::Direct, Fetch::Staged]);
+    let [direct, staged] = [1, 2].map(|hands| card.price(&thin, hands).unwrap());
+    assert!(
+        staged.total_seconds < direct.total_seconds && staged.copy_seconds > direct.copy_seconds,
+        "{staged:?} {direct:?}"
+    );
+}
+
+#[test]
+fn a_slow_core_slows_every_thread_and_a_fast_one_speeds_only_what_one_could_do() {
+    let (small, large) = (call("dgemm", 256, 256, 256), call("dgemm", 4096, 4096, 4096));
+    let prior = DeviceSpeed::prior(&gpus::described("H200"), 16).copy;
+    let [slow, fast] = [4e9, 20e9].map(CopySpeed::after_trial);
+    assert_near(slow.rate_for(&large, 16) / prior.rate_for(&large, 16), 3e9 / prior.rate);
+    assert_near(fast.rate_for(&large, 1), 15e9);
+    assert_near(fast.rate_for(&large, 16), prior.rate_for(&large, 16));
+    assert_near(fast.rate_for(&small, 16) / prior.rate_for(&small, 16), 15e9 / prior.rate);
+}
+
+#[test]
 fn a_prior_is_the_published_peak_times_the_librarys_efficiency() {
     let double = |name| DeviceSpeed::prior(&gpus::described(name), 1).flops[Elem::D as usize];
     assert_near(double("A100"), 0.85 * 19.5e12);
