@@ -2,16 +2,20 @@
 //!
 //! A start in the background does not cost its own length. It takes some of a core and some device
 //! memory, and a program that ends in the middle of it waits for the current step. So the device is
-//! started once it would have saved that much, as one buys skis once the rent has reached their
-//! price: a program of any length loses at most about that much.
+//! started once it is expected to save that much. Only the past says what to expect: as much again
+//! and more, if the device leads by so far that no error in its price can matter.
 
 use super::learn::PRIOR_ERROR;
 
 /// That cost, as a part of the start's length. An H200's start has five steps and keeps one of the
 /// job's cores busy for half of its time, and `exit` waits for half a step on average.
 const BACKGROUND_COST: f64 = 0.1;
-/// The call that is about to begin counts for this much: the start can overtake only its later part.
+/// A program that has repeated a call is likely in a loop, and is expected to go on for this many times as long.
+const FUTURE_PER_PAST: f64 = 2.0;
+/// The call that is about to begin counts for this much: it may be the last, and the start can overtake only its end.
 const CURRENT_CALL: f64 = 0.5;
+/// A saving is sure if it is this many times the device's own price, and otherwise in proportion.
+const SURE_LEAD: f64 = 10.0;
 /// A device that looks only a little slower may really be faster, so such a call counts as this
 /// much of a saving: a long program finds out.
 const BENEFIT_OF_DOUBT: f64 = 0.01;
@@ -30,7 +34,7 @@ pub enum Start {
 pub struct Savings {
     /// By the model.
     likely_seconds: f64,
-    /// Even if the device is as much slower than its price as a prior may be.
+    /// The part of that which does not hang on the price being right.
     sure_seconds: f64,
 }
 
@@ -38,10 +42,9 @@ impl Savings {
     /// Of one call.
     pub fn of(host_seconds: f64, device_seconds: f64) -> Self {
         let doubt = if device_seconds < PRIOR_ERROR * host_seconds { BENEFIT_OF_DOUBT * host_seconds } else { 0.0 };
-        Self {
-            likely_seconds: (host_seconds - device_seconds).max(doubt),
-            sure_seconds: (host_seconds - PRIOR_ERROR * device_seconds).max(0.0),
-        }
+        let saved_seconds = (host_seconds - device_seconds).max(0.0);
+        let sureness = (saved_seconds / device_seconds / SURE_LEAD).min(1.0);
+        Self { likely_seconds: saved_seconds.max(doubt), sure_seconds: sureness * saved_seconds }
     }
 
     /// These, and those of so many later calls that will `each` save as much, once `first_seconds` have been spent on them.
@@ -56,12 +59,10 @@ impl Savings {
     /// Whether these, with those of the `current` call, pay for a start of this kind and length.
     pub fn pay_for(self, current: Self, start: Start, start_seconds: f64) -> bool {
         let pay_in_full = self.likely_seconds + current.likely_seconds >= start_seconds;
+        let expected_seconds = FUTURE_PER_PAST * self.sure_seconds + CURRENT_CALL * current.sure_seconds;
         match start {
             Start::AndWait => pay_in_full,
-            Start::InBackground => {
-                pay_in_full
-                    || self.sure_seconds + CURRENT_CALL * current.sure_seconds >= BACKGROUND_COST * start_seconds
-            }
+            Start::InBackground => pay_in_full || expected_seconds >= BACKGROUND_COST * start_seconds,
         }
     }
 }
@@ -95,7 +96,21 @@ mod tests {
     #[test]
     fn a_clear_gain_starts_the_device_early_and_a_near_tie_late() {
         let call = |(host, device)| starting_call(host, device, Start::InBackground);
-        assert_eq!([(0.3, 0.01), (0.05, 0.002), (0.015, 0.012)].map(call), [Some(1), Some(3), Some(334)]);
+        assert_eq!([(0.3, 0.01), (0.05, 0.002), (0.015, 0.012)].map(call), [Some(1), Some(2), Some(334)]);
+    }
+
+    #[test]
+    fn a_slightly_dearer_device_starts_only_slightly_later() {
+        let call = |percent: u32| starting_call(0.01, 0.0001 * f64::from(percent), Start::InBackground).unwrap();
+        for percent in 1..80 {
+            let (sooner, later) = (call(percent), call(percent + 1));
+            assert!(sooner <= later && later <= sooner + 1 + sooner / 8, "{percent} %: {sooner}, then {later}");
+        }
+    }
+
+    #[test]
+    fn a_short_call_does_not_start_it_until_it_is_repeated_however_fast_the_device() {
+        assert_eq!(starting_call(0.15, 1e-9, Start::InBackground), Some(2));
     }
 
     #[test]
