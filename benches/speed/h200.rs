@@ -53,10 +53,19 @@ enum Case {
     /// `never`.
     Stays,
     /// `never`, with this variable set so that the card's route takes three times as long as the CPU's.
-    Handicapped(&'static str),
+    Handicapped(&'static str, Blas),
 }
 
-const PROGRAMS: [(&str, Case); 23] = [
+/// The threads of the CPU's BLAS.
+#[derive(Clone, Copy)]
+enum Blas {
+    /// One for each core, however many call it.
+    Threaded,
+    /// One, as scikit-learn sets it within KMeans.
+    Serial,
+}
+
+const PROGRAMS: [(&str, Case); 26] = [
     ("1:2:4096:4096:4096:0", Case::Gains),
     ("1:1:5000:5000:5000:0", Case::Gains),
     ("1:8:2048:2048:2048:0", Case::Gains),
@@ -76,9 +85,12 @@ const PROGRAMS: [(&str, Case); 23] = [
     ("1:1:1200:1200:1200:0", Case::Stays),
     ("8:3000:96:96:96:0", Case::Stays),
     ("4:6000:80:80:80:0", Case::Stays),
-    ("8:2000:256:256:256:0", Case::Handicapped("CARD_KERNEL_US")),
-    ("8:2000:256:256:256:0", Case::Handicapped("CARD_LAUNCH_US")),
-    ("16:1000:256:256:256:0", Case::Handicapped("CARD_LAUNCH_US")),
+    ("8:2000:256:256:256:0", Case::Handicapped("CARD_KERNEL_US", Blas::Serial)),
+    ("8:2000:256:256:256:0", Case::Handicapped("CARD_LAUNCH_US", Blas::Serial)),
+    ("16:1000:256:256:256:0", Case::Handicapped("CARD_LAUNCH_US", Blas::Serial)),
+    ("8:2000:256:256:256:0", Case::Handicapped("CARD_KERNEL_US", Blas::Threaded)),
+    ("8:2000:256:256:256:0", Case::Handicapped("CARD_LAUNCH_US", Blas::Threaded)),
+    ("16:1000:256:256:256:0", Case::Handicapped("CARD_LAUNCH_US", Blas::Threaded)),
     ("1:1:2048:2048:2048:0", Case::Gains),
 ];
 
@@ -90,16 +102,21 @@ pub fn auto() {
     println!("simulated; wall seconds of whole processes\n{:<68}  never  always    auto  ratio  target", "");
     for (program, case) in PROGRAMS {
         let name = match case {
-            Case::Handicapped(variable) => format!("{program}, slowed by {variable}"),
+            Case::Handicapped(variable, Blas::Threaded) => format!("{program}, slowed by {variable}, threaded BLAS"),
+            Case::Handicapped(variable, Blas::Serial) => format!("{program}, slowed by {variable}, serial BLAS"),
             Case::Gains | Case::Stays => program.into(),
         };
         if std::env::var("ONLY").is_ok_and(|only| !only.split('|').any(|part| name.contains(part))) {
             continue;
         }
-        let command = |mode| calls(&support::library(), mode, program);
+        let command = |mode| {
+            let mut command = calls(&support::library(), mode, program);
+            command.envs(matches!(case, Case::Handicapped(_, Blas::Serial)).then_some(("OPENBLAS_NUM_THREADS", "1")));
+            command
+        };
         let never = seconds(|| _ = output(&mut command("never")));
         let handicap = match case {
-            Case::Handicapped(variable) => {
+            Case::Handicapped(variable, _) => {
                 let count: f64 = program.split(':').take(2).map(|factor| factor.parse::<f64>().unwrap()).product();
                 // Launches run on every core at once, and kernels one at a time.
                 let at_once = if variable == "CARD_LAUNCH_US" { offblas::sys::threads::count() } else { 1 };
@@ -112,7 +129,7 @@ pub fn auto() {
         let (rival, target) = match case {
             Case::Gains if always_once < never => ("always", 1.15),
             Case::Gains => ("never", 1.15),
-            Case::Stays | Case::Handicapped(_) => ("never", 1.03),
+            Case::Stays | Case::Handicapped(..) => ("never", 1.03),
         };
         let rounds = ((BUDGET_SECONDS / 2.0 / never.min(always_once)) as usize).clamp(*ROUNDS.start(), *ROUNDS.end());
         // The machine's speed drifts, so each run is compared with its neighbour.
