@@ -93,15 +93,17 @@ bool launch(Handle *handle, char type, char kind, int m, int n, int k, int ld, i
     return std::max({m, n, k}) <= (earlier < REAL_KERNELS ? REAL_ORDER : TINY_ORDER);
 }
 
-template <class... Arguments> void blas(const char *name, Arguments... arguments) {
-    static void *library = dlopen("libblas.so.3", RTLD_NOW);
-    reinterpret_cast<void (*)(Arguments...)>(dlsym(library, name))(arguments...);
+// The program's BLAS computes a tiny kernel on this thread. For a larger one it would first wait for the program's own
+// call to end, as a card does not, so that goes to the reference BLAS.
+template <class... Arguments> void blas(const char *name, int order, Arguments... arguments) {
+    static void *programs = dlopen("libblas.so.3", RTLD_NOW), *reference = dlopen(REFERENCE_BLAS, RTLD_NOW);
+    reinterpret_cast<void (*)(Arguments...)>(dlsym(order <= TINY_ORDER ? programs : reference, name))(arguments...);
 }
 
 int gemm(const char *name, Handle *handle, int ta, int tb, int m, int n, int k, void *alpha, void *a, int lda, void *b, int ldb,
          void *beta, void *c, int ldc) {
     if (launch(handle, *name, 'g', m, n, k, lda | ldb | ldc))
-        blas(name, &"NTC"[ta], &"NTC"[tb], &m, &n, &k, alpha, a, &lda, b, &ldb, beta, c, &ldc);
+        blas(name, std::max({m, n, k}), &"NTC"[ta], &"NTC"[tb], &m, &n, &k, alpha, a, &lda, b, &ldb, beta, c, &ldc);
     return 0;
 }
 
@@ -110,14 +112,14 @@ int batch(const char *name, Handle *handle, int ta, int tb, int m, int n, int k,
     long bytes = *name == 's' ? 4 : *name == 'z' ? 16 : 8;
     if (launch(handle, *name, 'b', m, n, k, lda | ldb | ldc, members))
         for (long at = 0; at < members * bytes; at += bytes)
-            blas(name, &"NTC"[ta], &"NTC"[tb], &m, &n, &k, alpha, a + at * sa, &lda, b + at * sb, &ldb, beta, c + at * sc, &ldc);
+            blas(name, std::max({m, n, k}), &"NTC"[ta], &"NTC"[tb], &m, &n, &k, alpha, a + at * sa, &lda, b + at * sb, &ldb, beta, c + at * sc, &ldc);
     return 0;
 }
 
 int triangular(const char *name, Handle *handle, int side, int uplo, int trans, int diag, int m, int n, void *alpha, void *a, int lda,
                void *b, int ldb) {
     if (launch(handle, *name, name[3], m, n, side ? n : m, 0))
-        blas(name, &"LR"[side], &"LU"[uplo], &"NTC"[trans], &"NU"[diag], &m, &n, alpha, a, &lda, b, &ldb);
+        blas(name, std::max(m, n), &"LR"[side], &"LU"[uplo], &"NTC"[trans], &"NU"[diag], &m, &n, alpha, a, &lda, b, &ldb);
     return 0;
 }
 
