@@ -27,6 +27,27 @@ fn properties(count: usize, seed: usize, largest: usize) -> usize {
     products.into_inner()
 }
 
+/// Products so thin, and so large, that their tiles are lengthened and their inner sums cut.
+fn thin() -> usize {
+    const AS_STORED: usize = 0;
+    const CONJUGATED: usize = 2;
+    let shapes = [([1700, 5, 2700], AS_STORED, 'd'), ([5, 1100, 2100], CONJUGATED, 'z')];
+    let cases = shapes.into_iter().flat_map(|(sizes, trans, elem)| {
+        [0.0, 0.5].map(|beta| Case {
+            kind: "gemm",
+            elem,
+            layout: Layout::Fortran,
+            spelling: 0,
+            flags: [0, 0, trans, trans, 0],
+            sizes,
+            padding: [1; 3],
+            alpha: [1.5, 0.0],
+            beta: [beta, 0.0],
+        })
+    });
+    cases.map(|case| case.check().unwrap_or_else(|error| panic!("{case:?}: {error}"))).count()
+}
+
 /// A function of the double, which `DOUBLE_LIBRARY` names.
 fn double(name: &str) -> usize {
     let path = std::ffi::CString::new(std::env::var("DOUBLE_LIBRARY").unwrap()).unwrap();
@@ -115,6 +136,7 @@ fn main() {
     let number = |index: usize| arguments[index].parse().unwrap();
     let count = match arguments[0].as_str() {
         "properties" => properties(number(1), number(2), number(3)),
+        "thin" => thin(),
         "faults" => faults(number(1), number(2)),
         "soak" => soak(number(1), number(2)),
         other => panic!("no such command: {other}"),

@@ -34,6 +34,16 @@ fn random_calls_with_direct_copies_agree_with_the_reference() {
     }
 }
 
+on_each!(large_thin_products_agree_with_the_reference: Cuda Oneapi Opencl);
+fn large_thin_products_agree_with_the_reference(target: Target) {
+    all_offloaded(client("thin").on(target).ok());
+}
+
+#[test]
+fn large_thin_products_with_direct_copies_agree_with_the_reference() {
+    assert!(all_offloaded(direct(client("thin")).ok()).stat("direct_up") > 100 << 20);
+}
+
 #[test]
 fn every_step_of_a_call_with_direct_copies_may_fail() {
     for fault in [OUT_OF_MEMORY, LOST, LATE] {
@@ -71,11 +81,15 @@ fn direct_copies_that_fail_their_check_are_not_used() {
 }
 
 #[test]
-fn one_thread_registers_a_large_matrix_and_copies_a_small_one() {
+fn one_thread_registers_a_large_matrix_unless_a_slow_link_hides_its_copy() {
     let settings = "OFFBLAS_THREADS=1 OFFBLAS_LEARN=0 DOUBLE_REGISTERS=1000000000";
-    let direct_up =
-        |steps| Run::scenario(steps).on(Target::Cuda).envs(settings).ok().offloaded("dgemm").stat("direct_up");
-    assert_eq!([direct_up("overwrite:200") / 8, direct_up("overwrite:2000:8:2000") / (8 * 2000 * 1990)], [0, 1]);
+    let direct_up = |card, steps| {
+        let run = Run::scenario(steps).on(Target::Cuda).envs(settings).env("DOUBLE_NAME", card);
+        run.ok().offloaded("dgemm").stat("direct_up")
+    };
+    let (small, large) = ("overwrite:200", "overwrite:2000:8:2000");
+    assert_eq!([direct_up("H200", small) / 8, direct_up("H200", large) / (8 * 2000 * 1990)], [0, 1]);
+    assert_eq!(direct_up("V100", large), 0);
 }
 
 on_each!(the_calls_of_several_threads_overlap_on_the_device: Cuda Rocm6);
