@@ -38,14 +38,14 @@ impl<S: Fn() -> Subject, H: Fn()> Ending<'_, S, H> {
         let binding = self.binding;
         match served {
             Served::Done(tally) => {
-                account(binding, (self.subject)(), tally);
+                account(binding, &self.subject, tally);
                 return Then::Return;
             }
             // A small call takes no lock, and is reported as the stub's are; but in `always` its size is not why it stays.
             Served::Stays(_) if self.is_small && runtime::rules().mode() != Mode::Always => {
                 binding.count(Counts { host: 1, ..Counts::default() })
             }
-            Served::Stays(reason) => account(binding, (self.subject)(), stayed(reason)),
+            Served::Stays(reason) => account(binding, &self.subject, stayed(reason)),
         }
         binding.target().map(Then::Jump).unwrap_or_else(|| {
             guest.outside(&self.on_host);

@@ -81,7 +81,7 @@ unsafe fn handle(binding: &'static Binding, frame: &Frame, guest: &mut Guest) ->
         }
         // The call may yet go to the caller's LAPACK, so that says how much.
         Request::WorkspaceQuery(problem, workspaces) => {
-            account(binding, Subject::without_sizes(binding.entry), stayed(Reason::Query));
+            account(binding, || Subject::without_sizes(binding.entry), stayed(Reason::Query));
             binding.target().map(Then::Jump).unwrap_or_else(|| {
                 // SAFETY: these are this call's.
                 unsafe {
@@ -103,7 +103,7 @@ unsafe fn handle(binding: &'static Binding, frame: &Frame, guest: &mut Guest) ->
 /// A bad call goes to the BLAS that would have had it, so that its handler sees it.
 fn reject(binding: &'static Binding, position: Position) -> Then {
     log::debug!("{}: host, since argument {position} is invalid", binding.entry);
-    account(binding, Subject::without_sizes(binding.entry), stayed(Reason::Invalid));
+    account(binding, || Subject::without_sizes(binding.entry), stayed(Reason::Invalid));
     let natural = binding
         .natural
         .as_ref()

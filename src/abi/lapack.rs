@@ -82,7 +82,7 @@ pub fn handle(
     guest: &mut Guest,
 ) -> Then {
     let problem = &task.problem;
-    let record = |tally| account(binding, Subject::of(Operation::Lapack(problem)), tally);
+    let record = |tally| account(binding, || Subject::of(Operation::Lapack(problem)), tally);
     let is_valid = || task.has_sane_pivots() && has_room();
     let (stays, tally, lesson) = match runtime::drive(task, &binding.host, guest, is_valid) {
         Driven::Done(tally) => {
@@ -127,7 +127,7 @@ pub fn handle(
 pub fn time(binding: &Binding, sizes: [usize; 3], forward: Option<impl Fn()>, guest: &mut Guest) -> Then {
     let (Some(target), Some(forward)) = (binding.target(), forward) else { stop_without_lapack(binding.entry) };
     let [m, n, _] = sizes.map(|size| size as u64);
-    let (subject, tally) = (Subject::named(binding.entry, sizes), stayed(Reason::NotRouted));
+    let (subject, tally) = (|| Subject::named(binding.entry, sizes), stayed(Reason::NotRouted));
     if !is_worth_timing(m.saturating_mul(n).saturating_mul(m.min(n)) < SMALL_WORK) {
         account(binding, subject, tally);
         return Then::Jump(target);

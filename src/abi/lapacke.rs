@@ -26,7 +26,7 @@ const TRANSPOSE_MEMORY_ERROR: i64 = -1011;
 pub unsafe fn handle(binding: &Binding, call: &LapackeCall, arguments: Arguments, guest: &mut Guest) -> Then {
     let (host, width, target) = (&binding.host, binding.width, binding.target());
     let refuse = |reason, code| {
-        account(binding, Subject::without_sizes(binding.entry), stayed(reason));
+        account(binding, || Subject::without_sizes(binding.entry), stayed(reason));
         target.map_or(Then::Give(code), Then::Jump)
     };
     let Some(ColumnMajorForm { problem, copies }) = ColumnMajorForm::of(call) else {

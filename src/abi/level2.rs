@@ -118,7 +118,7 @@ pub fn handle(binding: &Binding, product: &VectorProduct, forward: Option<impl F
     let shape = product.call;
     let record = |tally: Tally| {
         let address = product.a.ptr as usize;
-        account(binding, Subject::named(binding.entry, [shape.m, shape.n, shape.k]).reading(address), tally);
+        account(binding, || Subject::named(binding.entry, [shape.m, shape.n, shape.k]).reading(address), tally);
     };
     // Unlike gemm, it does not scale y when x is empty.
     if shape.m == 0 || shape.k == 0 {

@@ -20,10 +20,10 @@ pub enum Then {
     Reject(&'static Binding, Position),
 }
 
-/// Counts a call, and adds the rest of its tally to the report.
-pub fn account(binding: &Binding, subject: Subject, tally: Tally) {
+/// Counts a call, and adds the rest of its tally to the report. Only that needs the `subject`, which is slow to name.
+pub fn account(binding: &Binding, subject: impl FnOnce() -> Subject, tally: Tally) {
     binding.count(Counts { host: tally.host, device: tally.device, recovered: tally.recovered });
     if settings().reports() {
-        tally::add(subject, tally);
+        tally::add(subject(), tally);
     }
 }
