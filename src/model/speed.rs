@@ -44,7 +44,7 @@ pub struct CopySpeed {
 }
 
 impl CopySpeed {
-    /// A call with less traffic than this finds its matrices in the cache.
+    /// A call whose matrices take less than this finds them in the cache.
     pub const CACHE_BYTES: usize = 16 << 20;
 
     /// A rate that is taken to hold for matrices of any size.
@@ -57,7 +57,8 @@ impl CopySpeed {
         // A smooth minimum of `hands` and the most gain.
         let gain = |hands: usize| ((hands as f64).powi(-3) + MOST_COPY_GAIN.powi(-3)).cbrt().recip();
         let (read, written) = call.traffic_bytes();
-        let rate = if read + written <= Self::CACHE_BYTES as f64 { self.cached_rate } else { self.rate };
+        let bytes = if call.reads_c() { read } else { read + written };
+        let rate = if bytes <= Self::CACHE_BYTES as f64 { self.cached_rate } else { self.rate };
         (rate * gain(hands) / gain(self.hands)).max(self.least_rate)
     }
 }

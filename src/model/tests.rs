@@ -114,6 +114,14 @@ fn a_slow_core_slows_every_thread_and_a_fast_one_speeds_only_what_one_could_do()
 }
 
 #[test]
+fn an_output_that_is_also_read_takes_its_room_in_the_cache_once() {
+    let speed = CopySpeed { cached_rate: 30e9, ..CopySpeed::flat(1, 10e9) };
+    let rate = |edge| speed.rate_for(&Call { beta: Scalar::ONE, ..call("dgemm", edge, edge, 64) }, 1);
+    assert_near(rate(1024), 30e9);
+    assert_near(rate(2048), 10e9);
+}
+
+#[test]
 fn a_prior_is_the_published_peak_times_the_librarys_efficiency() {
     let double = |name| DeviceSpeed::prior(&gpus::described(name), 1).flops[Elem::D as usize];
     assert_near(double("A100"), 0.85 * 19.5e12);
