@@ -15,7 +15,7 @@ const FUTURE_PER_PAST: f64 = 2.0;
 /// The call that is about to begin counts for this much: it may be the last, and the start can overtake only its end.
 const CURRENT_CALL: f64 = 0.5;
 /// A saving is sure if it is this many times the device's own price, and otherwise in proportion.
-const SURE_LEAD: f64 = 10.0;
+const SURE_LEAD: f64 = 5.0;
 /// A device that looks only a little slower may really be faster, so such a call counts as this
 /// much of a saving: a long program finds out.
 const BENEFIT_OF_DOUBT: f64 = 0.01;
