@@ -19,6 +19,8 @@ const LEAST_TRIAL_LOSS: f64 = 0.25;
 const BACKOFF: f64 = 4.0;
 /// With no sample at all of that route in this type, the second call tries it.
 const FIRST_TRIAL_CALLS: f64 = 1.6;
+/// A route that loses its calls within this many samples has won them by a misleading trial, so its trials go on backing off.
+const SETTLED_SAMPLES: usize = 8;
 /// Threads that call at once delay each other by turns, so there one sample is the mean of this
 /// many calls from each.
 const CALLS_PER_CALLER: usize = 2;
@@ -202,7 +204,9 @@ impl Batch {
 struct Habit {
     route: Option<Route>,
     /// Since the route last changed.
-    trials: i32,
+    calls: usize,
+    /// Of each route, since it was last the settled choice.
+    trials: ByRoute<i32>,
     seconds_since_trial: f64,
     /// The calls that the present trial is still to have.
     trial_calls: usize,
@@ -287,20 +291,25 @@ impl Experience {
         let (best, seconds) = (self.best(predicted), self.corrected(predicted));
         let seen = self.own[best.other()];
         let samples = seen.map_or(0, |ratio| ratio.samples);
-        let mut habit = match self.habit.route {
-            Some(route) if route == best => self.habit,
-            _ => Habit { route: Some(best), samples_at_trial: samples, ..Habit::default() },
+        let mut habit = match self.habit {
+            Habit { route, .. } if route == Some(best) => self.habit,
+            Habit { trials, .. } => Habit { route: Some(best), trials, samples_at_trial: samples, ..Habit::default() },
         };
+        habit.calls = habit.calls.saturating_add(1);
+        if habit.calls >= SETTLED_SAMPLES * self.calls_per_sample {
+            habit.trials[best] = 0;
+        }
         habit.seconds_since_trial += seconds[best];
         // A trial that went well is repeated at once, since one sample does not convince.
         let went_well = samples > habit.samples_at_trial
             && seen.is_some_and(|ratio| clearly_faster(ratio.newest() * predicted[best.other()], seconds[best]));
-        let is_due = habit.seconds_since_trial >= self.seconds_between_trials(best, predicted, habit.trials);
+        let is_due =
+            habit.seconds_since_trial >= self.seconds_between_trials(best, predicted, habit.trials[best.other()]);
         if habit.trial_calls == 0 && (went_well || is_due) {
             // While the delay alone rules the device out, only that need be measured, and each call is a sample of it.
             let is_brief = self.delay_seconds > seconds.host;
+            habit.trials[best.other()] = habit.trials[best.other()].saturating_add(1);
             habit = Habit {
-                trials: habit.trials.saturating_add(1),
                 seconds_since_trial: 0.0,
                 trial_calls: if is_brief { Ratio::CONVINCING as usize } else { self.calls_per_sample },
                 samples_at_trial: samples,
@@ -451,6 +460,24 @@ mod tests {
     fn a_device_that_is_lucky_one_time_in_three_is_left() {
         let mut samples = [0.5, 3.0, 3.0].into_iter().cycle();
         assert!(on_device(&routes(2000, |_| samples.next().unwrap())) <= 25);
+    }
+
+    // Among many callers a trial leaves the cores free, and ordinary use does not.
+    #[test]
+    fn a_device_that_is_quick_only_in_trials_is_tried_ever_less() {
+        let call = Call::shaped("dgemm".parse().unwrap(), 256, 256, 256);
+        let (mut learner, class) = (Learner::default(), Class::of(&call, HostKind { tuned: true, threads: 1 }, 1));
+        let predicted = ByRoute { host: 1.0, device: 0.5 };
+        let call = |_| {
+            let choice = learner.experience(class).choose(predicted);
+            learner.note(class, &choice);
+            let measured =
+                if choice.route == Route::Device && !choice.is_trial { 3.0 } else { predicted[choice.route] };
+            learner.record(class, choice.route, predicted[choice.route], measured, Instant::now());
+            choice.route
+        };
+        let offloaded = on_device(&(0..5000).map(call).collect::<Vec<_>>());
+        assert!(offloaded <= 125, "{offloaded}");
     }
 
     #[test]
