@@ -188,6 +188,19 @@ struct Batch {
 }
 
 impl Batch {
+    /// Adds a call. If that fills the batch, it gives the sample and begins the next.
+    fn add(&mut self, class: Class, predicted_seconds: f64, measured_seconds: f64, ended: Instant) -> Option<f64> {
+        self.calls += 1;
+        self.predicted_seconds += predicted_seconds;
+        self.measured_seconds += measured_seconds;
+        if self.calls < class.calls_per_sample() {
+            return None;
+        }
+        let sample = self.sample(class.callers, ended);
+        *self = Self { began: Some(ended), ..Self::default() };
+        sample.is_normal().then_some(sample)
+    }
+
     /// Measured time over predicted. A lock inside the CPU's library may starve some callers, whose long waits then
     /// all end in one batch. Only what the callers can have spent since the last batch says how fast calls go now.
     fn sample(&self, callers: usize, ended: Instant) -> f64 {
@@ -220,7 +233,21 @@ struct History {
     batches: ByRoute<Batch>,
     /// By how much an offloaded call delays the other callers, over its price.
     delay: Option<Ratio>,
+    /// What the last sample of offloaded calls waited among those callers, over its price without the queue.
+    wait: f64,
+    wait_batch: Batch,
     habit: Habit,
+}
+
+/// What an offloaded call among several callers took.
+#[derive(Clone, Copy, Debug)]
+pub struct AmongCallers {
+    /// Its price, without the queue.
+    pub price_seconds: f64,
+    /// What its caller waited, with the queue.
+    pub waited_seconds: f64,
+    /// By how much it delayed the others.
+    pub delay_seconds: f64,
 }
 
 /// What is known of one class at one moment. By default, nothing.
@@ -229,8 +256,10 @@ pub struct Experience {
     own: ByRoute<Option<Ratio>>,
     kin: ByRoute<Option<Ratio>>,
     delay: Option<Ratio>,
-    /// The same in seconds, once a call has been [`priced`](Self::priced).
+    wait: f64,
+    /// Those two in seconds, once a call has been [`priced`](Self::priced).
     delay_seconds: f64,
+    wait_seconds: f64,
     habit: Habit,
     calls_per_sample: usize,
 }
@@ -248,7 +277,8 @@ pub struct Choice {
 impl Experience {
     /// The same for a call whose own price on the device, without the queue, is this.
     pub fn priced(self, price_seconds: f64) -> Self {
-        Self { delay_seconds: self.delay.map_or(0.0, |delay| price_seconds * delay.value()), ..self }
+        let delay_seconds = self.delay.map_or(0.0, |delay| price_seconds * delay.value());
+        Self { delay_seconds, wait_seconds: price_seconds * self.wait, ..self }
     }
 
     /// The model's times, corrected. What an offloaded call takes from the other callers counts,
@@ -301,8 +331,9 @@ impl Experience {
         }
         habit.seconds_since_trial += seconds[best];
         // A trial that went well is repeated at once, since one sample does not convince.
+        let newest_seconds = seen.map(|ratio| self.in_trial(best.other(), ratio.newest() * predicted[best.other()]));
         let went_well = samples > habit.samples_at_trial
-            && seen.is_some_and(|ratio| clearly_faster(ratio.newest() * predicted[best.other()], seconds[best]));
+            && newest_seconds.is_some_and(|newest_seconds| clearly_faster(newest_seconds, seconds[best]));
         let is_due =
             habit.seconds_since_trial >= self.seconds_between_trials(best, predicted, habit.trials[best.other()]);
         if habit.trial_calls == 0 && (went_well || is_due) {
@@ -321,9 +352,19 @@ impl Experience {
         Choice { route: if is_trial { best.other() } else { best }, is_trial, habit }
     }
 
+    /// What a call of so many `seconds` takes in a trial. A trial of the device sends every caller there, so each
+    /// meets the queue of the last one, however empty that is now.
+    fn in_trial(&self, route: Route, seconds: f64) -> f64 {
+        match route {
+            Route::Host => seconds,
+            Route::Device => seconds.max(self.wait_seconds),
+        }
+    }
+
     fn seconds_between_trials(&self, best: Route, predicted: ByRoute<f64>, trials: i32) -> f64 {
         let (other, seconds) = (best.other(), self.corrected(predicted));
-        let mut between = (seconds[other] - seconds[best]).max(LEAST_TRIAL_LOSS * seconds[best]) / TRIAL_SHARE;
+        let loss_seconds = self.in_trial(other, seconds[other]) - seconds[best];
+        let mut between = loss_seconds.max(LEAST_TRIAL_LOSS * seconds[best]) / TRIAL_SHARE;
         // The other route's time at best. What slowed it may have passed, and what was borrowed
         // from other classes may not hold for this one.
         let hope = match self.own[other].and_then(|ratio| ratio.best()) {
@@ -353,7 +394,9 @@ impl Learner {
             own: history.ratios,
             kin: ByRoute::from_fn(|route| self.kin.get(&class.kin(route)).copied()),
             delay: history.delay,
+            wait: history.wait,
             delay_seconds: 0.0,
+            wait_seconds: 0.0,
             habit: history.habit,
             calls_per_sample: class.calls_per_sample(),
         }
@@ -364,11 +407,14 @@ impl Learner {
         self.classes.entry(class).or_default().habit = choice.habit;
     }
 
-    /// Notes by how much an offloaded call of this price delayed the other callers. That goes by
-    /// its core time, which they do not disturb, so each call is a sample.
-    pub fn record_delay(&mut self, class: Class, price_seconds: f64, delay_seconds: f64) {
+    /// Notes what more an offloaded call shows among several callers, and when it ended. Its delay goes by
+    /// its core time, which they do not disturb, so each call is a sample of that.
+    pub fn record_among_callers(&mut self, class: Class, call: AmongCallers, ended: Instant) {
         let history = self.classes.entry(class).or_default();
-        history.delay.get_or_insert(Ratio::expecting(0.0)).add(delay_seconds / price_seconds);
+        history.delay.get_or_insert(Ratio::expecting(0.0)).add(call.delay_seconds / call.price_seconds);
+        if let Some(wait) = history.wait_batch.add(class, call.price_seconds, call.waited_seconds, ended) {
+            history.wait = wait;
+        }
     }
 
     /// Notes what a call cost its caller, and when it ended.
@@ -381,16 +427,7 @@ impl Learner {
         ended: Instant,
     ) {
         let history = self.classes.entry(class).or_default();
-        let batch = &mut history.batches[route];
-        batch.calls += 1;
-        batch.predicted_seconds += predicted_seconds;
-        batch.measured_seconds += measured_seconds;
-        if batch.calls < class.calls_per_sample() {
-            return;
-        }
-        let sample = batch.sample(class.callers, ended);
-        *batch = Batch { began: Some(ended), ..Batch::default() };
-        if sample.is_normal() {
+        if let Some(sample) = history.batches[route].add(class, predicted_seconds, measured_seconds, ended) {
             let kin = self.kin.entry(class.kin(route)).or_insert(Ratio::expecting(1.0));
             history.ratios[route].get_or_insert(Ratio::expecting(kin.value())).add(sample);
             kin.add(sample);
@@ -481,6 +518,35 @@ mod tests {
     }
 
     #[test]
+    fn trials_that_queue_all_the_callers_cost_about_their_share() {
+        const CALLERS: usize = 8;
+        const CALLS: usize = 200_000;
+        const PRICE: f64 = 0.05;
+        let call = Call::shaped("dgemm".parse().unwrap(), 256, 256, 256);
+        let class = Class::of(&call, HostKind { tuned: true, threads: 1 }, CALLERS);
+        let (mut learner, mut now, mut all_seconds) = (Learner::default(), Instant::now(), 0.0);
+        for _ in 0..CALLS {
+            // The queue is empty as each route is chosen, and fills only in a trial.
+            let choice = learner.experience(class).priced(PRICE).choose(ByRoute { host: 1.0, device: PRICE });
+            learner.note(class, &choice);
+            let (predicted_seconds, waited_seconds) = match (choice.route, choice.is_trial) {
+                (Route::Host, _) => (1.0, 1.0),
+                (Route::Device, true) => (5.0 * PRICE, 3.0),
+                (Route::Device, false) => (PRICE, 1.2),
+            };
+            all_seconds += waited_seconds;
+            now += Duration::from_secs_f64(waited_seconds / CALLERS as f64);
+            learner.record(class, choice.route, predicted_seconds, waited_seconds, now);
+            if choice.route == Route::Device {
+                let call = AmongCallers { price_seconds: PRICE, waited_seconds, delay_seconds: 0.0 };
+                learner.record_among_callers(class, call, now);
+            }
+        }
+        let lost_share = all_seconds / CALLS as f64 - 1.0;
+        assert!(lost_share <= 2.0 * TRIAL_SHARE, "{lost_share}");
+    }
+
+    #[test]
     fn starved_callers_that_return_together_do_not_make_the_host_look_slow() {
         const CALLERS: usize = 16;
         const CALLS: usize = 20 * CALLERS;
@@ -526,7 +592,9 @@ mod tests {
             now += Duration::from_secs_f64(predicted[choice.route] / 8.0);
             learner.record(class, choice.route, predicted[choice.route], predicted[choice.route], now);
             if choice.route == Route::Device {
-                learner.record_delay(class, predicted.device, if index < DEAR_CALLS { 3.0 } else { 0.25 });
+                let delay_seconds = if index < DEAR_CALLS { 3.0 } else { 0.25 };
+                let call = AmongCallers { price_seconds: 0.5, waited_seconds: 0.5, delay_seconds };
+                learner.record_among_callers(class, call, now);
             }
             choice.route
         };

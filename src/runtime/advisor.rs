@@ -7,7 +7,7 @@ use crate::host::Host;
 use crate::model::profile::{self, Profile};
 use crate::model::{Card, HostKind, HostSpeed};
 use crate::plan::Limits;
-use crate::route::learn::{Class, Experience, Learner};
+use crate::route::learn::{AmongCallers, Class, Experience, Learner};
 use crate::route::{Decision, Route, Savings};
 use crate::sys::process::PerProcess;
 use crate::sys::{lock, threads};
@@ -96,9 +96,9 @@ impl Advisor {
         lock(&self.memory).learner.record(class, route, predicted, seconds, Instant::now());
     }
 
-    /// Learns by how much an offloaded call of this price delayed the other callers.
-    pub fn record_delay(&self, class: Class, price_seconds: f64, delay_seconds: f64) {
-        lock(&self.memory).learner.record_delay(class, price_seconds, delay_seconds);
+    /// Learns what more an offloaded call shows among several callers.
+    pub fn record_among_callers(&self, class: Class, call: AmongCallers) {
+        lock(&self.memory).learner.record_among_callers(class, call, Instant::now());
     }
 
     /// Notes that a start was left to the program. The savings must pay for another.

@@ -13,7 +13,7 @@ use crate::engine::Sightings;
 use crate::host::Host;
 use crate::model::{HostKind, HostSpeed};
 use crate::op::{Call, Operation, Problem, ValidCall};
-use crate::route::learn::Class;
+use crate::route::learn::{AmongCallers, Class};
 use crate::route::{self, DeviceState, Keeping, Learning, Machine, Readiness, Reason, Route, Rules, Start, Verdict};
 use crate::routine::Entry;
 use crate::sys::cores;
@@ -319,7 +319,8 @@ impl<'a> Router<'a> {
         self.advisor.record(self.class, Route::Device, queue_seconds + expected_seconds, wall_seconds);
         if self.callers > 1 {
             let delay_seconds = core_seconds * self.callers as f64 / cores::count() as f64;
-            self.advisor.record_delay(self.class, expected_seconds, delay_seconds);
+            let call = AmongCallers { price_seconds: expected_seconds, waited_seconds: wall_seconds, delay_seconds };
+            self.advisor.record_among_callers(self.class, call);
         }
     }
 
