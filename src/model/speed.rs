@@ -56,9 +56,7 @@ impl CopySpeed {
     pub fn rate_for(&self, call: &Call<()>, hands: usize) -> f64 {
         // A smooth minimum of `hands` and the most gain.
         let gain = |hands: usize| ((hands as f64).powi(-3) + MOST_COPY_GAIN.powi(-3)).cbrt().recip();
-        let (read, written) = call.traffic_bytes();
-        let bytes = if call.reads_c() { read } else { read + written };
-        let rate = if bytes <= Self::CACHE_BYTES as f64 { self.cached_rate } else { self.rate };
+        let rate = if call.footprint_bytes() <= Self::CACHE_BYTES as f64 { self.cached_rate } else { self.rate };
         (rate * gain(hands) / gain(self.hands)).max(self.least_rate)
     }
 }
@@ -102,23 +100,20 @@ impl HostSpeed {
         Self { flops: self.flops.map(|rate| rate / factor), memory_rate: self.memory_rate / factor }
     }
 
-    /// The time of a call: its arithmetic plus its memory traffic, which rules thin shapes.
+    /// The time of a call: its arithmetic plus one pass over its matrices, which rules thin shapes.
+    /// Reading an output adds nothing, as each line that is written is fetched anyway.
     pub fn seconds(&self, call: &Call<()>) -> f64 {
-        self.flop_seconds(call) + self.memory_seconds(call)
+        self.flop_seconds(call) + call.footprint_bytes() / self.memory_rate
     }
 
-    /// Whether the traffic is the larger part.
+    /// Whether its reads and writes would take longer than its arithmetic.
     pub fn is_bound_by_memory(&self, call: &Call<()>) -> bool {
-        self.memory_seconds(call) > self.flop_seconds(call)
+        let (read, written) = call.traffic_bytes();
+        (read + written) / self.memory_rate > self.flop_seconds(call)
     }
 
     fn flop_seconds(&self, call: &Call<()>) -> f64 {
         call.flops() / self.flops[call.routine.elem as usize]
-    }
-
-    fn memory_seconds(&self, call: &Call<()>) -> f64 {
-        let (read, written) = call.traffic_bytes();
-        (read + written) / self.memory_rate
     }
 }
 

@@ -36,6 +36,7 @@ fn the_host_takes_its_arithmetic_plus_its_traffic() {
     let host = HostSpeed { flops: [1e9; Elem::ALL.len()], memory_rate: 1e9 };
     assert_near(host.seconds(&call("dgemm", 1000, 1000, 1000)), 2.0 + 0.024);
     assert_near(host.slowed(4.0).seconds(&call("dgemm", 1000, 1000, 1)), 4.0 * (0.002 + 0.008016));
+    assert_near(host.seconds(&Call { beta: 1.0.into(), ..call("dgemm", 1000, 1000, 1) }), 0.002 + 0.008016);
 }
 
 #[test]

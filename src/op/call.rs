@@ -142,6 +142,12 @@ impl<P: Copy> Call<P> {
         (read.map(|&operand| bytes(operand)).sum(), bytes(Operand::C))
     }
 
+    /// The bytes that its matrices hold. An output that is also read counts once.
+    pub fn footprint_bytes(&self) -> f64 {
+        let (read, written) = self.traffic_bytes();
+        if self.reads_c() { read } else { read + written }
+    }
+
     /// The column-major call that computes the same bytes as this one does on row-major matrices.
     pub fn folded(mut self) -> Self {
         std::mem::swap(&mut self.m, &mut self.n);
