@@ -94,12 +94,24 @@ const PROGRAMS: [(&str, Case); 26] = [
     ("1:1:2048:2048:2048:0", Case::Gains),
 ];
 
-/// Whole processes in each mode. `ONLY` in the environment picks the rows that contain it.
+/// The two of these `values` between which the true median lies, nineteen times in twenty.
+fn median_bounds(mut values: Vec<f64>) -> [f64; 2] {
+    values.sort_by(f64::total_cmp);
+    // The count of values below the median is binomial, and its root is two standard deviations.
+    let count = values.len() as f64;
+    let left_out = (count / 2.0 - count.sqrt()) as usize;
+    [values[left_out], values[values.len() - 1 - left_out]]
+}
+
+/// Whole processes in each mode. In the environment, `ONLY` picks the rows that contain it, and `PAIRS` is how often each runs.
 pub fn auto() {
     /// Each program is repeated for about this long, within these counts.
     const BUDGET_SECONDS: f64 = 15.0;
     const ROUNDS: std::ops::RangeInclusive<usize> = 9..=201;
-    println!("simulated; wall seconds of whole processes\n{:<68}  never  always    auto  ratio  target", "");
+    println!(
+        "simulated; wall seconds of whole processes\n{:<68}  never  always    auto  ratio  95 % bounds  target",
+        ""
+    );
     for (program, case) in PROGRAMS {
         let name = match case {
             Case::Handicapped(variable, Blas::Threaded) => format!("{program}, slowed by {variable}, threaded BLAS"),
@@ -132,13 +144,17 @@ pub fn auto() {
             Case::Stays | Case::Handicapped(..) => ("never", 1.03),
         };
         let rounds = ((BUDGET_SECONDS / 2.0 / never.min(always_once)) as usize).clamp(*ROUNDS.start(), *ROUNDS.end());
+        let rounds = std::env::var("PAIRS").map_or(rounds, |pairs| pairs.parse().expect("PAIRS is a count"));
         // The machine's speed drifts, so each run is compared with its neighbour.
         let pairs: Vec<_> = (0..rounds).map(|_| [run(rival), run("auto")]).collect();
         let [theirs, auto] = [0, 1].map(|side| median(pairs.iter().map(|pair| pair[side])));
-        let ratio = median(pairs.iter().map(|[theirs, auto]| auto / theirs));
+        let ratios = pairs.iter().map(|[theirs, auto]| auto / theirs);
+        let (ratio, [least, most]) = (median(ratios.clone()), median_bounds(ratios.collect()));
         let (never, always) = if rival == "never" { (theirs, always_once) } else { (never, theirs) };
         let verdict = if ratio <= target { "" } else { "  MISSED" };
-        println!("{name:<68}{never:>7.3}{always:>8.3}{auto:>8.3}{ratio:>7.3}{target:>8.2}{verdict}");
+        println!(
+            "{name:<68}{never:>7.3}{always:>8.3}{auto:>8.3}{ratio:>7.3}{least:>7.2}{most:>6.2}{target:>8.2}{verdict}"
+        );
     }
 }
 
