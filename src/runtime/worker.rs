@@ -252,6 +252,8 @@ impl Worker {
                 let ending = self.run(number, &mut engine, &job);
                 // A caller that comes straight back must find this lane free.
                 self.lanes.come_free(number, Some(&job));
+                // Not sooner, or a call could be priced as waiting for a warm-up that is over.
+                self.warm.add(job.entry);
                 job.end(ending);
                 self.give_back(number, &mut engine, |engine| engine.is_crowding().then_some(Release::Everything));
                 let pace = job.crew.pace();
@@ -298,7 +300,6 @@ impl Worker {
                 log::info!("{} on {}: {stop}", job.entry, self.info.label())
             }
         }
-        self.warm.add(job.entry);
         Ending { result, at: Instant::now(), core_seconds: engine::thread_seconds() - began }
     }
 
