@@ -8,6 +8,7 @@ use offblas::model::{Card, CopySpeed, DeviceSpeed, HostSpeed};
 use offblas::op::{Call, Operation};
 use offblas::plan::{Limits, Plan, Ways};
 use offblas::route::{self, Machine, Rules};
+use offblas::sys::simd::Simd;
 use std::path::Path;
 
 const LIMITS: Limits = Limits::of_memory(16 << 30);
@@ -69,7 +70,7 @@ pub fn main(folder: &Path) {
     let rules = Rules::new(&Settings::parse([("OFFBLAS_MODE", "auto")]));
     let second = folder.join("paralia-silver1");
     let cpu = rows(&second, "cublasDgemm_dev--1");
-    let host = HostSpeed { flops: [kernel_rate(&cpu); 6], ..HostSpeed::prior(true, 16) };
+    let host = HostSpeed { flops: [kernel_rate(&cpu); 6], ..HostSpeed::prior(Simd::Fma, 16) };
     for (device, name) in [(0, "V100"), (2, "weak FP64")] {
         let [kernels, up, down] = [
             format!("cublasDgemm_dev-{device}"),

@@ -13,6 +13,7 @@ use crate::plan::Ways;
 use crate::route::{self, Machine, Rules};
 use crate::routine::{Elem, Kind, Routine};
 use crate::sys;
+use crate::sys::simd::Simd;
 use std::time::Instant;
 
 /// Orders grow until a call takes this long, which is long enough to be at its full rate.
@@ -118,7 +119,13 @@ pub fn measure_profile(testbed: &mut Testbed, mut begins: impl FnMut(Routine)) -
         }),
         _ => None,
     };
-    let host = HostProfile { blas: host.name(), tuned: host.is_tuned(), threads: host.threads(), gflops: host_gflops };
+    let host = HostProfile {
+        blas: host.name(),
+        tuned: host.simd() != Simd::None,
+        simd: Some(host.simd()),
+        threads: host.threads(),
+        gflops: host_gflops,
+    };
     let mut profile = Profile { format: profile::FORMAT, hardware: profile::hardware(settings()), host, device };
     let [cached, uncached] = [CACHED_ORDER, UNCACHED_ORDER].map(|order| engine_slowness(testbed, &profile, order));
     if let Some(device) = &mut profile.device {
@@ -152,7 +159,7 @@ pub fn crossover(testbed: &Testbed, profile: &Profile, elem: Elem) -> Option<usi
     let info = testbed.device()?;
     let rules = Rules::new(settings());
     rules.set_mode(Mode::Auto);
-    let kind = HostKind { tuned: profile.host.tuned, threads: profile.host.threads };
+    let kind = HostKind { simd: testbed.host.simd(), threads: profile.host.threads };
     let host = profile::host_speed(Some(profile), kind);
     let card = card(info, profile);
     let machine = Machine::at_rest(&rules, host, Some(&card), cpu::copy_threads(&testbed.host));

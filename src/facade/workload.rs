@@ -7,6 +7,7 @@ use crate::op::{Call, Operation, Problem};
 use crate::report::{Report, Shape};
 use crate::route;
 use crate::routine::{Elem, Entry};
+use crate::sys::simd::Simd;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// No program has a matrix with a longer edge.
@@ -84,7 +85,7 @@ impl Group {
     /// The speed of a CPU on which one of the calls takes as long as it did for its own thread.
     pub(super) fn host_speed(&self, threads: usize) -> HostSpeed {
         let seconds = self.callers * self.host_seconds / self.count;
-        (0..FITTING_STEPS).fold(HostSpeed::prior(true, threads), |speed, _| {
+        (0..FITTING_STEPS).fold(HostSpeed::prior(Simd::of_processor(), threads), |speed, _| {
             let factor = seconds / route::host_seconds(self.work.operation(), &speed);
             speed.slowed(factor.clamp(LARGEST_STEP.recip(), LARGEST_STEP))
         })

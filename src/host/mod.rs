@@ -7,6 +7,7 @@ pub mod find;
 mod foreign;
 mod lapack_call;
 mod open;
+mod openblas;
 mod spelling;
 pub mod system;
 mod threading;
@@ -22,6 +23,7 @@ pub use spelling::{Convention, Spelling};
 use crate::op::ValidCall;
 use crate::routine::{Kind, Routine};
 use crate::sys::dl::{Address, Library, Object};
+use crate::sys::simd::Simd;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use threading::Threading;
@@ -91,12 +93,21 @@ impl Provider {
     pub fn sibling(&self, name: &str) -> Option<Address> {
         foreign::symbol(self.library, name)
     }
+
+    /// The library that does the work, if this one is a libblastrampoline. It is asked for a routine that nobody sends to offblas.
+    fn behind_trampoline(&self) -> Option<Self> {
+        let target = trampoline::target(&Object::containing(self.address)?, "dgemv", self.width)?;
+        let behind = Object::containing(target).filter(|behind| !trampoline::is_one(behind))?;
+        let library = behind.pin()?;
+        Some(Self { address: target, width: self.width, path: behind.path, library, spelling: Spelling::FORTRAN })
+    }
 }
 
 /// A CPU BLAS that can run any call: a library, with the built-in BLAS for what that lacks.
 pub struct Host {
     provider: Option<Provider>,
     threading: Threading,
+    simd: Simd,
     /// By routine: an address, or one of the next two.
     functions: [AtomicUsize; Routine::COUNT],
 }
@@ -110,8 +121,16 @@ const MISSING: Address = 1;
 impl Host {
     /// The library of `provider`, or without one the built-in BLAS.
     pub fn new(provider: Option<Provider>) -> Self {
-        let threading = provider.as_ref().map_or(Threading::Untold, Threading::of);
-        Self { provider, threading, functions: [const { AtomicUsize::new(NOT_LOOKED_UP) }; Routine::COUNT] }
+        let behind = provider.as_ref().and_then(Provider::behind_trampoline);
+        let working = behind.as_ref().or(provider.as_ref());
+        let threading = working.map_or(Threading::Untold, Threading::of);
+        let simd = match threading {
+            Threading::Untuned => Simd::None,
+            Threading::Serial | Threading::Untold | Threading::Settable { .. } | Threading::Blis { .. } => {
+                working.and_then(openblas::simd).unwrap_or_else(Simd::of_processor)
+            }
+        };
+        Self { provider, threading, simd, functions: [const { AtomicUsize::new(NOT_LOOKED_UP) }; Routine::COUNT] }
     }
 
     /// The library, unless this is the built-in BLAS.
@@ -124,9 +143,9 @@ impl Host {
         self.provider.as_ref().map_or("builtin".into(), |provider| provider.path.display().to_string())
     }
 
-    /// Whether this is a BLAS that is known to use SIMD, unlike the reference.
-    pub fn is_tuned(&self) -> bool {
-        !matches!(self.threading, Threading::Untuned)
+    /// The instructions that it is known to compute with.
+    pub fn simd(&self) -> Simd {
+        self.simd
     }
 
     /// The threads that it uses now. Programs change this as they run.

@@ -1,12 +1,9 @@
-//! How fast a CPU BLAS is to be expected, and on how many threads, from the names that it exports.
+//! Whether a CPU BLAS is a tuned one, and on how many threads, from the names that it exports.
 
-use super::{Arguments, Provider, Spelling, trampoline};
+use super::{Arguments, Provider, openblas};
 use crate::sys::dl::{Address, Object};
 use crate::sys::{self, threads};
 
-/// The names that OpenBLAS's builds give their own functions; `*` stands for the rest of the name.
-const OPENBLAS_NAMES: [&str; 5] =
-    ["openblas_*", "openblas_*64_", "openblas_*_64", "scipy_openblas_*", "scipy_openblas_*64_"];
 /// Arm's, NVIDIA's and ATLAS's; BLIS as `libblas.so.3` shows only an extension of its own.
 const OTHER_MARKS: [&str; 4] = ["armplversion", "nvpl_blas_get_version", "ATL_buildinfo", "dgemm_batch_"];
 /// BLIS can be given a number of threads for each of its loops, in place of a total.
@@ -23,7 +20,7 @@ impl Getter {
 
     /// The value, if it is positive.
     fn get(self) -> Option<usize> {
-        // SAFETY: this file gives `find` only the names of functions that take no argument.
+        // SAFETY: this file looks up only functions that take no argument.
         let value = unsafe { Arguments::default().call(self.0) } as i32;
         (value > 0).then_some(value as usize)
     }
@@ -54,14 +51,11 @@ pub enum Threading {
 }
 
 impl Threading {
-    /// That of the library behind `provider`.
+    /// That of the library of `provider`.
     pub fn of(provider: &Provider) -> Self {
-        if let Some(behind) = behind_trampoline(provider) {
-            return Self::of(&behind);
-        }
         let getter = |name: &str| Getter::find(provider, name);
         let settable = |count| Self::Settable { count, default: None };
-        let openblas = |name: &str| OPENBLAS_NAMES.iter().find_map(|pattern| getter(&pattern.replace('*', name)));
+        let openblas = |name: &str| openblas::function(provider, name).map(Getter);
         // FlexiBLAS comes first, since it also answers to the others' names.
         if let Some(count) = getter("flexiblas_get_num_threads") {
             return settable(count);
@@ -113,18 +107,4 @@ impl Threading {
             }
         }
     }
-}
-
-/// The library that a libblastrampoline sends its work to. It is asked for a routine that nobody sends to offblas.
-fn behind_trampoline(provider: &Provider) -> Option<Provider> {
-    let object = Object::containing(provider.address)?;
-    let target = trampoline::target(&object, "dgemv", provider.width)?;
-    let behind = Object::containing(target).filter(|behind| !trampoline::is_one(behind))?;
-    Some(Provider {
-        address: target,
-        library: behind.pin()?,
-        path: behind.path,
-        spelling: Spelling::FORTRAN,
-        ..*provider
-    })
 }

@@ -220,6 +220,7 @@ mod tests {
     use crate::op::Jobs;
     use crate::plan::Limits;
     use crate::routine::Driver;
+    use crate::sys::simd::Simd;
 
     fn card(name: &str, memory_bytes: usize) -> Card {
         Card::new(DeviceSpeed::prior(&gpus::described(name), 16), Limits::of_memory(memory_bytes))
@@ -240,7 +241,7 @@ mod tests {
 
     #[test]
     fn its_host_is_priced_within_a_factor_of_two() {
-        let host = HostSpeed { flops: [700e9; Elem::ALL.len()], ..HostSpeed::prior(true, 16) };
+        let host = HostSpeed { flops: [700e9; Elem::ALL.len()], ..HostSpeed::prior(Simd::Fma, 16) };
         let cases = [
             (square(Driver::Syevd, 1024), 0.113),
             (square(Driver::Syevd, 8192), 24.3),

@@ -5,6 +5,7 @@ use super::speed::{ByElem, CopySpeed, DeviceSpeed, HostSpeed, Overhead, Register
 use crate::config::Backend;
 use crate::device::{Class, Info, Vendor};
 use crate::routine::Elem;
+use crate::sys::simd::Simd;
 
 /// One core into staging, with non-temporal stores.
 const COPYING: CopySpeed = CopySpeed::flat(1, 9.3e9);
@@ -44,24 +45,18 @@ const UNKNOWN_INTEGRATED_MEMORY_RATE: f64 = 50e9;
 /// PCIe 3, the slowest link in the table.
 const UNKNOWN_LINK_RATE: f64 = 12.5e9;
 
-/// The double-precision flops that one core of this processor is taken to do in a cycle.
-fn flops_per_cycle() -> f64 {
-    /// Two fused multiply-adds on four doubles each, or four on two.
-    const WITH_FMA: f64 = 16.0;
-    #[cfg(target_arch = "x86_64")]
-    {
-        /// A little under the peak of 32.
-        const WITH_AVX512: f64 = 28.0;
-        /// A multiply and an add on two doubles each.
-        const WITH_SSE2: f64 = 4.0;
-        if is_x86_feature_detected!("avx512f") {
-            return WITH_AVX512;
-        }
-        if !is_x86_feature_detected!("fma") {
-            return WITH_SSE2;
-        }
+/// The double-precision flops that one core is taken to do in a cycle, if its BLAS is a tuned one.
+fn flops_per_cycle(simd: Simd) -> Option<f64> {
+    match simd {
+        Simd::None => None,
+        // A multiply and an add, each on one vector.
+        Simd::Sse => Some(4.0),
+        Simd::Avx => Some(8.0),
+        // Two fused multiply-adds on four doubles each, or four on two.
+        Simd::Fma => Some(16.0),
+        // A little under the peak of 32.
+        Simd::Avx512 => Some(28.0),
     }
-    WITH_FMA
 }
 
 fn by_precision(double: f64, single: f64) -> ByElem {
@@ -80,12 +75,14 @@ impl CopySpeed {
 }
 
 impl HostSpeed {
-    /// A BLAS on `threads` threads of this processor; if it is not `tuned`, the reference's plain loops.
-    pub fn prior(tuned: bool, threads: usize) -> Self {
+    /// A BLAS on `threads` threads of this processor.
+    pub fn prior(simd: Simd, threads: usize) -> Self {
         let further_threads = threads.saturating_sub(FULL_SPEED_THREADS);
         let cores = threads.min(FULL_SPEED_THREADS) as f64 + FURTHER_THREAD_SHARE * further_threads as f64;
-        let double = cores * (flops_per_cycle() * CORE_HERTZ * TUNED_EFFICIENCY);
-        let flops = if tuned { by_precision(double, 2.0 * double) } else { by_precision(UNTUNED_FLOPS, UNTUNED_FLOPS) };
+        let flops = match flops_per_cycle(simd).map(|flops| cores * flops * CORE_HERTZ * TUNED_EFFICIENCY) {
+            Some(double) => by_precision(double, 2.0 * double),
+            None => by_precision(UNTUNED_FLOPS, UNTUNED_FLOPS),
+        };
         Self { flops, memory_rate: (THREAD_MEMORY_RATE * threads as f64).min(MOST_MEMORY_RATE) }
     }
 }
@@ -118,7 +115,7 @@ impl Peaks {
     }
 
     fn of_host(threads: usize) -> Self {
-        let HostSpeed { flops, memory_rate } = HostSpeed::prior(true, threads);
+        let HostSpeed { flops, memory_rate } = HostSpeed::prior(Simd::of_processor(), threads);
         Self { fp64: flops[Elem::D as usize], fp32: flops[Elem::S as usize], memory_rate, link_rate: COPYING.rate }
     }
 

@@ -4,7 +4,7 @@ use super::speed::{ByElem, CopySpeed, DeviceSpeed, HostKind, HostSpeed};
 use crate::config::{Backend, Settings};
 use crate::device::{Info, detect};
 use crate::routine::Elem;
-use crate::sys;
+use crate::sys::{self, simd::Simd};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -42,6 +42,9 @@ pub type Gflops = BTreeMap<String, f64>;
 pub struct HostProfile {
     pub blas: String,
     pub tuned: bool,
+    /// Without this, the rates are taken to be those of whichever instructions a program's BLAS uses.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub simd: Option<Simd>,
     pub threads: usize,
     pub gflops: Gflops,
 }
@@ -122,11 +125,11 @@ impl Profile {
     }
 }
 
-/// The speed of a CPU BLAS: the prior, or what was measured of its like, scaled to its threads.
-pub fn host_speed(profile: Option<&Profile>, HostKind { tuned, threads }: HostKind) -> HostSpeed {
-    let mut speed = HostSpeed::prior(tuned, threads);
-    if let Some(host) = profile.map(|profile| &profile.host).filter(|host| host.tuned == tuned) {
-        let (now, then) = (speed.flops, HostSpeed::prior(tuned, host.threads).flops);
+/// The speed of a CPU BLAS: the prior, or what was measured of its like, scaled to its threads and instructions.
+pub fn host_speed(profile: Option<&Profile>, HostKind { simd, threads }: HostKind) -> HostSpeed {
+    let mut speed = HostSpeed::prior(simd, threads);
+    if let Some(host) = profile.map(|profile| &profile.host).filter(|host| host.tuned == (simd != Simd::None)) {
+        let (now, then) = (speed.flops, HostSpeed::prior(host.simd.unwrap_or(simd), host.threads).flops);
         apply(&host.gflops, &mut speed.flops, |elem| now[elem as usize] / then[elem as usize]);
     }
     speed

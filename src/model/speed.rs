@@ -2,6 +2,7 @@
 
 use crate::op::Call;
 use crate::routine::{Elem, Family};
+use crate::sys::simd::Simd;
 
 /// A number for each [`Elem`].
 pub type ByElem = [f64; Elem::ALL.len()];
@@ -24,8 +25,8 @@ const MOST_COPY_GAIN: f64 = 4.6;
 /// Which CPU BLAS a call has, as far as its speed goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct HostKind {
-    /// Whether it uses SIMD, unlike the reference.
-    pub tuned: bool,
+    /// The instructions that it computes with.
+    pub simd: Simd,
     /// The threads that it uses now.
     pub threads: usize,
 }

@@ -8,6 +8,7 @@ use crate::config::Backend;
 use crate::op::Call;
 use crate::plan::{Delivery, Fetch, Limits, Ways};
 use crate::routine::{Elem, Scalar};
+use crate::sys::simd::Simd;
 
 const ROOMY: Limits = Limits::of_memory(16 << 30);
 const SPEED: DeviceSpeed = DeviceSpeed {
@@ -136,7 +137,13 @@ fn a_profile_replaces_the_priors_of_what_it_measured_and_no_others() {
     let profile = Profile {
         format: profile::FORMAT,
         hardware: String::new(),
-        host: HostProfile { blas: String::new(), tuned: true, threads: 4, gflops: [("d".into(), 100.0)].into() },
+        host: HostProfile {
+            blas: String::new(),
+            tuned: true,
+            simd: None,
+            threads: 4,
+            gflops: [("d".into(), 100.0)].into(),
+        },
         device: Some(DeviceProfile {
             backend: Backend::Cuda,
             name: "A100".into(),
@@ -149,11 +156,14 @@ fn a_profile_replaces_the_priors_of_what_it_measured_and_no_others() {
             start_seconds: 2.0,
         }),
     };
-    let host =
-        |tuned, threads| profile::host_speed(Some(&profile), HostKind { tuned, threads }).flops[Elem::D as usize];
-    assert_near(host(true, 2), 50e9);
-    assert_near(host(true, 14), 250e9);
-    assert_near(host(false, 4), 3e9);
+    let host = |simd, threads| profile::host_speed(Some(&profile), HostKind { simd, threads }).flops[Elem::D as usize];
+    assert_near(host(Simd::Fma, 2), 50e9);
+    assert_near(host(Simd::Sse, 14), 250e9);
+    assert_near(host(Simd::None, 4), 3e9);
+    let of_sse = Profile { host: HostProfile { simd: Some(Simd::Sse), ..profile.host.clone() }, ..profile.clone() };
+    let scaled = |simd| profile::host_speed(Some(&of_sse), HostKind { simd, threads: 4 }).flops[Elem::D as usize];
+    assert_near(scaled(Simd::Sse), 100e9);
+    assert_near(scaled(Simd::Fma), 400e9);
 
     let device = |name| profile::device_speed(Some(&profile), &gpus::described(name), 4, None);
     let measured = device("A100");

@@ -76,6 +76,7 @@ mod tests {
     use crate::model::{Card, DeviceSpeed, HostSpeed, gpus};
     use crate::op::Call;
     use crate::route::{Learning, Rules, Savings, Start, decide};
+    use crate::sys::simd::Simd;
 
     fn returning(later_calls: u32) -> Standing {
         Standing::Returning { later_calls }
@@ -92,7 +93,7 @@ mod tests {
         let call = Call::shaped("dgemm".parse().unwrap(), 12_000, n, 3000);
         let rules = Rules::new(&Settings::parse([("OFFBLAS_MODE", mode)]));
         let card = Card::new(DeviceSpeed::prior(&gpus::described("H200"), 16), Limits::of_memory(1 << 30));
-        let mut plain = Machine::at_rest(&rules, HostSpeed::prior(true, 16), Some(&card), 16);
+        let mut plain = Machine::at_rest(&rules, HostSpeed::prior(Simd::Fma, 16), Some(&card), 16);
         let mut keeper = plain.device.unwrap();
         change(&mut plain, &mut keeper);
         let candidate =

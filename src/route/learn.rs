@@ -438,13 +438,14 @@ impl Learner {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::sys::simd::Simd;
     use std::time::Duration;
 
     /// The routes of a loop whose host call takes 1 s, as predicted, and whose device call is predicted at 0.5 s.
     fn routes_among(callers: usize, calls: usize, mut device_seconds: impl FnMut(usize) -> f64) -> Vec<Route> {
         let call = Call::shaped("dgemm".parse().unwrap(), 999, 999, 999);
         let (mut learner, class) =
-            (Learner::default(), Class::of(&call, HostKind { tuned: true, threads: 8 }, callers));
+            (Learner::default(), Class::of(&call, HostKind { simd: Simd::Fma, threads: 8 }, callers));
         let predicted = ByRoute { host: 1.0, device: 0.5 };
         let mut now = Instant::now();
         let call = |index| {
@@ -503,7 +504,7 @@ mod tests {
     #[test]
     fn a_device_that_is_quick_only_in_trials_is_tried_ever_less() {
         let call = Call::shaped("dgemm".parse().unwrap(), 256, 256, 256);
-        let (mut learner, class) = (Learner::default(), Class::of(&call, HostKind { tuned: true, threads: 1 }, 1));
+        let (mut learner, class) = (Learner::default(), Class::of(&call, HostKind { simd: Simd::Fma, threads: 1 }, 1));
         let predicted = ByRoute { host: 1.0, device: 0.5 };
         let call = |_| {
             let choice = learner.experience(class).choose(predicted);
@@ -523,7 +524,7 @@ mod tests {
         const CALLS: usize = 200_000;
         const PRICE: f64 = 0.05;
         let call = Call::shaped("dgemm".parse().unwrap(), 256, 256, 256);
-        let class = Class::of(&call, HostKind { tuned: true, threads: 1 }, CALLERS);
+        let class = Class::of(&call, HostKind { simd: Simd::Fma, threads: 1 }, CALLERS);
         let (mut learner, mut now, mut all_seconds) = (Learner::default(), Instant::now(), 0.0);
         for _ in 0..CALLS {
             // The queue is empty as each route is chosen, and fills only in a trial.
@@ -551,7 +552,7 @@ mod tests {
         const CALLERS: usize = 16;
         const CALLS: usize = 20 * CALLERS;
         let call = Call::shaped("dgemm".parse().unwrap(), 256, 256, 256);
-        let class = Class::of(&call, HostKind { tuned: true, threads: 2 }, CALLERS);
+        let class = Class::of(&call, HostKind { simd: Simd::Fma, threads: 2 }, CALLERS);
         // The library serves one call at a time, so each is predicted to wait for all the others.
         let ratio_after = |service_seconds: u64, waited_seconds: f64| {
             let (mut learner, mut now) = (Learner::default(), Instant::now());
@@ -568,7 +569,7 @@ mod tests {
     #[test]
     fn a_host_time_beside_offloads_counts_once_the_device_is_tried_and_only_downwards() {
         let call = Call::shaped("dgemm".parse().unwrap(), 256, 256, 256);
-        let (mut learner, class) = (Learner::default(), Class::of(&call, HostKind { tuned: true, threads: 2 }, 1));
+        let (mut learner, class) = (Learner::default(), Class::of(&call, HostKind { simd: Simd::Fma, threads: 2 }, 1));
         let taught = |learner: &Learner| {
             [0.25, 4.0].map(|measured| learner.experience(class).host_seconds_beside_offloads(1.0, measured))
         };
@@ -583,7 +584,7 @@ mod tests {
     fn a_quick_call_that_takes_the_others_cores_is_tried_briefly_until_it_no_longer_does() {
         const DEAR_CALLS: usize = 20_000;
         let call = Call::shaped("dgemm".parse().unwrap(), 256, 256, 256);
-        let (mut learner, class) = (Learner::default(), Class::of(&call, HostKind { tuned: true, threads: 1 }, 8));
+        let (mut learner, class) = (Learner::default(), Class::of(&call, HostKind { simd: Simd::Fma, threads: 1 }, 8));
         let predicted = ByRoute { host: 1.0, device: 0.5 };
         let mut now = Instant::now();
         let call = |index| {

@@ -184,12 +184,13 @@ mod tests {
     use crate::op::Problem;
     use crate::plan::Limits;
     use crate::routine::{Driver, Elem};
+    use crate::sys::simd::Simd;
 
     /// The decision on an H200 beside a CPU of 440 GFLOPS, after `change`.
     fn decided(mode: &str, operation: Operation, change: impl FnOnce(&mut Machine, &mut DeviceState)) -> Decision {
         let rules = Rules::new(&Settings::parse([("OFFBLAS_MODE", mode)]));
         let card = Card::new(DeviceSpeed::prior(&gpus::described("H200"), 16), Limits::of_memory(64 << 30));
-        let host = HostSpeed { flops: [440e9; Elem::ALL.len()], ..HostSpeed::prior(true, 16) };
+        let host = HostSpeed { flops: [440e9; Elem::ALL.len()], ..HostSpeed::prior(Simd::Fma, 16) };
         let mut machine = Machine::at_rest(&rules, host, Some(&card), 16);
         let mut device = machine.device.unwrap();
         change(&mut machine, &mut device);
@@ -242,7 +243,7 @@ mod tests {
     fn slow_arithmetic_speaks_for_a_start_and_slow_memory_does_not() {
         const SLOWNESS: f64 = 100.0;
         let starts = |call: Call<()>| {
-            let class = learn::Class::of(&call, HostKind { tuned: true, threads: 16 }, 1);
+            let class = learn::Class::of(&call, HostKind { simd: Simd::Fma, threads: 16 }, 1);
             let mut learner = learn::Learner::default();
             (0..3).for_each(|_| learner.record(class, Route::Host, 1.0, SLOWNESS, std::time::Instant::now()));
             let decision = decided("auto", Operation::Blas(&call), |machine, device| {
@@ -304,7 +305,7 @@ mod tests {
     fn a_routine_that_gives_vectors_is_never_tried_on_the_other_route() {
         let has_trials = |problem: Problem| {
             let (operation, mut learner) = (Operation::Lapack(&problem), learn::Learner::default());
-            let class = learn::Class::of_whole(operation, crate::model::HostKind { tuned: true, threads: 16 }, 1);
+            let class = learn::Class::of_whole(operation, crate::model::HostKind { simd: Simd::Fma, threads: 16 }, 1);
             (0..3000).any(|_| {
                 let decision = decided("auto", operation, |machine, _| {
                     (machine.learning, machine.experience) = (Learning::Active, learner.experience(class));

@@ -67,7 +67,7 @@ pub fn advisor() -> &'static Advisor {
 
 /// `host` as it is set now.
 pub fn kind_of(host: &Host) -> HostKind {
-    HostKind { tuned: host.is_tuned(), threads: host.threads() }
+    HostKind { simd: host.simd(), threads: host.threads() }
 }
 
 impl Advisor {

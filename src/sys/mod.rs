@@ -16,6 +16,7 @@ mod paths;
 pub mod private_folder;
 pub mod process;
 pub mod signals;
+pub mod simd;
 pub mod stack;
 pub mod stderr;
 mod thread_names;

@@ -173,6 +173,26 @@ fn tune_stores_a_profile_that_explain_uses_and_prints_thresholds() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
+fn openblas_is_priced_by_the_kernels_that_it_has_chosen() {
+    let with = |core: &str, arguments: &str| {
+        Run::command(arguments)
+            .env("OFFBLAS_HOST", system("openblas-pthread/libblas.so.3"))
+            .env("OPENBLAS_CORETYPE", core)
+            .env("OFFBLAS_PROFILE", "p.json")
+    };
+    let explain = |core| with(core, "explain dgemm 9000 9000 9000 --gpu H100 --json");
+    let seconds = |run: Run| run.ok().json()["host_seconds"].as_f64().unwrap();
+    let by_prior = seconds(explain("Prescott")) / seconds(explain("Haswell"));
+
+    let profile = with("Prescott", "tune").ok().json_file("p.json");
+    assert_eq!(profile["host"]["simd"], "sse");
+    let measured = |core| seconds(explain(core).file("p.json", profile.to_string()));
+    let by_profile = measured("Prescott") / measured("Haswell");
+    assert!([by_prior, by_profile].iter().all(|ratio| (3.9..=4.0).contains(ratio)), "{by_prior}, {by_profile}");
+}
+
+#[test]
 fn a_bad_profile_gets_one_message_and_is_left_alone() {
     let changed = |key: &str, value: Value| {
         let mut profile = tuned();

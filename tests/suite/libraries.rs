@@ -4,6 +4,7 @@ use crate::support::build::{self, dependency, installed, shell, system};
 use crate::support::run::{Run, Target, on_each};
 use offblas::host::{Host, Provider, Spelling};
 use offblas::sys::dl::Library;
+use offblas::sys::simd::Simd;
 
 /// Something from Debian 13's LAPACK 3.12.1 and threaded BLIS.
 pub fn newer(name: &str) -> String {
@@ -124,7 +125,7 @@ fn set_threads(library: Library, setter: &str, count: usize) {
 }
 
 fn traits(host: &Host) -> (bool, usize, Option<usize>) {
-    (host.is_tuned(), host.threads(), host.thread_limit())
+    (host.simd() != Simd::None, host.threads(), host.thread_limit())
 }
 
 #[test]

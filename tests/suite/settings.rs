@@ -7,6 +7,7 @@ use offblas::model::profile::Profile;
 use offblas::report::Report;
 use offblas::route::Rules;
 use offblas::routine::Routine;
+use offblas::sys::simd::Simd;
 use proptest::prelude::*;
 use serde_json::Value;
 
@@ -157,7 +158,7 @@ fn the_debug_log_gives_each_decision_and_the_table_each_routine() {
     );
 }
 
-const HOST: offblas::model::HostKind = offblas::model::HostKind { tuned: true, threads: 8 };
+const HOST: offblas::model::HostKind = offblas::model::HostKind { simd: Simd::Fma, threads: 8 };
 
 fn fixture(name: &str) -> Vec<u8> {
     std::fs::read(source(&format!("tests/fixtures/{name}"))).unwrap()
