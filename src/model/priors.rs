@@ -49,8 +49,9 @@ const UNKNOWN_LINK_RATE: f64 = 12.5e9;
 fn flops_per_cycle(simd: Simd) -> Option<f64> {
     match simd {
         Simd::None => None,
-        // A multiply and an add, each on one vector.
-        Simd::Sse => Some(4.0),
+        // A multiply and an add would be 4. Today's cores, on which OpenBLAS falls back to these, reach 3.5 to 7.
+        Simd::Sse => Some(5.0),
+        // A multiply and an add, each on four doubles.
         Simd::Avx => Some(8.0),
         // Two fused multiply-adds on four doubles each, or four on two.
         Simd::Fma => Some(16.0),

@@ -163,7 +163,7 @@ fn a_profile_replaces_the_priors_of_what_it_measured_and_no_others() {
     let of_sse = Profile { host: HostProfile { simd: Some(Simd::Sse), ..profile.host.clone() }, ..profile.clone() };
     let scaled = |simd| profile::host_speed(Some(&of_sse), HostKind { simd, threads: 4 }).flops[Elem::D as usize];
     assert_near(scaled(Simd::Sse), 100e9);
-    assert_near(scaled(Simd::Fma), 400e9);
+    assert_near(scaled(Simd::Fma), 320e9);
 
     let device = |name| profile::device_speed(Some(&profile), &gpus::described(name), 4, None);
     let measured = device("A100");

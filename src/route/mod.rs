@@ -240,6 +240,20 @@ mod tests {
     }
 
     #[test]
+    fn on_two_cores_of_any_width_a_first_product_starts_the_device_at_2048_and_not_at_1024() {
+        for simd in [Simd::Sse, Simd::Avx, Simd::Fma, Simd::Avx512] {
+            let starts = |n| {
+                let decision = decided("auto", Operation::Blas(&dgemm(n, n, n)), |machine, device| {
+                    (machine.learning, machine.host) = (Learning::Active, HostSpeed::prior(simd, 2));
+                    device.readiness = Readiness::Stopped(Savings::default());
+                });
+                decision.start.is_some()
+            };
+            assert_eq!([1024, 2048].map(starts), [false, true], "{simd:?}");
+        }
+    }
+
+    #[test]
     fn slow_arithmetic_speaks_for_a_start_and_slow_memory_does_not() {
         const SLOWNESS: f64 = 100.0;
         let starts = |call: Call<()>| {

@@ -13,7 +13,7 @@ const BACKGROUND_COST: f64 = 0.1;
 /// A program that has repeated a call is likely in a loop, and is expected to go on for this many times as long.
 const FUTURE_PER_PAST: f64 = 2.0;
 /// The call that is about to begin counts for this much: it may be the last, and the start can overtake only its end.
-const CURRENT_CALL: f64 = 0.5;
+const CURRENT_CALL: f64 = 0.4;
 /// A saving is sure if it is this many times the device's own price, and otherwise in proportion.
 const SURE_LEAD: f64 = 5.0;
 /// A device that looks only a little slower may really be faster, so such a call counts as this

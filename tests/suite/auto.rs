@@ -189,7 +189,7 @@ fn openblas_is_priced_by_the_kernels_that_it_has_chosen() {
     assert_eq!(profile["host"]["simd"], "sse");
     let measured = |core| seconds(explain(core).file("p.json", profile.to_string()));
     let by_profile = measured("Prescott") / measured("Haswell");
-    assert!([by_prior, by_profile].iter().all(|ratio| (3.9..=4.0).contains(ratio)), "{by_prior}, {by_profile}");
+    assert!([by_prior, by_profile].iter().all(|ratio| (3.1..=3.2).contains(ratio)), "{by_prior}, {by_profile}");
 }
 
 #[test]
