@@ -6,12 +6,13 @@ use super::{GIGA, cpu};
 use crate::config::{Mode, settings};
 use crate::device::Info;
 use crate::engine;
+use crate::model::Card;
 use crate::model::profile::{self, DeviceProfile, Gflops, HostProfile, Profile};
-use crate::model::{Card, HostKind};
 use crate::op::{Call, Operation};
 use crate::plan::Ways;
 use crate::route::{self, Machine, Rules};
 use crate::routine::{Elem, Kind, Routine};
+use crate::runtime;
 use crate::sys;
 use crate::sys::simd::Simd;
 use std::time::Instant;
@@ -159,8 +160,7 @@ pub fn crossover(testbed: &Testbed, profile: &Profile, elem: Elem) -> Option<usi
     let info = testbed.device()?;
     let rules = Rules::new(settings());
     rules.set_mode(Mode::Auto);
-    let kind = HostKind { simd: testbed.host.simd(), threads: profile.host.threads };
-    let host = profile::host_speed(Some(profile), kind);
+    let host = profile::host_speed(Some(profile), runtime::kind_of(&testbed.host));
     let card = card(info, profile);
     let machine = Machine::at_rest(&rules, host, Some(&card), cpu::copy_threads(&testbed.host));
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 /// From the slowest to the fastest. Profiles store these names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Simd {
     /// Plain loops, as in the reference BLAS.
