@@ -66,6 +66,10 @@ impl Workspaces {
         mut arguments: Arguments,
         lapack: Option<Address>,
     ) -> bool {
+        // One that is too short for any call may have no first element.
+        if self.lengths.iter().flatten().any(|length| length.given < 1) {
+            return false;
+        }
         let query = Space::QUERY;
         let word = if self.are_by_value { query as usize } else { &raw const query as usize };
         self.lengths.iter().flatten().for_each(|length| arguments.set_word(length.word, word));

@@ -195,7 +195,11 @@ impl Problem {
         match role {
             Role::Tau if matches!(self.goal(), Goal::FormQ | Goal::ApplyQ) => self.layout.k,
             Role::Pivots | Role::Tau | Role::Values | Role::Roots | Role::ImaginaryParts => candidates,
-            Role::Support => 2 * vectors,
+            // LAPACK writes it only where RANGE asks for all the vectors. An interval does not, whatever it holds.
+            Role::Support => match self.layout.jobs.subset {
+                Subset::All | Subset::Numbered { .. } if vectors == self.layout.n => 2 * vectors,
+                Subset::All | Subset::Numbered { .. } | Subset::Between { .. } => 0,
+            },
             Role::Failures => vectors,
             Role::Count => 1,
         }

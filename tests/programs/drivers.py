@@ -42,6 +42,8 @@ def eigh():
         for how, (w, z) in {"numpy": np.linalg.eigh(a), "scipy": sl.eigh(a, lower=False)}.items():
             show(f"eigh/{how}/{name}", (norm(a @ z - z * w) + norm(w - np.sort(spectrum))) / norm(a))
             show(f"eigh/{how}/{name}/orthogonal", departure(z))
+    # For an interval SciPy passes an `isuppz` of length 0, even if that holds every value.
+    assert len(sl.eigh(a, subset_by_value=(-1, np.inf))[0]) == N
     q = unitary(N, np.complex128)
     a, b = q * SPECTRA["spread"] @ q.conj().T, np.diag(SPECTRA["spread"][::-1]) + 0j
     for subset, count in ({"subset_by_index": (5, 24)}, 20), ({"subset_by_value": (1.5, 3)}, N // 2):

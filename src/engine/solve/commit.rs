@@ -44,10 +44,10 @@ pub fn write(program: &Program, results: &Results, given: &Task, task: &Task, cr
                 set_count(selected.len());
                 let vectors = if problem.has_vectors() { selected.len() } else { 0 };
                 task.try_list(Role::Failures).inspect(|failures| failures.fill(vec![Scalar::ZERO; vectors]));
-                // LAPACK gives the supports only with all the vectors. A dense matrix's may have no zero.
-                if let Some(support) = task.try_list(Role::Support).filter(|_| vectors == values.len()) {
-                    support.fill([Scalar::ONE, (vectors as f64).into()].repeat(vectors));
-                }
+                // A dense matrix's vectors may have no zero.
+                let every_row = [Scalar::ONE, (values.len() as f64).into()].into_iter().cycle();
+                task.try_list(Role::Support)
+                    .inspect(|support| support.fill(every_row.take(problem.list_len(Role::Support))));
             }
             Output::Rank(held) => _ = set_count(solve::rank(&results.values(held), &problem.layout.jobs, problem.elem)),
         }

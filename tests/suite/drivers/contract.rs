@@ -3,6 +3,7 @@
 use crate::faults::{HANG, LATE, LOST, OUT_OF_MEMORY};
 use crate::support::build::{self, system};
 use crate::support::run::{Ended, Run, Target, on_each};
+use offblas::routine::Entry;
 
 const EVERY_FAMILY: &str = "eigh values subset svd solve invert";
 
@@ -26,6 +27,20 @@ on_each!(only_what_lapack_writes_is_written: Cuda Rocm6 Oneapi);
 fn only_what_lapack_writes_is_written(target: Target) {
     let ended = steps(&format!("{EVERY_FAMILY} indefinite")).on_solver(target).ok();
     assert_eq!((on_device(&ended, ROUTINES), reason(&ended, "dpotrf", "unsolved")), ([2, 1, 1, 1, 1], 1));
+}
+
+on_each!(every_array_may_have_its_least_length_and_none_where_it_is_not_referenced: Cuda Rocm6 Oneapi);
+fn every_array_may_have_its_least_length_and_none_where_it_is_not_referenced(target: Target) {
+    let run = Run::python(&format!("guard_pages.py {}", system("lapack/liblapack.so.3"))).path(&system("blas"));
+    let ended = run.on_solver(target).envs("OFFBLAS_PANEL=8 OFFBLAS_SKIP=gemm,trmm").end();
+    let last_line = ended.stdout.lines().last().unwrap_or_default();
+    assert!(ended.status.success(), "in {last_line}: {}\n{}", ended.status, ended.stderr);
+    // Only cuSOLVER has geev, which has two cases in each type.
+    let lacking = if target == Target::Cuda { 0 } else { 8 };
+    let drivers = Entry::all().filter(|entry| matches!(entry, Entry::Lapack(..)));
+    let offloaded: Vec<_> = drivers.map(|entry| ended.counts(&entry.to_string())[1]).collect();
+    assert!(offloaded.iter().sum::<u64>() + lacking >= last_line.parse().unwrap(), "{}", ended.report());
+    assert_eq!(offloaded.iter().filter(|&&count| count == 0).count() as u64, lacking / 2);
 }
 
 #[test]

@@ -9,7 +9,7 @@ const FACTOR: f64 = 8.0;
 const ROUNDINGS: f64 = 8.0;
 
 fn python(steps: &str) -> Run {
-    Run::new(&build::dependency("python/bin/python"), &format!("{} {steps}", source("tests/programs/drivers.py")))
+    Run::python(&format!("drivers.py {steps}"))
 }
 
 /// Runs a program on the CPU and on a solver. Its products stay on the CPU, to measure the errors with.

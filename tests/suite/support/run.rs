@@ -71,6 +71,11 @@ impl Run {
         Self::new(&build::scenarios(), steps).path(&system("blas"))
     }
 
+    /// A script of `tests/programs` and its arguments, with the wheels of NumPy and SciPy.
+    pub fn python(script: &str) -> Self {
+        Self::new(&build::dependency("python/bin/python"), &build::source(&format!("tests/programs/{script}")))
+    }
+
     /// The `offblas` command.
     pub fn command(arguments: &str) -> Self {
         Self::bare(build::COMMAND, arguments)
