@@ -2,9 +2,11 @@
 //!
 //! Pinning a page for writing counts as a write, so the danger is in what was pinned before a watch began.
 
+use super::mappings;
 use super::refusal::Refusal;
 use crate::sys::{self, dl::Object};
 use std::os::fd::RawFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::OnceLock;
 
@@ -39,6 +41,8 @@ const PROGRAMS_RUNTIMES: [&str; 9] = [
     "libgomp-plugin",
 ];
 const PROGRAMS_PACKAGES: [&str; 6] = ["cupy", "cupy_backends", "pycuda", "pyopencl", "dpctl", "jax_plugins"];
+/// What `/proc` calls an io_uring.
+const RING: &str = "anon_inode:[io_uring]";
 /// In the flags of `/proc/self/stat`: forked, and has not called `exec`.
 const PF_FORKNOEXEC: u64 = 0x40;
 
@@ -95,19 +99,26 @@ fn may_have_fixed_buffers(ring: &Path) -> bool {
 fn no_telling_files(our_faults: RawFd) -> Result<(), Refusal> {
     let folder = Path::new("/proc/self/fd");
     let ours = folder.join(our_faults.to_string());
+    let mut open_rings = Vec::new();
     for link in sys::list(folder).into_iter().filter(|link| *link != ours) {
         let target = link.read_link().unwrap_or_default().to_string_lossy().into_owned();
         if target == "anon_inode:[userfaultfd]" {
             return Err(Refusal::OwnUserfaultfd);
         }
-        if target == "anon_inode:[io_uring]" && may_have_fixed_buffers(&link) {
-            return Err(Refusal::PinnedPages);
+        if target == RING {
+            if may_have_fixed_buffers(&link) {
+                return Err(Refusal::PinnedPages);
+            }
+            open_rings.extend(link.metadata().map(|ring| ring.ino()));
         }
         if REMOTE_FILES.iter().any(|prefix| target.starts_with(prefix)) {
             return Err(Refusal::RemoteWriter(target));
         }
     }
-    Ok(())
+    // A ring whose descriptor was registered and then closed shows only as a mapping, and cannot be asked.
+    let has_closed_ring =
+        mappings::inodes_named(&read("/proc/self/maps")?, RING).any(|ring| !open_rings.contains(&ring));
+    if has_closed_ring { Err(Refusal::PinnedPages) } else { Ok(()) }
 }
 
 /// Looks for each sign.

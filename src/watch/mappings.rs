@@ -32,6 +32,13 @@ fn private_anonymous(line: &str) -> Option<Range<usize>> {
     (permissions.ends_with('p') && inode == "0" && is_plain).then_some(addresses)
 }
 
+/// The inode of each mapping in the text of `/proc/self/maps` whose file has this name.
+pub fn inodes_named(maps: &str, name: &str) -> impl Iterator<Item = u64> {
+    const INODE_FIELD: usize = 4;
+    let lines = maps.lines().filter(move |line| line.ends_with(name));
+    lines.filter_map(|line| line.split_ascii_whitespace().nth(INODE_FIELD)?.parse().ok())
+}
+
 /// The private anonymous mappings that reach into `range`, each in full.
 pub fn private_around(range: &Range<usize>) -> Vec<Range<usize>> {
     let maps = std::fs::read("/proc/self/maps").unwrap_or_default();

@@ -26,7 +26,7 @@ pub enum Refusal {
     /// One of its libraries.
     #[error("the program has a GPU runtime of its own ({0}), which can write to memory unseen")]
     OwnRuntime(String),
-    /// `VmPin` is not 0, or an io_uring has fixed buffers.
+    /// `VmPin` is not 0, or an io_uring may have fixed buffers.
     #[error("the program has pinned pages, which a device can write to unseen")]
     PinnedPages,
     /// A range can belong to only one.

@@ -380,9 +380,20 @@ static void do_protect(void) {
 }
 
 /* The kernel may write to io_uring's fixed buffers without the page tables. */
-static void do_pin(void) {
+static int pinning_ring(void) {
     int ring = syscall(SYS_io_uring_setup, 1, &(struct io_uring_params){0});
     CHECK(ring >= 0 && !syscall(SYS_io_uring_register, ring, IORING_REGISTER_BUFFERS, &(struct iovec){page_of(element(numbered(x))), page}, 1));
+    return ring;
+}
+
+static void do_pin(void) { pinning_ring(); }
+
+/* A ring whose descriptor is registered goes on working when that is closed. */
+static void do_pinunseen(void) {
+    int ring = pinning_ring();
+    map(NULL, page, MAP_SHARED, ring);
+    CHECK(syscall(SYS_io_uring_register, ring, IORING_REGISTER_RING_FDS, &(struct io_uring_rsrc_update){.offset = -1U, .data = ring}, 1) == 1);
+    CHECK(!close(ring));
 }
 
 /* From now on, in every thread, a system call gets this answer: for any second argument, or only for `request`. */
@@ -423,7 +434,7 @@ static void do_bypass(void) {
 #define STEP(name) {#name, do_##name}
 static const struct { const char *name; void (*run)(void); } STEPS[] = {
     STEP(each), STEP(soak), STEP(use), STEP(quietly), STEP(store), STEP(rewrite), STEP(restless), STEP(neighbours), STEP(product), STEP(sleep),
-    STEP(held), STEP(arm), STEP(load), STEP(fork), STEP(userfaultfd), STEP(protect), STEP(pin), STEP(bypass),
+    STEP(held), STEP(arm), STEP(load), STEP(fork), STEP(userfaultfd), STEP(protect), STEP(pin), STEP(pinunseen), STEP(bypass),
     STEP(deny), STEP(kill), STEP(old), STEP(blind),
 };
 

@@ -161,6 +161,7 @@ fn nothing_is_kept_where_a_write_could_go_unseen() {
         (loading(&named_library("libxpmem.so.0")), "uses libxpmem.so.0"),
         (loading("libcuda.so.1"), "GPU runtime of its own (libcuda.so.1)"),
         (on_card("pin:0 use:0:4"), "pinned pages"),
+        (on_card("pinunseen:0 use:0:4"), "pinned pages"),
         (on_card("userfaultfd use:0:4"), "userfaultfd itself"),
         (on_card("fork use:0:4"), "forked child"),
         (on_card("deny use:0:4"), "refuses userfaultfd (Operation not permitted"),
