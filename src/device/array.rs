@@ -12,9 +12,9 @@ pub struct Array {
 }
 
 impl Array {
-    /// A solver's arrays are at the starts of their buffers. One that is not used has a leading dimension all the same.
+    /// One that is not used has a leading dimension all the same.
     pub fn of(view: View<Buffer>) -> Self {
-        Self { at: view.buffer.address_at(0), ld: view.ld.max(1) }
+        Self { at: view.start(), ld: view.ld.max(1) }
     }
 
     /// The same array as a size query sees it.

@@ -1,5 +1,7 @@
 //! The names by which a back end and the engine refer to memory and to queued work.
 
+use crate::plan::Position;
+
 /// Memory on a device, in the back end's own terms. The host cannot read or write it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
@@ -29,6 +31,12 @@ impl Buffer {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(transparent)]
 pub struct DeviceAddress(usize);
+
+impl Position<Buffer> for DeviceAddress {
+    fn within(buffer: Buffer, offset_bytes: usize) -> Self {
+        buffer.address_at(offset_bytes)
+    }
+}
 
 impl DeviceAddress {
     /// For SYCL, whose functions take either kind of memory as a pointer. The host must not read through it.

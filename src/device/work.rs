@@ -81,7 +81,7 @@ impl Batch {
 
     fn member(&self, index: usize) -> Call<View<Buffer>> {
         let Self { first, strides, .. } = *self;
-        let moved = |view: View<Buffer>, stride| View { offset: view.offset + index * stride, ..view };
+        let moved = |view: View<Buffer>, stride| view.plus(index * stride * first.routine.elem.input().bytes());
         first.placed([moved(first.a, strides.a), moved(first.b, strides.b), moved(first.c, strides.c)])
     }
 

@@ -34,12 +34,16 @@ fn suits(call: &Call, operand: Operand, info: &Info) -> bool {
 unsafe fn borrow(device: &mut dyn Device, matrix: &Block) -> Result<Input, Fault> {
     // SAFETY: each of these pages holds some of the matrix, which is readable.
     let buffer = unsafe { device.borrow(outer_pages(matrix)) }?;
-    let offset = matrix.place.ptr as usize % PAGE_BYTES / matrix.format.bytes();
-    Ok(matrix.placed(View { buffer, offset, ld: matrix.place.ld }))
+    let view = View::new(buffer, matrix.place.ld).plus(matrix.place.ptr as usize % PAGE_BYTES);
+    Ok(Input { buffer, matrix: matrix.placed(view) })
 }
 
 /// A matrix of the caller's, within a buffer of the device.
-type Input = Block<View<Buffer>>;
+#[derive(Clone, Copy)]
+struct Input {
+    buffer: Buffer,
+    matrix: Block<View<Buffer>>,
+}
 
 /// The caller's A and B, as buffers of a device.
 pub struct Borrowed {
@@ -81,7 +85,7 @@ impl Borrowed {
             Operand::B => self.b?,
             Operand::C => return None,
         };
-        Some(input.place.at(row, col, input.format))
+        Some(input.matrix.place.at(row, col, input.matrix.format))
     }
 
     /// Ends the loan.
@@ -91,7 +95,7 @@ impl Borrowed {
     pub unsafe fn give_back(self, device: &mut dyn Device) {
         for input in [self.a, self.b].into_iter().flatten() {
             // SAFETY: as this function requires; taking `self` makes this the only time.
-            unsafe { device.give_back(input.place.buffer) };
+            unsafe { device.give_back(input.buffer) };
         }
     }
 }

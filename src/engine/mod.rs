@@ -34,6 +34,6 @@ pub use keep::{Sighting, Sightings, Standing};
 pub use ledger::{Ledger, Loan};
 pub use memory::{Release, limits};
 pub use shared::{Lane, Shared};
-pub use solve::{Declined, Receipt, Solution, Trust, Unsolved};
+pub use solve::{Declined, Receipt, Solution, Trust, Unsolved, signs};
 pub use staging::CopyTrial;
 pub use stop::Stop;

@@ -220,9 +220,9 @@ impl Run<'_> {
 
     fn launch(&mut self, step: &Step, kernel: &Call<Source>) -> Result<Event, Stop> {
         /// For an operand that the routine lacks.
-        const NOWHERE: View<Buffer> = View { buffer: Buffer::NULL, offset: 0, ld: 1 };
+        const NOWHERE: View<Buffer> = View::new(Buffer::NULL, 1);
         let placed = |source| match source {
-            Source::Copy(view) => View { buffer: self.buffer(view.buffer), offset: view.offset, ld: view.ld },
+            Source::Copy(view) => view.moved(|slot| self.buffer(slot)),
             Source::InPlace(origin) => self.in_place(origin).unwrap_or(NOWHERE),
         };
         let kernel = kernel.placed([kernel.a, kernel.b, kernel.c].map(placed));
@@ -252,7 +252,7 @@ impl Run<'_> {
         let Block { rows, cols, format, .. } = tile.block;
         let elem = Elem::STANDARD.into_iter().find(|elem| elem.output() == format).expect("direct tiles are floats");
         let product = Call { transb: Trans::T, ..Call::shaped(Routine::new(elem, Kind::Gemm), rows, 1, cols) };
-        let view = View { buffer: tile.buffer, offset: 0, ld: tile.block.packed_ld() };
+        let view = View::new(tile.buffer, tile.block.packed_ld());
         self.submit(Work::Kernel(&product.placed([view, view, view.at(0, cols, format)])), &[])
     }
 

@@ -34,7 +34,7 @@ impl Buffered {
     }
 
     fn view(&self) -> View<Buffer> {
-        View { buffer: self.device, offset: 0, ld: self.block.packed_ld() }
+        View::new(self.device, self.block.packed_ld())
     }
 }
 

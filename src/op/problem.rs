@@ -158,6 +158,17 @@ impl Problem {
         self.layout.jobs.left != Job::Skip || self.layout.jobs.right != Job::Skip
     }
 
+    /// Where its eigenvectors go: to Z if it has that, and else to A.
+    pub fn eigenvectors(&self) -> Operand {
+        if self.driver.row().array(Operand::C).is_some() { Operand::C } else { Operand::A }
+    }
+
+    /// Whether two right answers to it may differ by more than rounding: in the signs of vectors, the basis of a
+    /// subspace, or the order of eigenvalues.
+    pub fn is_ambiguous(&self) -> bool {
+        self.has_vectors() || matches!(self.goal(), Goal::GeneralEigen | Goal::Qr)
+    }
+
     /// Whether only some eigenvalues are wanted.
     pub fn is_partial(&self) -> bool {
         self.layout.jobs.subset != Subset::All

@@ -15,8 +15,8 @@ pub enum Vectors {
 
 /// A routine with its arguments, which mean what LAPACK's do. No size is 0.
 ///
-/// Each array is at the start of a buffer of its own. One that the routine does not use is there all the
-/// same, with room for one element. Pivots are integers of the solver's width, and count from 1.
+/// An array that the routine does not use is there all the same, with room for one element. Pivots are
+/// integers of the solver's width, and count from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "LAPACK defines the fields")]
 pub enum Primitive<P> {
@@ -24,7 +24,7 @@ pub enum Primitive<P> {
     Getrf { m: usize, n: usize, a: P, pivots: P },
     /// A solve with those factors. A real `trans` is never C.
     Getrs { trans: Trans, n: usize, nrhs: usize, a: P, pivots: P, b: P },
-    /// Cholesky.
+    /// Cholesky. The other triangle may be overwritten.
     Potrf { uplo: Uplo, n: usize, a: P },
     /// QR.
     Geqrf { m: usize, n: usize, a: P, tau: P },

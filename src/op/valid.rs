@@ -3,9 +3,9 @@
 //! It is made once, in `unsafe`, where a call comes in from C. Every smaller call or block is then
 //! checked to lie within those matrices, so the code in between is safe.
 
-use super::block::{Block, Fill, Origin};
+use super::block::{Block, Diagonal, Fill, Origin};
 use super::call::Call;
-use crate::routine::{Intent, Operand, Scalar};
+use crate::routine::{Intent, Operand, Scalar, Uplo};
 use std::marker::PhantomData;
 
 /// A call or a block whose stored elements this thread may read for `'a`, and a call's output write.
@@ -48,6 +48,13 @@ impl ValidBlock<'_> {
         assert!(row < self.rows && col < self.cols, "an element outside its block");
         // SAFETY: the block is valid, and the element is within it.
         unsafe { self.inner.get(row, col) }
+    }
+
+    /// The Hermitian matrix that one triangle of this square block stands for. That triangle must be stored.
+    pub fn hermitian(self, uplo: Uplo) -> Self {
+        let inner = Block { fill: Fill::Mirrored(uplo, Diagonal::Real), ..self.inner };
+        assert!(self.rows == self.cols && self.holds(&inner.placed(Origin::of(Operand::A))), "no such triangle");
+        Self { inner, ..self }
     }
 
     /// The same block, with a stored triangle standing for its mirror image too.

@@ -8,6 +8,7 @@ mod scale;
 mod scratch;
 #[cfg(test)]
 mod tests;
+mod vectors;
 mod whole;
 
 pub use across::{ACROSS_EDGE, copy_across};
@@ -15,4 +16,5 @@ pub use columns::{Merge, commit_columns, has_special, pack_columns};
 pub use runs::{Specials, Stores};
 pub use scale::Scale;
 pub use scratch::Scratch;
+pub use vectors::{Vectors, leading_elements, scale_vectors};
 pub use whole::{commit, pack};

@@ -15,11 +15,13 @@ mod step;
 #[cfg(test)]
 mod tests;
 mod tiling;
+mod view;
 mod ways;
 
 pub use form::{Form, Plan};
 pub use limits::{ELEMENT_LIMIT, Limits};
 pub use parts::{halved, parts};
-pub use step::{Action, PerQueue, Queue, Slot, Source, Step, View};
+pub use step::{Action, PerQueue, Queue, Slot, Source, Step};
 pub use tiling::{BLOCK_BYTES, Tiling};
+pub use view::{Position, View};
 pub use ways::{Delivery, Fetch, Kept, Ways};

@@ -1,25 +1,9 @@
 //! The steps that every plan is made of.
 
+use super::view::View;
 use crate::op::{Block, Call, Origin, Place};
 use crate::routine::Format;
 use std::ops::{Index, IndexMut};
-
-/// A matrix within a device buffer of type `B`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct View<B> {
-    /// The buffer.
-    pub buffer: B,
-    /// Where the matrix begins, in elements.
-    pub offset: usize,
-    /// The leading dimension, in elements.
-    pub ld: usize,
-}
-
-impl<B: Copy> Place for View<B> {
-    fn at(self, row: usize, col: usize, _: Format) -> Self {
-        Self { offset: self.offset + row + col * self.ld, ..self }
-    }
-}
 
 /// A device buffer, as an index into [`Plan::slot_bytes`](super::Plan::slot_bytes).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,7 +21,7 @@ pub enum Source {
 impl Source {
     /// A slot that holds a packed copy of `block`.
     pub(super) fn packed(block: &Block<Origin>, slot: Slot) -> Self {
-        Self::Copy(View { buffer: slot, offset: 0, ld: block.packed_ld() })
+        Self::Copy(View::new(slot, block.packed_ld()))
     }
 }
 

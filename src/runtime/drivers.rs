@@ -9,7 +9,9 @@ use crate::engine::{Crew, Declined, Effort, Engine, Receipt, Sightings, Stop, Tr
 use crate::host::Host;
 use crate::op::{Operation, Task};
 use crate::report::Tally;
+use crate::route::learn::ByRoute;
 use crate::route::{Readiness, Reason, Route, Verdict};
+use crate::solve::{self, Grading};
 use crate::sys::guest::Guest;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
@@ -67,23 +69,33 @@ pub fn drive<'a>(task: &Task, host: &'a Host, guest: &Guest, is_valid: impl Fn()
             Driven::Stays(reason, teaches.then_some(Lesson { router, predicted_seconds: predicted.host }))
         }
         Verdict::Device { .. } | Verdict::DevicePiece { .. } if !is_valid() => Driven::Stays(Reason::Invalid, None),
-        Verdict::Device { .. } | Verdict::DevicePiece { .. } => {
-            census::among_callers(|_| offload(task, &router, &routed, predicted.host, predicted.device))
-        }
+        Verdict::Device { .. } | Verdict::DevicePiece { .. } => match solve::grading(task) {
+            Grading::NotForTheDevice => Driven::Stays(Reason::Graded, None),
+            grading @ (Grading::Harmless | Grading::NotForPolar) => {
+                census::among_callers(|_| offload(task, grading, &router, &routed, predicted))
+            }
+        },
     }
 }
 
-fn offload(task: &Task, router: &Router, routed: &Routed, host_seconds: f64, device_seconds: f64) -> Driven<'static> {
+fn offload(
+    task: &Task,
+    grading: Grading,
+    router: &Router,
+    routed: &Routed,
+    predicted: ByRoute<f64>,
+) -> Driven<'static> {
     let (team, device) = routed.team.as_ref().zip(routed.machine.device.ok()).expect("a call goes to a running device");
     // SAFETY: this only forgets the lifetime. The task is used only until its receipt is settled, below.
     let lent = unsafe { std::mem::transmute::<Task, Task<'static>>(*task) };
     let errand = Arc::new(Solving {
         task: lent,
+        grading,
         sightings: team.sightings.clone(),
         receipt: Receipt::default(),
         outcome: OnceLock::new(),
     });
-    let (began, expected_seconds) = (Instant::now(), device_seconds - device.queue_seconds);
+    let (began, expected_seconds) = (Instant::now(), predicted.device - device.queue_seconds);
     // SAFETY: the task's arrays are valid for the whole of this call.
     let ending = unsafe { team.run_errand(task.problem.entry(), errand.clone(), expected_seconds) };
     let (is_written, seconds) = (errand.receipt.settle(), began.elapsed().as_secs_f64());
@@ -101,7 +113,7 @@ fn offload(task: &Task, router: &Router, routed: &Routed, host_seconds: f64, dev
                 core_seconds,
             });
         }
-        let on_host = host_seconds * routed.machine.experience.ratio(Route::Host);
+        let on_host = predicted.host * routed.machine.experience.ratio(Route::Host);
         return Driven::Done(Tally {
             device: 1,
             device_seconds: seconds,
@@ -134,6 +146,7 @@ fn offload(task: &Task, router: &Router, routed: &Routed, host_seconds: f64, dev
 /// A task on its way to a device's thread.
 struct Solving {
     task: Task<'static>,
+    grading: Grading,
     sightings: Sightings,
     receipt: Receipt,
     /// The time that it took to get its memory, or why it was declined.
@@ -148,7 +161,7 @@ unsafe impl Sync for Solving {}
 impl Errand for Solving {
     unsafe fn run(&self, engine: &mut Engine, crew: &Arc<Crew>, trust: &Trust) -> Result<Effort, Stop> {
         // SAFETY: the arrays are valid until the errand is withdrawn, and so is its receipt.
-        match unsafe { engine.solve(&self.task, &self.sightings, &self.receipt, crew, trust) } {
+        match unsafe { engine.solve(&self.task, self.grading, &self.sightings, &self.receipt, crew, trust) } {
             Ok(solution) => {
                 let _ = self.outcome.set(Ok(solution.allocating_seconds));
                 Ok(solution.effort)

@@ -3,9 +3,10 @@
 //! A subset of a Hermitian matrix's eigenvalues is picked from all of them. Reducing the matrix takes
 //! nine tenths of a GPU's time, whatever is wanted after that.
 
-use super::builder::{Array, Builder, Triangle};
-use super::program::{Arrangement, Held, Method, Output, Requirement};
-use crate::op::{Block, Diagonal, Fill, Job, Jobs, Layout, Origin, Pencil, Primitive, Vectors};
+use super::array::{Array, Triangle};
+use super::builder::Builder;
+use super::program::{Arrangement, Held, Method, Output, Requirement, Spectrum};
+use crate::op::{Block, Diagonal, Factoring, Fill, Job, Jobs, Layout, Origin, Pencil, Primitive, Vectors};
 use crate::routine::{Kind, Operand, Role, Side, Trans, Uplo};
 
 /// The SVD of a tall array. Vectors that were not asked for may hold anything.
@@ -41,20 +42,21 @@ impl Builder {
     }
 
     /// Replaces `a` with its eigenvectors, if they are wanted.
-    fn diagonalize(&mut self, a: Array) -> Held {
+    fn diagonalize(&mut self, a: Array) -> Spectrum {
         let (Layout { uplo, n, .. }, values) = (self.problem.layout, self.values(a.rows));
         let vectors = if self.problem.has_vectors() { Vectors::Thin } else { Vectors::None };
+        let probe = self.normalize(a);
         self.call(Primitive::Syevd { vectors, uplo, n, a, values });
-        let held = self.download(values);
-        self.output(Output::Eigenvalues(held));
-        held
+        let spectrum = Spectrum { scaled: self.download(values), probe };
+        self.output(Output::Eigenvalues(spectrum));
+        spectrum
     }
 
-    /// Gives the selected vectors: in Z if the driver has that, and else in A.
-    fn give_eigenvectors(&mut self, vectors: Array, values: Held) {
-        let operand = if self.problem.block(Operand::C).is_some() { Operand::C } else { Operand::A };
+    /// Gives the selected vectors.
+    fn give_eigenvectors(&mut self, vectors: Array, values: Spectrum) {
+        self.require_finite(vectors);
         let held = self.download_columns(vectors, self.problem.layout.jobs.subset.candidates(vectors.cols));
-        self.output(Output::Matrix(held, self.whole(operand), Arrangement::Selected(values)));
+        self.output(Output::Matrix(held, self.whole(self.problem.eigenvectors()), Arrangement::Selected(values)));
     }
 
     pub fn eigen(&mut self) {
@@ -83,6 +85,9 @@ impl Builder {
         };
         self.triangular(kind, Side::Left, left, a);
         self.triangular(kind, Side::Right, right, a);
+        // If B is ill conditioned, rounding has left the two triangles far apart, and only their mean is as good
+        // as what LAPACK's sygst computes.
+        self.symmetrize(a, uplo);
         let values = self.diagonalize(a);
         if self.problem.has_vectors() {
             match pencil {
@@ -91,7 +96,7 @@ impl Builder {
             }
             self.give_eigenvectors(a, values);
         }
-        self.give(b, Operand::B, Arrangement::Plain);
+        self.give_factors(b, Operand::B, Factoring::Cholesky);
     }
 
     /// The SVD of `a`, which has at least as many rows as columns, and is overwritten.
@@ -117,10 +122,8 @@ impl Builder {
         if right == Vectors::None {
             return svd;
         }
-        // A product with the identity is exact, and on a GPU much quicker than the host's transposing.
-        let (identity, adjoint) = (self.identity(n), self.array(n, n));
-        self.multiply(adjoint, (v, self.problem.adjoint()), (identity, Trans::N));
-        Svd { right: adjoint, ..svd }
+        // On a GPU this is much quicker than the host's transposing.
+        Svd { right: self.adjoint_of(v), ..svd }
     }
 
     /// If A is wide, its U is the tall adjoint's V, and its V that one's U.
@@ -143,8 +146,7 @@ impl Builder {
                 Job::Overwrite => in_a,
                 Job::Thin | Job::All => self.whole(operand),
             };
-            let held = self.download(array);
-            self.output(Output::Matrix(held, part, arrangement));
+            self.give_part(array, part, arrangement);
         }
     }
 

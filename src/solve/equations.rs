@@ -56,8 +56,7 @@ fn part<'a>(task: &Task<'a>, operand: Operand, [rows, cols]: [usize; 2], fill: F
 
 /// The matrix that a stored triangle stands for.
 fn hermitian<'a>(task: &Task<'a>, operand: Operand) -> ValidBlock<'a> {
-    let Layout { n, uplo, .. } = task.problem.layout;
-    part(task, operand, [n, n], Fill::Mirrored(uplo, Diagonal::Real))
+    task.matrix(operand).hermitian(task.problem.layout.uplo)
 }
 
 /// The upper trapezoid of A times `x`.
@@ -247,8 +246,8 @@ impl Check<'_> {
             let error = (values.iter().sum::<f64>() - trace).abs();
             return self.has_norm_of(&values, a) && self.is_rounding(error, magnitude(a) * (n as f64).sqrt());
         }
-        let operand = if self.problem.block(Operand::C).is_some() { Operand::C } else { Operand::A };
-        let (z, x) = (part(self.after, operand, [n, values.len()], Fill::Full), Probe::random(values.len()));
+        let (z, x) =
+            (part(self.after, self.problem.eigenvectors(), [n, values.len()], Fill::Full), Probe::random(values.len()));
         let values: Vec<_> = values.into_iter().map(Scalar::from).collect();
         let (zx, z_lambda_x) = (x.times(z), x.scaled(&values).times(z));
         if self.problem.goal() == Goal::Eigen {

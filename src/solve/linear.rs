@@ -1,10 +1,12 @@
 //! Solving and inverting.
 //!
-//! Inverses come from triangular solves with the identity, in the order of LAPACK's own methods, so
-//! that the same residual is small. cuSOLVER has no getri, and rocSOLVER's inverses have been wrong.
+//! Inverses come from triangular solves with the identity. Only one of X A - I and A X - I is then small, so
+//! the side of each solve is chosen to make it the one that is small in LAPACK.
+//! cuSOLVER has no getri, and rocSOLVER's inverses have been wrong.
 
-use super::builder::{Array, Builder, Triangle};
-use super::program::{Arrangement, Output, Requirement, Source};
+use super::array::{Array, Triangle};
+use super::builder::Builder;
+use super::program::{Arrangement, Requirement, Source};
 use crate::op::{Block, Diagonal, Factoring, Fill, Layout, Origin, Primitive, Stage};
 use crate::routine::{Diag, Kind, Operand, Role, Side, Trans, Uplo};
 
@@ -39,7 +41,7 @@ impl Builder {
                 Factors::Cholesky(a)
             }
         };
-        self.give(a, Operand::A, Arrangement::Plain);
+        self.give_factors(a, Operand::A, factoring);
         factors
     }
 
@@ -91,15 +93,15 @@ impl Builder {
                 );
                 self.give(x, Operand::A, Arrangement::Pivoted);
             }
-            // X is the factor's inverse, and the result X X^H or X^H X.
+            // With U X = I the inverse is X X^H, and with X L = I it is X^H X.
             Factoring::Cholesky => {
-                self.solve(Triangle::of(a, uplo), x);
-                match uplo {
-                    Uplo::Upper => self.multiply(a, (x, Trans::N), (x, adjoint)),
-                    Uplo::Lower => self.multiply(a, (x, adjoint), (x, Trans::N)),
-                }
-                let held = self.download(a);
-                self.output(Output::Matrix(held, self.unfactored(factoring), Arrangement::Plain));
+                let (side, [first, second]) = match uplo {
+                    Uplo::Upper => (Side::Left, [Trans::N, adjoint]),
+                    Uplo::Lower => (Side::Right, [adjoint, Trans::N]),
+                };
+                self.triangular(Kind::Trsm, side, Triangle::of(a, uplo), x);
+                self.multiply(a, (x, first), (x, second));
+                self.give_part(a, self.unfactored(factoring), Arrangement::Plain);
             }
         }
     }
@@ -117,7 +119,7 @@ impl Builder {
 
     pub fn triangular_invert(&mut self) {
         let (triangle, x) = (self.upload_triangle(), self.identity(self.problem.layout.n));
-        self.solve(triangle, x);
+        self.triangular(Kind::Trsm, Side::Right, triangle, x);
         self.give(x, Operand::A, Arrangement::Plain);
     }
 }

@@ -3,7 +3,8 @@
 //! Least squares work on T, which is A or, if that is wide, its adjoint. The adjoint of T's QR
 //! factors is LAPACK's LQ form of A.
 
-use super::builder::{Array, Builder, Triangle};
+use super::array::{Array, Triangle};
+use super::builder::Builder;
 use super::program::{Arrangement, Method, Output, Requirement, Source};
 use crate::op::{Block, Diagonal, Fill, Job, Layout, Primitive};
 use crate::routine::{Kind, Operand, Role, Side, Trans, Uplo};
@@ -102,7 +103,7 @@ impl Builder {
         let qr = self.factor_qr(tall);
         let factors =
             self.give(tall, Operand::A, if self.is_wide() { Arrangement::Adjoint } else { Arrangement::Plain });
-        self.require(Requirement::RegularFactor(factors));
+        self.require(Requirement::RegularR(factors));
         self.through_q(qr, self.system(), |builder, trans, x| builder.solve(qr.r().with(trans), x));
     }
 

@@ -1,6 +1,6 @@
 //! What a program is made of.
 
-use crate::op::{Block, Call, Jobs, Origin, SolverCall};
+use crate::op::{Block, Call, Factoring, Jobs, Origin, SolverCall};
 use crate::plan::{Slot, View};
 use crate::routine::{Elem, Role, Scalar};
 use std::ops::Range;
@@ -31,6 +31,8 @@ pub enum Source {
     List(Role),
     /// A column of this value.
     Constant(Scalar),
+    /// A column of numbers between -1 and 1 that look random, and are the same each time.
+    Random,
     /// The reciprocals of these singular values, with zeros for those beyond the [`rank`].
     Reciprocals(Held),
 }
@@ -40,8 +42,13 @@ pub enum Source {
 pub enum Requirement {
     /// The caller's A has no zero on its diagonal.
     RegularInput,
-    /// Nor has this triangular factor.
-    RegularFactor(Held),
+    /// Every element is finite.
+    Finite(Held),
+    /// The diagonal of these factors is one with which LAPACK reports success.
+    Factored(Held, Factoring),
+    /// No element of this R's diagonal is mere rounding beside the largest. Whether such a one is exactly 0, and so
+    /// what `info` is, is for the CPU to say.
+    RegularR(Held),
     /// These singular values are far above rounding, so that a fast method has found each well.
     WellConditioned(Held),
     /// None of these singular values counts as zero.
@@ -54,6 +61,8 @@ pub enum Requirement {
 pub enum Step {
     Upload(Source, Slot),
     Kernel(Call<View<Slot>>),
+    /// A kernel whose beta is the [`normalizer`] of this probe.
+    Scale(Call<View<Slot>>, Held),
     Solver(SolverCall<View<Slot>>),
     Download(Held),
     Require(Requirement),
@@ -69,7 +78,16 @@ pub enum Arrangement {
     /// With the column swaps that the caller's pivots stand for still to be undone.
     Pivoted,
     /// Of its columns, only those of the eigenvalues that the problem selects among these.
-    Selected(Held),
+    Selected(Spectrum),
+}
+
+/// The eigenvalues of a matrix that was scaled before the solver saw it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Spectrum {
+    /// As the solver has found them.
+    pub scaled: Held,
+    /// The probe whose [`normalizer`] the matrix was multiplied by.
+    pub probe: Held,
 }
 
 /// One thing that is written once the program has succeeded.
@@ -80,7 +98,7 @@ pub enum Output {
     /// A list, from the entries that begin at this row.
     List(Held, Role, usize),
     /// The eigenvalues that the problem selects, how many they are, and what LAPACK says of their vectors.
-    Eigenvalues(Held),
+    Eigenvalues(Spectrum),
     /// The rank that these singular values give.
     Rank(Held),
 }
@@ -110,7 +128,7 @@ impl Program {
         let cols = match source {
             Source::Matrix(part) => part.cols,
             Source::Adjoint(part) => part.rows,
-            Source::List(_) | Source::Constant(_) | Source::Reciprocals(_) => 1,
+            Source::List(_) | Source::Constant(_) | Source::Random | Source::Reciprocals(_) => 1,
         };
         Block { cols, ..self.slots[slot.0] }
     }
@@ -119,7 +137,7 @@ impl Program {
     pub fn upload_bytes(&self) -> usize {
         let bytes = |step: &Step| match step {
             Step::Upload(source, slot) => self.uploaded(source, *slot).packed_bytes(),
-            Step::Kernel(_) | Step::Solver(_) | Step::Download(_) | Step::Require(_) => 0,
+            Step::Kernel(_) | Step::Scale(..) | Step::Solver(_) | Step::Download(_) | Step::Require(_) => 0,
         };
         self.steps.iter().map(bytes).sum()
     }
@@ -136,7 +154,9 @@ impl Program {
 
     /// Its BLAS kernels.
     pub fn kernels(&self) -> impl Iterator<Item = &Call<View<Slot>>> {
-        self.steps.iter().filter_map(|step| if let Step::Kernel(call) = step { Some(call) } else { None })
+        self.steps
+            .iter()
+            .filter_map(|step| if let Step::Kernel(call) | Step::Scale(call, _) = step { Some(call) } else { None })
     }
 }
 
@@ -145,4 +165,19 @@ pub fn rank(values: &[f64], jobs: &Jobs, elem: Elem) -> usize {
     // LAPACK's precision is half of the distance from 1 to the next number.
     let rcond = if jobs.rcond > 0.0 && jobs.rcond < 1.0 { jobs.rcond } else { elem.epsilon() / 2.0 };
     values.iter().take_while(|&&value| value > rcond * values[0]).count()
+}
+
+/// The power of two that brings the largest element of a probe to between 1 and 2.
+///
+/// LAPACK scales a matrix before it divides and conquers. rocSOLVER does not, and takes what is below
+/// the rounding of 1 for zero. A power of two changes no digit.
+pub fn normalizer(probe: &[Scalar], elem: Elem) -> f64 {
+    let largest = probe.iter().map(Scalar::l1_norm).fold(0.0, f64::max);
+    // The factor and its reciprocal must be numbers of the type.
+    let most_exponent = if elem.is_double() { -f64::MIN_EXP } else { -f32::MIN_EXP };
+    if largest.is_normal() {
+        2_f64.powi(-(largest.log2().floor() as i32).clamp(-most_exponent, most_exponent))
+    } else {
+        1.0
+    }
 }

@@ -2,10 +2,19 @@
 
 use super::*;
 use crate::op::{Job, Jobs, Problem};
+use crate::plan::{Position, Slot};
 use crate::routine::{Driver, Elem, Operand};
 
+struct Start(Slot, usize);
+
+impl Position<Slot> for Start {
+    fn within(slot: Slot, offset_bytes: usize) -> Self {
+        Self(slot, offset_bytes)
+    }
+}
+
 fn problems() -> impl Iterator<Item = Problem> {
-    let sizes = [[9, 5, 3], [5, 9, 3], [1, 1, 1], [300, 300, 300]];
+    let sizes = [[9, 5, 3], [5, 9, 3], [1, 1, 1], [300, 300, 300], [1100, 1100, 3]];
     let typed = move |&driver: &Driver| {
         driver.row().elems.iter().flat_map(move |&elem| sizes.map(|sizes| Problem::shaped(elem, driver, sizes)))
     };
@@ -19,9 +28,9 @@ fn every_kernel_stays_within_its_buffers() {
             for kernel in program.kernels() {
                 assert!(!kernel.is_degenerate(), "{problem}: {kernel}");
                 for block in kernel.operands().iter().map(|&operand| kernel.block(operand)) {
-                    let (view, slot) = (block.place, program.slots[block.place.buffer.0]);
-                    let end = view.offset + (block.cols - 1) * view.ld + block.rows;
-                    assert!(view.ld >= block.rows && end <= slot.packed_ld() * slot.cols, "{problem}: {kernel}");
+                    let (Start(slot, offset_bytes), ld) = (block.place.start(), block.place.ld);
+                    let end = offset_bytes + ((block.cols - 1) * ld + block.rows) * block.format.bytes();
+                    assert!(ld >= block.rows && end <= program.slots[slot.0].packed_bytes(), "{problem}: {kernel}");
                 }
             }
         }

@@ -1,4 +1,5 @@
-// libcublas.so. With -DTOO_NEW it has no kernels for the card.
+// libcublas.so. As before release 13, ztrmm is wrong for one row with the triangle on its right.
+// With -DTOO_NEW it has no kernels for the card.
 #include "cuda_flags.hpp"
 #include "gpu.hpp"
 
@@ -9,10 +10,13 @@ namespace {
 
 gpu::Handle *own(cublasHandle_t handle) { return reinterpret_cast<gpu::Handle *>(handle); }
 
-cublasStatus_t launch([[maybe_unused]] cublasHandle_t handle, [[maybe_unused]] const gpu::Kernel &kernel) {
+cublasStatus_t launch([[maybe_unused]] cublasHandle_t handle, [[maybe_unused]] gpu::Kernel kernel) {
 #ifdef TOO_NEW
     return CUBLAS_STATUS_ARCH_MISMATCH;
 #else
+    if (kernel.type == 'z' && kernel.kind == 'm' && kernel.side == 'R' && kernel.m == 1) {
+        kernel.diag = kernel.diag == 'U' ? 'N' : 'U';
+    }
     switch (gpu::launch(own(handle), kernel)) {
     case NONE: return CUBLAS_STATUS_SUCCESS;
     case OUT_OF_MEMORY: return CUBLAS_STATUS_ALLOC_FAILED;

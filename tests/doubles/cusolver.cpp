@@ -36,6 +36,7 @@ size_t host_bytes(const Call &x) { return x.routine >= SYEVD || x.routine == GEQ
 
 Status query(cusolverDnHandle_t handle, const Call &x, size_t *device, size_t *host) {
     check_arguments(x);
+    require(x.routine != GESVD || x.m * x.n <= 18918L * 18918, "sizes that overflow within gesvd");
     gpu::check(handle->handle);
     // These hold even for arrays that are not used.
     const bool is_svd = x.routine == GESVD || x.routine == GESVDP;

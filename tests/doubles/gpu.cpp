@@ -332,7 +332,7 @@ void select(int device) {
 size_t free_bytes() {
     const auto lock = enter();
     // The memory that it admits to may be more than it will give.
-    return setting("DOUBLE_STATED_MEMORY", setting("DOUBLE_MEMORY", 1L << 30)) - state.stats["held" + std::to_string(current)];
+    return setting("DOUBLE_STATED_MEMORY", setting("DOUBLE_MEMORY", 1L << 30)) - setting("DOUBLE_OCCUPIED", 0) - state.stats["held" + std::to_string(current)];
 }
 
 Fault allocate(void **address, size_t bytes, bool pinned) {
@@ -343,7 +343,7 @@ Fault allocate(void **address, size_t bytes, bool pinned) {
     }
     long &held = state.stats["held" + std::to_string(current)];
     const long size = bytes;
-    if (!pinned && (held + size > setting("DOUBLE_MEMORY", 1L << 30) || size > setting("DOUBLE_LARGEST_BUFFER", 1L << 40))) {
+    if (!pinned && (held + size > setting("DOUBLE_MEMORY", 1L << 30) - setting("DOUBLE_OCCUPIED", 0) || size > setting("DOUBLE_LARGEST_BUFFER", 1L << 40))) {
         return OUT_OF_MEMORY;
     }
     if (pinned && size > setting("DOUBLE_LARGEST_PINNING", 1L << 40)) {

@@ -6,6 +6,7 @@
 //
 // DOUBLE_DEVICES, DOUBLE_NAME, DOUBLE_MEMORY, DOUBLE_LARGEST_BUFFER   what it is
 // DOUBLE_INTEGRATED=1, DOUBLE_ARCHITECTURE=gfx1103                     and what it says of itself
+// DOUBLE_OCCUPIED=N       another program holds N bytes of its memory
 // DOUBLE_EVENT_THREAD=1   the CUDA driver starts a thread, as the real one does
 // DOUBLE_FAULT_RATE=N     one step in N runs out of memory, after DOUBLE_HONEST_KERNELS good kernels
 // DOUBLE_CORRUPT=d        kernels of that type give a wrong element, after DOUBLE_HONEST_KERNELS good ones

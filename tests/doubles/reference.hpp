@@ -51,12 +51,14 @@ struct Call {
     // LAPACK's letters. The jobs are N, S or A for every routine; syevd has `left`, and geev `right`.
     char side = 'L', uplo = 'L', trans = 'N', left = 'N', right = 'N';
     bool wide_pivots = false;
-    // getrs without its two solves, which is laswp.
+    // getrs without its two solves, which is laswp: of the pivots from `first_swap` to `n`, among `m` rows.
     bool only_swaps = false;
+    int first_swap = 1;
 
     bool is_complex() const { return type == 'c' || type == 'z'; }
     bool is_double() const { return type == 'd' || type == 'z'; }
     size_t real_bytes() const { return is_double() ? 8 : 4; }
+    double epsilon() const { return is_double() ? 0x1p-52 : 0x1p-23; }
     size_t element_bytes() const { return real_bytes() * (is_complex() ? 2 : 1); }
 
     double real(const void *array, int64_t i) const { return is_double() ? static_cast<const double *>(array)[i] : static_cast<const float *>(array)[i]; }
@@ -105,7 +107,7 @@ inline int compute(const Call &x) {
         break;
     case GETRS:
         for (int i = 0; i < n; ++i) integers[i] = x.pivot(i);
-        if (x.only_swaps) laswp(&k, c, &ldc, &one, &n, integers.data(), x.trans == 'N' ? &one : &minus_one);
+        if (x.only_swaps) laswp(&k, c, &ldc, &x.first_swap, &n, integers.data(), x.trans == 'N' ? &one : &minus_one);
         else getrs(&x.trans, &n, &k, a, &lda, integers.data(), c, &ldc, &info, 1L);
         break;
     case POTRF: potrf(&x.uplo, &n, a, &lda, &info, 1L); break;

@@ -1,6 +1,7 @@
 // librocsolver.so, from ROCm 5's header; solver.hpp lists the rules and the faults. It must be lent its workspace:
 // the real one would otherwise take memory beyond any budget. It has no getrs, since the real one inverts diagonal
-// blocks; laswp goes by that name in the switches and the numbers.
+// blocks; laswp goes by that name in the switches and the numbers. Large getrf and potrf invert them too, and syevd
+// does not scale its matrix.
 //
 // With DOUBLE_SOLVER_ABORTS=FILE it was built for other cards: a routine adds a line to that file and aborts.
 #include "rocm_flags.hpp"
@@ -19,6 +20,7 @@ rocblas_status run(rocblas_handle given, const Call &x, int *info = nullptr, voi
     auto *handle = reinterpret_cast<gpu::Handle *>(given);
     check_arguments(x);
     require(x.a.ld * (x.routine == ORMQR ? x.k : x.n) <= INT32_MAX, "sizes that overflow a 32-bit routine");
+    require(x.routine != SYEVD || x.n < 32768, "an order that overflows within syevd");
     gpu::check(handle);
     gpu::Rocblas &state = gpu::rocblas(handle);
     const size_t wanted = workspace_length(x) * x.element_bytes();
@@ -34,11 +36,12 @@ rocblas_status run(rocblas_handle given, const Call &x, int *info = nullptr, voi
         abort();
     }
     require(!state.has_atomics, "with atomics, results do not repeat");
-    require(state.workspace.bytes > 0 && state.workspace.bytes >= wanted, "a workspace that is smaller than the query said");
-    require(reinterpret_cast<uintptr_t>(state.workspace.address) % 64 == 0, "a misaligned workspace");
+    const gpu::Span workspace = x.only_swaps ? gpu::Span{} : state.workspace;
+    require(x.only_swaps || (workspace.bytes > 0 && workspace.bytes >= wanted), "a workspace that is smaller than the query said");
+    require(reinterpret_cast<uintptr_t>(workspace.address) % 64 == 0, "a misaligned workspace");
     const bool has_info = x.routine == GETRF || x.routine == POTRF || x.routine >= SYEVD;
     const size_t off_diagonal_bytes = x.routine >= SYEVD ? std::min(x.m, x.n) * x.real_bytes() : 0;
-    switch (submit(handle, x, {state.workspace, {info, has_info * sizeof *info}, {off_diagonal, off_diagonal_bytes}})) {
+    switch (submit(handle, x, {.workspace = workspace, .info = {info, has_info * sizeof *info}, .off_diagonal = {off_diagonal, off_diagonal_bytes}, .is_rocsolver = true})) {
     case NONE: return rocblas_status_success;
     case OUT_OF_MEMORY: return rocblas_status_memory_error;
     case REFUSED: return rocblas_status_not_implemented;
@@ -52,9 +55,9 @@ template <char type> struct Routines {
         return run(handle, {GETRF, type, m, n, 0, {a, lda}, pivots}, info);
     };
     static constexpr auto getrs = [](auto handle, int cols, auto *a, int lda, int first, int last, const int *pivots, int direction) {
-        require(first == 1 && abs(direction) == 1, "the double has laswp only for all of getrs's swaps");
+        require(first >= 1 && first <= last && abs(direction) == 1, "an empty range of swaps, or a stride");
         const char trans = direction > 0 ? 'N' : type == 'c' || type == 'z' ? 'C' : 'T';
-        return run(handle, {.routine = GETRS, .type = type, .m = last, .n = last, .k = cols, .vector = pivots, .c = {a, lda}, .trans = trans, .only_swaps = true});
+        return run(handle, {.routine = GETRS, .type = type, .m = lda, .n = last, .k = cols, .vector = pivots, .c = {a, lda}, .trans = trans, .only_swaps = true, .first_swap = first});
     };
     static constexpr auto potrf = [](auto handle, rocblas_fill uplo, int n, auto *a, int lda, int *info) {
         return run(handle, {.routine = POTRF, .type = type, .m = n, .n = n, .a = {a, lda}, .uplo = letter(uplo)}, info);

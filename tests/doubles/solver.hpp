@@ -7,12 +7,15 @@
 //
 // DOUBLE_SOLVER_LACKS=geev,gesvdp   those functions are not there; also `modes`, for cuSOLVER's two
 // DOUBLE_SOLVER_CORRUPT=syevd       that routine gives a wrong element, after DOUBLE_HONEST_SOLVES good calls of it
+// DOUBLE_SOLVER_SILENT=zero         a failed getrf or potrf gives info 0. With `nan`, they and geqrf also leave NaN
+//                                   where the diagonal is next to zero
 // DOUBLE_SOLVER_LARGEST=N           size queries fail above this order; syevd's does above 46,000 anyway
 //
 // `double_stat` has solver_calls, and solver_getrf, solver_getrs, ... for each routine.
 #pragma once
 
 #include "gpu.hpp"
+#include "inverted_blocks.hpp"
 #include "reference.hpp"
 
 #include <cmath>
@@ -43,6 +46,7 @@ struct Extras {
     double *perturbation = nullptr;
     // Set where geev meets NaN, which the real one answers with a status.
     bool *gave_up = nullptr;
+    bool is_rocsolver = false;
 };
 
 inline bool is_too_large(const Call &x) { return std::max(x.m, x.n) > gpu::setting("DOUBLE_SOLVER_LARGEST", x.routine == SYEVD ? 46000 : 1L << 40); }
@@ -95,7 +99,7 @@ inline void negate_odd_columns(const Call &x, Array array, int64_t rows, int64_t
 
 inline void spoil_svd(const Call &x, const Scan &scan, const Extras &extras) {
     const int64_t least = std::min(x.m, x.n);
-    const double first = x.real(x.vector, 0), epsilon = x.is_double() ? 0x1p-52 : 0x1p-23;
+    const double first = x.real(x.vector, 0), epsilon = x.epsilon();
     if (x.left != 'N') negate_odd_columns(x, x.c, x.m, least);
     if (x.right != 'N' && x.routine == GESVDP) negate_odd_columns(x, x.v, x.n, least);
     for (int64_t i = 0; x.right != 'N' && x.routine == GESVD && i < least * x.n; ++i) {
@@ -113,6 +117,19 @@ inline void spoil_svd(const Call &x, const Scan &scan, const Extras &extras) {
     fill(x, x.a, x.m, x.n, NAN);
 }
 
+// rocSOLVER's syevd does not scale its matrix, and drops what is below a rounding of 1.
+inline void round_eigenvalues_absolutely(const Call &x) {
+    for (int64_t i = 0; i < x.n; ++i) x.set_real(x.vector, i, std::round(x.real(x.vector, i) / x.epsilon()) * x.epsilon());
+}
+
+inline void spoil_small_diagonal(const Call &x) {
+    const double least = 64 * x.epsilon() * std::abs(x.get(x.a, 0, 0));
+    for (int64_t i = 0; i < std::min(x.m, x.n); ++i) {
+        const Scalar element = x.get(x.a, i, i);
+        if ((x.routine == POTRF ? element.real() : std::abs(element)) <= least) x.set(x.a, i, i, NAN);
+    }
+}
+
 // Computes on the contents of the device's arrays, and gives info.
 inline int execute(const Call &x, const Extras &extras) {
     const bool reads_all_of_a = x.routine != GETRS && x.routine != GEQRF && x.routine != ORGQR && x.routine != ORMQR;
@@ -120,9 +137,14 @@ inline int execute(const Call &x, const Extras &extras) {
     require(scan.is_finite || x.routine != GESVD, "gesvd never returns from a matrix with NaN or Inf");
     if (!scan.is_finite && x.routine == GEEV) return *extras.gave_up = true, 0;
     if (!scan.is_finite && (x.routine == SYEVD || x.routine == GESVDP)) return x.n;
-    for (int64_t i = 0; x.routine == GETRS && i < x.n; ++i) require(x.pivot(i) >= 1 && x.pivot(i) <= x.n, "a pivot beyond the matrix");
+    for (int64_t i = 0; x.routine == GETRS && i < x.n; ++i) require(x.pivot(i) >= 1 && x.pivot(i) <= x.m, "a pivot beyond the matrix");
 
-    const int info = compute(x);
+    const int info = extras.is_rocsolver && inverts_blocks(x) ? factor_by_inverses(x) : compute(x);
+    if (getenv("DOUBLE_SOLVER_SILENT") && (x.routine == GETRF || x.routine == POTRF || x.routine == GEQRF)) {
+        if (lists("DOUBLE_SOLVER_SILENT", "nan")) spoil_small_diagonal(x);
+        return 0;
+    }
+    if (x.routine == SYEVD && extras.is_rocsolver) round_eigenvalues_absolutely(x);
     if (x.routine == POTRF && info) fill(x, x.a, x.n, x.n, 0.25);
     if (x.routine == SYEVD && x.left != 'N') negate_odd_columns(x, x.a, x.n, x.n);
     if ((x.routine == SYEVD && x.left == 'N') || x.routine == GEEV) fill(x, x.a, x.n, x.n, NAN);
@@ -148,7 +170,7 @@ inline Fault submit(gpu::Handle *handle, const Call &call, const Extras &extras)
     const auto vector = [&](int64_t length, size_t bytes) { return gpu::Span{x.vector, length * bytes}; };
     gpu::Span a = x.only_swaps ? gpu::Span{} : x.routine == ORMQR ? matrix(x.a, reflected, x.k) : matrix(x.a, x.m, x.n), list = {}, c = {}, v = {};
     switch (x.routine) {
-    case GETRS: c = matrix(x.c, x.n, x.k); [[fallthrough]];
+    case GETRS: c = matrix(x.c, x.m, x.k); [[fallthrough]];
     case GETRF: list = vector(least, x.wide_pivots ? 8 : 4); break;
     case POTRF: break;
     case GEQRF: list = vector(least, x.element_bytes()); break;

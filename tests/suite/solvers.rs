@@ -7,8 +7,7 @@ mod rig;
 use crate::support::build;
 use crate::support::run::{Run, Target, on_each};
 use offblas::device::{Batch, Fault, Resumed, Solved, Strides, Work, solver_status};
-use offblas::op::{Call, Primitive::*, Vectors};
-use offblas::plan::View;
+use offblas::op::{Call, Place, Primitive::*, Vectors};
 use offblas::routine::{Elem, Kind, Routine, Scalar, Side, Trans, Uplo};
 use rig::{Dense, Injected, Rig, host, with_rig};
 
@@ -224,12 +223,30 @@ fn what_a_solver_lacks_is_refused_alone(target: Target) {
         rig.refuses(Geev { vectors, n: N, a, values: a, right: a }, "geev");
         if target != Target::Oneapi {
             rig.refuses(Potrf { uplo: Uplo::Lower, n: N, a }, "potrf");
-            let a = View { ld: 50_000, ..a };
+            let a = a.with_ld(50_000);
             rig.refuses(Orgqr { m: a.ld, n: a.ld, k: 1, a, tau: a }, "32-bit");
-            let a = View { ld: 46_100, ..a };
-            rig.refuses(Syevd { vectors, uplo: Uplo::Lower, n: a.ld, a, values: a }, "sizing a workspace");
+            let a = a.with_ld(46_100);
+            let cause = if target == Target::Cuda { "sizing a workspace" } else { "overflow" };
+            rig.refuses(Syevd { vectors, uplo: Uplo::Lower, n: a.ld, a, values: a }, cause);
         }
         qr_agrees(rig);
+    });
+}
+
+on_each!(an_order_that_would_overflow_within_the_solver_is_refused: Cuda Rocm6);
+fn an_order_that_would_overflow_within_the_solver_is_refused(target: Target) {
+    with_rig(on_solver(target), |rig| {
+        let (room, vectors) = (rig.room(1, 1), Vectors::Thin);
+        let of_order = |n| {
+            let a = room.with_ld(n);
+            match target {
+                Target::Cuda => Gesvd { left: vectors, right: vectors, m: n, n, a, values: a, u: a, vt: a },
+                _ => Syevd { vectors, uplo: Uplo::Lower, n, a, values: a },
+            }
+        };
+        let largest = if target == Target::Cuda { 18_918 } else { 32_767 };
+        assert!(rig.workspace_bytes(of_order(largest)).is_ok());
+        rig.refuses(of_order(largest + 1), "overflow");
     });
 }
 on_each!(what_a_solver_lacks_is_refused_alone: Cuda Rocm6 Oneapi);
@@ -455,10 +472,9 @@ fn the_double_corrupts_one_routine_after_its_honest_calls() {
 fn batch_agrees(rig: &mut Rig, [m, n, k]: [usize; 3], count: usize, shares_a: bool) {
     let (alpha, beta) = (Scalar::from(0.5), Scalar::from(-2.0));
     let [a, b, c] = [(k, m), (k, n), (m, n)].map(|(rows, cols)| rig.random(rows, cols * (count + 1)));
-    let [(on_a, sa), (on_b, sb), (on_c, sc)] = [(&a, m), (&b, n), (&c, n)].map(|(matrix, cols)| {
-        let view = rig.upload(matrix);
-        (View { offset: view.ld * cols, ..view }, view.ld * cols)
-    });
+    let ([all_a, all_b, all_c], format) = ([&a, &b, &c].map(|matrix| rig.upload(matrix)), rig.elem.input());
+    let [(on_a, sa), (on_b, sb), (on_c, sc)] =
+        [(all_a, m), (all_b, n), (all_c, n)].map(|(all, cols)| (all.at(0, cols, format), all.ld * cols));
     let first = Call { transa: Trans::C, alpha, beta, ..Call::shaped(Routine::new(rig.elem, Kind::Gemm), m, n, k) };
     let strides = Strides { a: if shares_a { 0 } else { sa }, b: sb, c: sc };
     rig.multiplies(&Batch { first: first.placed([on_a, on_b, on_c]), count, strides });
@@ -467,7 +483,7 @@ fn batch_agrees(rig: &mut Rig, [m, n, k]: [usize; 3], count: usize, shares_a: bo
         let product: Scalar = (0..k).map(|i| a.at(i, a_col).conj() * b.at(i, col)).sum();
         if col < n { c.at(row, col) } else { alpha * product + beta * c.at(row, col) }
     });
-    rig.holds(View { offset: 0, ..on_c }, &expected, "a batch");
+    rig.holds(all_c, &expected, "a batch");
 }
 
 fn batches_agree(rig: &mut Rig, elems: &[Elem]) {

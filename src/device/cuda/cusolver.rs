@@ -6,7 +6,7 @@ use super::cusolver_api::{
 };
 use super::flags;
 use crate::device::array::Array;
-use crate::device::streams::{BlasOnStream, Lapack, Stream, aligned, require_32_bits};
+use crate::device::streams::{Lapack, OnStream, Stream, aligned, require_32_bits};
 use crate::device::table::Symbols;
 use crate::device::{Buffer, DeviceAddress, Fault, Solved, locate};
 use crate::host::Width;
@@ -16,6 +16,9 @@ use crate::routine::Format;
 use crate::sys::{dl::Library, is_named};
 use libc::c_int;
 use std::path::Path;
+
+/// Beyond a square matrix of this order, gesvd's own 32-bit counts overflow, and it does not say so.
+const LARGEST_GESVD_ORDER: usize = 18_918;
 
 /// A handle of cuSOLVER.
 pub(super) struct CuSolver {
@@ -197,6 +200,9 @@ impl CuSolver {
                     let (job, uplo) = (eigen_job(vectors), flags::fill(uplo));
                     generic!(Syevd(job, uplo, n as i64, kind, a.at, a.ld as i64, real_kind, values.at, kind))
                 }
+                Primitive::Gesvd { m, n, .. } if m * n > LARGEST_GESVD_ORDER.pow(2) => {
+                    return Err(Fault::Unsupported(format!("{m} x {n} would overflow in cuSOLVER's gesvd")));
+                }
                 Primitive::Gesvd { left, right, m, n, a, values, u, vt } => {
                     // All of V is its thin part, and A is the job that every release has.
                     let right = if right == Vectors::None { right } else { Vectors::All };
@@ -266,7 +272,7 @@ impl Lapack for CuSolver {
         call: &SolverCall<View<Buffer>>,
         workspace: Buffer,
         info: DeviceAddress,
-        _: &BlasOnStream,
+        _: &dyn OnStream,
     ) -> Result<Solved, Fault> {
         let call = &call.placed(Array::of);
         // The query is the very one that sized the workspace, null arrays and all.

@@ -9,7 +9,7 @@ use crate::device::table::Symbols;
 use crate::device::{Access, Buffer, Columns, Fault, HostAddress};
 use crate::op::Call;
 use crate::plan::View;
-use crate::routine::Elem;
+use crate::routine::{Elem, Kind, Routine, Side};
 use libc::c_int;
 use std::ops::Range;
 
@@ -64,6 +64,13 @@ impl Dialect for Cuda {
         self.pedantic.contains(&elem).then(|| {
             format!("NVIDIA_TF32_OVERRIDE or CUBLAS_EMULATE_* would lower cuSOLVER's precision in {}", elem.prefix())
         })
+    }
+
+    // Before release 13, ztrmm is wrong on some cards for one row with the triangle on its right. Halving leaves
+    // products and triangles of one element, which may as well stand on the left.
+    fn in_place_of(call: &Call<View<Buffer>>) -> Option<Vec<Call<View<Buffer>>>> {
+        let is_wrong = call.routine == Routine::new(Elem::Z, Kind::Trmm) && call.side == Side::Right && call.m == 1;
+        is_wrong.then(|| if call.n == 1 { vec![Call { side: Side::Left, ..*call }] } else { call.halves(1) })
     }
 
     fn flags(call: &Call<View<Buffer>>) -> Flags {

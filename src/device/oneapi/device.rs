@@ -9,7 +9,6 @@ use crate::device::{
 use crate::host::Width;
 use crate::op::{Call, SolverCall};
 use crate::plan::{Queue, View};
-use crate::routine::Operand;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -101,10 +100,6 @@ impl Sycl {
 
 /// The call as the bridge takes it.
 fn describe(call: &Call<View<Buffer>>) -> Result<Kernel, Fault> {
-    let address = |operand| {
-        let block = call.block(operand);
-        block.place.buffer.address_at(block.place.offset * block.format.bytes())
-    };
     Ok(Kernel {
         elem: elem_number(call.routine.elem),
         kind: match KernelKind::of(call.routine)? {
@@ -125,9 +120,9 @@ fn describe(call: &Call<View<Buffer>>) -> Result<Kernel, Fault> {
         ldc: call.c.ld,
         alpha: [call.alpha.re, call.alpha.im],
         beta: [call.beta.re, call.beta.im],
-        a: address(Operand::A),
-        b: address(Operand::B),
-        c: address(Operand::C),
+        a: call.a.start(),
+        b: call.b.start(),
+        c: call.c.start(),
     })
 }
 

@@ -2,6 +2,7 @@
 
 use super::api::{Gemm, check};
 use super::context::Context;
+use super::region::Region;
 use crate::device::table::Symbols;
 use crate::device::{Batch, Buffer, Fault, Strides};
 use crate::host::COLUMN_MAJOR;
@@ -37,7 +38,7 @@ fn may_be_misread(batch: &Batch) -> bool {
     let Strides { a, b, c } = batch.strides;
     Operand::ALL.into_iter().zip([a, b, c]).any(|(operand, stride)| {
         let block = batch.first.block(operand);
-        block.place.ld == block.rows && (block.place.offset != 0 || stride != block.rows * block.cols)
+        block.place.ld == block.rows && (block.place.whole_buffer().is_none() || stride != block.rows * block.cols)
     })
 }
 
@@ -107,7 +108,8 @@ impl ClBlast {
             // SAFETY: as this function requires.
             return batch.members().try_for_each(|call| unsafe { self.typed_gemm(context, clblast, &call, narrow) });
         }
-        let Batch { first: Call { transa, transb, m, n, k, alpha, beta, a, b, c, .. }, count, strides } = *batch;
+        let Batch { first: Call { transa, transb, m, n, k, alpha, beta, .. }, count, strides } = *batch;
+        let [a, b, c] = Region::all_of(&batch.first);
         let mut queue = context.queues.compute;
         // SAFETY: the queue is live, and the buffers are as this function requires.
         context.enqueue("CLBlast's batch", |_, event| unsafe {
@@ -148,7 +150,7 @@ impl ClBlast {
         call: &Call<View<Buffer>>,
         narrow: fn(Scalar) -> T,
     ) -> Result<(), Fault> {
-        let Call { m, n, k, a, b, c, .. } = *call;
+        let (Call { m, n, k, .. }, [a, b, c]) = (*call, Region::all_of(call));
         let (transa, transb) = (call.transa.cblas(), call.transb.cblas());
         let mut queue = context.queues.compute;
         let mut bytes = 0;

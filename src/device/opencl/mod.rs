@@ -5,6 +5,7 @@ mod context;
 mod device;
 mod gemm;
 mod list;
+mod region;
 mod triangle;
 
 pub use api::{CONSTANTS, Gemm, OpenCl};

@@ -2,6 +2,7 @@
 
 use super::api::{ClKernel, check, create};
 use super::context::Context;
+use super::region::Region;
 use crate::device::{Buffer, Fault};
 use crate::op::Call;
 use crate::plan::View;
@@ -25,13 +26,13 @@ struct Layout {
 }
 
 impl Layout {
-    fn new(view: View<Buffer>, cols: usize) -> Self {
-        Self { offset: view.offset as c_int, row_stride: 1, col_stride: view.ld as c_int, cols: cols as c_int }
+    fn new(region: Region, cols: usize) -> Self {
+        Self { offset: region.offset as c_int, row_stride: 1, col_stride: region.ld as c_int, cols: cols as c_int }
     }
 
     /// Of the transpose, which has `cols` columns.
-    fn transposed(view: View<Buffer>, cols: usize) -> Self {
-        Self { row_stride: view.ld as c_int, col_stride: 1, ..Self::new(view, cols) }
+    fn transposed(region: Region, cols: usize) -> Self {
+        Self { row_stride: region.ld as c_int, col_stride: 1, ..Self::new(region, cols) }
     }
 }
 
@@ -97,13 +98,14 @@ impl Triangles {
     pub unsafe fn launch(&mut self, context: &mut Context, call: &Call<View<Buffer>>) -> Result<(), Fault> {
         let kernel = self.kernel(context, call.routine.elem)?;
         // The kernel has the triangle on its left: X op(A) is the transpose of op(A)' X'.
+        let [a, _, x] = Region::all_of(call);
         let (vectors, x_layout) = match call.side {
-            Side::Left => (call.n, Layout::new(call.c, call.n)),
-            Side::Right => (call.m, Layout::transposed(call.c, call.m)),
+            Side::Left => (call.n, Layout::new(x, call.n)),
+            Side::Right => (call.m, Layout::transposed(x, call.m)),
         };
         let a_layout = match (call.side, call.transa) {
-            (Side::Left, Trans::N) | (Side::Right, Trans::T | Trans::C) => Layout::new(call.a, call.k),
-            (Side::Left, Trans::T | Trans::C) | (Side::Right, Trans::N) => Layout::transposed(call.a, call.k),
+            (Side::Left, Trans::N) | (Side::Right, Trans::T | Trans::C) => Layout::new(a, call.k),
+            (Side::Left, Trans::T | Trans::C) | (Side::Right, Trans::N) => Layout::transposed(a, call.k),
         };
         let switches = Switches {
             solves: (call.routine.kind == Kind::Trsm).into(),
@@ -114,9 +116,9 @@ impl Triangles {
         let format = call.routine.elem.output();
         let (alpha, is_scaled) = (format.encode(call.alpha), c_int::from(call.alpha != Scalar::ONE));
         let arguments = [
-            Argument::of(&call.a.buffer),
+            Argument::of(&a.buffer),
             Argument::of(&a_layout),
-            Argument::of(&call.c.buffer),
+            Argument::of(&x.buffer),
             Argument::of(&x_layout),
             Argument::of(&switches),
             Argument { bytes: format.bytes(), address: alpha.as_ptr() },

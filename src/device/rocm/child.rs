@@ -5,7 +5,7 @@ use super::rocsolver::RocSolver;
 use super::trial::{BEGAN, SURVIVED, Subject, TRYING, parse_list};
 use crate::device::streams::{Lapack, Ordinal};
 use crate::device::{Batch, Device, Fault, Strides, Work};
-use crate::op::{Call, Primitive, SolverCall};
+use crate::op::{Call, Place, Primitive, SolverCall};
 use crate::plan::View;
 use crate::routine::{Elem, Format, Kind, Routine, Uplo};
 use crate::sys::{self, dl::Library};
@@ -17,7 +17,7 @@ const ORDER: usize = 32;
 /// Runs each kernel of one type once, so that the library loads them. A refusal is no failure.
 fn try_kernels(device: &mut dyn Device, elem: Elem) -> Result<(), Fault> {
     let buffer = device.allocate(3 * ORDER * ORDER * Format::C64.bytes())?;
-    let views = [0, 1, 2].map(|index| View { buffer, offset: index * ORDER * ORDER, ld: ORDER });
+    let views = [0, 1, 2].map(|index| View::new(buffer, ORDER).at(0, index * ORDER, Format::C64));
     let kinds: &[Kind] = match elem {
         Elem::S | Elem::D | Elem::C | Elem::Z => &[Kind::Gemm, Kind::Trmm, Kind::Trsm],
         Elem::Bf16 | Elem::I8 => &[Kind::Gemm],
@@ -46,7 +46,7 @@ fn try_kernels(device: &mut dyn Device, elem: Elem) -> Result<(), Fault> {
 
 /// Runs one routine, so that HIP loads rocSOLVER's kernels. All of them are built for the same cards.
 fn try_solver(device: &mut dyn Device) -> Result<(), Fault> {
-    let a = View { buffer: device.allocate(ORDER * ORDER * Format::F32.bytes())?, offset: 0, ld: ORDER };
+    let a = View::new(device.allocate(ORDER * ORDER * Format::F32.bytes())?, ORDER);
     let call = SolverCall { elem: Elem::S, primitive: Primitive::Potrf { uplo: Uplo::Lower, n: ORDER, a } };
     let bytes = match device.solver()?.workspace_bytes(&call) {
         Err(Fault::Unsupported(_)) => return Ok(()),

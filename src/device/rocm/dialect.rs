@@ -11,6 +11,10 @@ use crate::plan::View;
 use crate::routine::{Elem, Kind, Routine};
 use libc::c_int;
 
+/// Above this order rocBLAS's trsm multiplies by the inverses of diagonal blocks, which is far less accurate
+/// on an ill-conditioned triangle: enough for Cholesky to reject a positive definite matrix.
+const LARGEST_SUBSTITUTION: usize = 32;
+
 /// One of AMD's GPUs.
 #[derive(Clone)]
 pub(super) struct Rocm {
@@ -28,9 +32,6 @@ impl Dialect for Rocm {
     const SYMBOLS: Symbols = api::SYMBOLS;
     const RUNTIME_NAME: &str = "HIP";
     const BLAS_NAME: &str = "rocBLAS";
-    // Above this rocBLAS multiplies by the inverses of diagonal blocks, which is far less accurate
-    // on an ill-conditioned triangle: enough for Cholesky to reject a positive definite matrix.
-    const LARGEST_SUBSTITUTION: usize = 32;
 
     fn make_current(&self) -> c_int {
         // SAFETY: the device is one that the runtime listed.
@@ -50,6 +51,10 @@ impl Dialect for Rocm {
     fn forbids(&self, elem: Elem) -> Option<String> {
         let gemm = Routine::new(elem, Kind::Gemm);
         self.crashing.contains(&elem).then(|| format!("rocBLAS crashes in {gemm}'s type"))
+    }
+
+    fn in_place_of(call: &Call<View<Buffer>>) -> Option<Vec<Call<View<Buffer>>>> {
+        (call.routine.kind == Kind::Trsm && call.k > LARGEST_SUBSTITUTION).then(|| call.halves(LARGEST_SUBSTITUTION))
     }
 
     fn flags(call: &Call<View<Buffer>>) -> Flags {

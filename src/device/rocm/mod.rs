@@ -1,6 +1,7 @@
 //! rocBLAS, of ROCm 5 to 7.
 
 mod api;
+mod blocked;
 mod child;
 mod dialect;
 mod list;

@@ -2,23 +2,23 @@
 //!
 //! Left alone, it would grow its handle's memory to whatever a call needs, beyond our budget, and keep that.
 //! So it has a rocBLAS handle of its own, which is lent the caller's workspace for each call.
-//!
-//! Its getrs solves with rocBLAS's trsm, which inverts diagonal blocks and so loses accuracy on an
-//! ill-conditioned factor. We ask it only for the row swaps, and solve with the back end's own trsm.
 
 use super::api::{self as rocblas, Extras};
+use super::blocked::{self, Step, Swaps};
 use super::rocsolver_api::{self as api, Geqrf, Gesvd, Getrf, Laswp, Orgqr, Ormqr, Potrf, Syevd, Workspace};
 use crate::device::array::Array;
-use crate::device::streams::{Blas, BlasHandle, BlasOnStream, Lapack, SUCCESS, Stream, aligned, require_32_bits};
+use crate::device::streams::{Blas, BlasHandle, Lapack, OnStream, SUCCESS, Stream, aligned, require_32_bits};
 use crate::device::table::Symbols;
 use crate::device::{Buffer, DeviceAddress, Fault, Solved, locate};
 use crate::host::Width;
-use crate::op::{Call, Primitive, SolverCall, Vectors};
+use crate::op::{Primitive, SolverCall, Vectors};
 use crate::plan::View;
-use crate::routine::{Diag, Kind, Routine, Trans, Uplo};
 use crate::sys::dl::Library;
 use libc::c_int;
 use std::path::Path;
+
+/// From this order, syevd's own 32-bit counts overflow, and it does not say so.
+const OVERFLOWING_SYEVD_ORDER: usize = 1 << 15;
 
 /// rocSOLVER, and its handle.
 pub(super) struct RocSolver {
@@ -42,6 +42,18 @@ fn check(status: c_int, what: &str) -> Result<(), Fault> {
 
 fn lacking(cause: String) -> Fault {
     Fault::Unsupported(format!("rocSOLVER cannot be used: {cause}"))
+}
+
+/// What the status of a routine that has run means.
+fn solved(status: c_int) -> Result<Solved, Fault> {
+    match status {
+        SUCCESS | rocblas::PERF_DEGRADED => Ok(Solved::Yes),
+        rocblas::MEMORY_ERROR => Err(Fault::OutOfMemory(describe("a routine", status))),
+        rocblas::NOT_IMPLEMENTED | rocblas::EXCLUDED_FROM_BUILD => {
+            Err(Fault::Unsupported(describe("a routine", status)))
+        }
+        _ => Ok(Solved::No),
+    }
 }
 
 fn svd_job(vectors: Vectors) -> c_int {
@@ -86,22 +98,25 @@ impl RocSolver {
             check((self.workspace.set)(self.handle, lent, lent_bytes), "setting the workspace")?;
             self.invoke(call, workspace.address_at(0), info)?
         };
-        match status {
-            SUCCESS | rocblas::PERF_DEGRADED => Ok(Solved::Yes),
-            rocblas::MEMORY_ERROR => Err(Fault::OutOfMemory(describe("a routine", status))),
-            rocblas::NOT_IMPLEMENTED | rocblas::EXCLUDED_FROM_BUILD => {
-                Err(Fault::Unsupported(describe("a routine", status)))
-            }
-            _ => Ok(Solved::No),
-        }
+        solved(status)
     }
 
-    /// Calls the routine, or for getrs only its row swaps, and gives the status.
+    /// # Safety
+    /// The matrix and the pivots are live until the stream is idle. laswp needs no workspace.
+    unsafe fn swap(&self, swaps: &Swaps) -> Result<Solved, Fault> {
+        let Swaps { elem, matrix, cols, pivots, ref steps, is_backward } = *swaps;
+        let Laswp { run } = Laswp::load(self.library, Symbols::by_field(elem)).map_err(lacking)?;
+        let [cols, ld, first, last] = [cols, matrix.ld, steps.start + 1, steps.end].map(|size| size as c_int);
+        let direction = if is_backward { -1 } else { 1 };
+        // SAFETY: the arguments are in the order of AMD's header, and the memory is as this function requires.
+        solved(unsafe { run(self.handle, cols, matrix.start(), ld, first, last, pivots.start(), direction) })
+    }
+
+    /// Calls the routine, and gives the status.
     ///
     /// # Safety
     /// The handle is in a query. Or else all is as for [`Lapack::launch`], and `e` has room for the off-diagonal.
     unsafe fn invoke(&self, call: &SolverCall<Array>, e: DeviceAddress, info: DeviceAddress) -> Result<c_int, Fault> {
-        require_32_bits(call)?;
         let int = |size: usize| size as c_int;
         macro_rules! run {
             ($table:ident($($argument:expr),+)) => {{
@@ -113,16 +128,16 @@ impl RocSolver {
         Ok(unsafe {
             match call.primitive {
                 Primitive::Getrf { m, n, a, pivots } => run!(Getrf(int(m), int(n), a.at, int(a.ld), pivots.at, info)),
-                Primitive::Getrs { trans, n, nrhs, pivots, b, .. } => {
-                    let direction = if trans == Trans::N { 1 } else { -1 };
-                    run!(Laswp(int(nrhs), b.at, int(b.ld), 1, int(n), pivots.at, direction))
-                }
+                Primitive::Getrs { .. } => unreachable!("its steps are swaps and kernels"),
                 Primitive::Potrf { uplo, n, a } => run!(Potrf(uplo.cblas(), int(n), a.at, int(a.ld), info)),
                 Primitive::Geqrf { m, n, a, tau } => run!(Geqrf(int(m), int(n), a.at, int(a.ld), tau.at)),
                 Primitive::Orgqr { m, n, k, a, tau } => run!(Orgqr(int(m), int(n), int(k), a.at, int(a.ld), tau.at)),
                 Primitive::Ormqr { side, trans, m, n, k, a, tau, c } => {
                     let [m, n, k, lda, ldc] = [m, n, k, a.ld, c.ld].map(int);
                     run!(Ormqr(side.cblas(), trans.cblas(), m, n, k, a.at, lda, tau.at, c.at, ldc))
+                }
+                Primitive::Syevd { n, .. } if n >= OVERFLOWING_SYEVD_ORDER => {
+                    return Err(Fault::Unsupported(format!("order {n} would overflow in rocSOLVER's syevd")));
                 }
                 Primitive::Syevd { vectors, uplo, n, a, values } => {
                     let job = if vectors == Vectors::None { api::EVECT_NONE } else { api::EVECT_ORIGINAL };
@@ -173,8 +188,17 @@ impl Lapack for RocSolver {
     }
 
     fn workspace_bytes(&mut self, call: &SolverCall<View<Buffer>>) -> Result<usize, Fault> {
-        let call = &call.placed(Array::of);
-        Ok(off_diagonal_bytes(call) + self.handle_bytes(call)?)
+        require_32_bits(&call.placed(Array::of))?;
+        blocked::steps(call).iter().try_fold(0, |most, step| match step {
+            Step::Routine(routine) => {
+                let routine = &routine.placed(Array::of);
+                Ok(most.max(off_diagonal_bytes(routine) + self.handle_bytes(routine)?))
+            }
+            Step::Swap(swaps) => {
+                Laswp::load(self.library, Symbols::by_field(swaps.elem)).map(|_| most).map_err(lacking)
+            }
+            Step::RequireSuccess | Step::Renumber { .. } | Step::Kernel(_) => Ok(most),
+        })
     }
 
     unsafe fn launch(
@@ -182,17 +206,28 @@ impl Lapack for RocSolver {
         call: &SolverCall<View<Buffer>>,
         workspace: Buffer,
         info: DeviceAddress,
-        blas: &BlasOnStream,
+        stream: &dyn OnStream,
     ) -> Result<Solved, Fault> {
-        // SAFETY: as the trait requires.
-        let routine = || unsafe { self.queue(&call.placed(Array::of), workspace, info) };
-        let Primitive::Getrs { trans, n, nrhs, a, b, .. } = call.primitive else { return routine() };
-        let trsm = Call::shaped(Routine::new(call.elem, Kind::Trsm), n, nrhs, n).placed([a, a, b]);
-        let lower = Call { transa: trans, uplo: Uplo::Lower, diag: Diag::Unit, ..trsm };
-        let upper = Call { transa: trans, uplo: Uplo::Upper, diag: Diag::NonUnit, ..trsm };
-        match trans {
-            Trans::N => routine().and_then(|swapped| blas(&lower).and_then(|()| blas(&upper)).map(|()| swapped)),
-            Trans::T | Trans::C => blas(&upper).and_then(|()| blas(&lower)).and_then(|()| routine()),
+        for step in blocked::steps(call) {
+            let solved = match step {
+                // SAFETY: its arrays lie within the call's, and the workspace was sized for every step.
+                Step::Routine(routine) => unsafe { self.queue(&routine.placed(Array::of), workspace, info) }?,
+                // SAFETY: its arrays lie within the call's.
+                Step::Swap(swaps) => unsafe { self.swap(&swaps) }?,
+                Step::RequireSuccess if stream.fetch(info, 1)? == [0] => Solved::Yes,
+                Step::RequireSuccess => Solved::No,
+                Step::Renumber { pivots, count, first_row } => {
+                    let in_panel = stream.fetch(pivots.start(), count)?;
+                    let renumbered: Vec<_> =
+                        in_panel.iter().map(|row| row.saturating_add(first_row as c_int)).collect();
+                    stream.store(pivots.start(), &renumbered).map(|()| Solved::Yes)?
+                }
+                Step::Kernel(kernel) => stream.launch(&kernel).map(|()| Solved::Yes)?,
+            };
+            if solved == Solved::No {
+                return Ok(Solved::No);
+            }
         }
+        Ok(Solved::Yes)
     }
 }

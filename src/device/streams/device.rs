@@ -113,7 +113,8 @@ impl<D: Dialect> Streams<D> {
     fn try_product(&mut self, witness: Witness) -> Result<(), Fault> {
         Fault::if_exiting()?;
         let order = FIRST_PRODUCT_ORDER;
-        let views = [0, 1, 2].map(|index| View { buffer: witness.buffer, offset: index * order * order, ld: order });
+        let views =
+            [0, 1, 2].map(|index| View::new(witness.buffer, order).plus(index * order * order * size_of::<f32>()));
         let call = Call::shaped(Routine::new(Elem::S, Kind::Gemm), order, order, order).placed(views);
         // SAFETY: the three matrices fit in the witness, whose contents do not matter.
         let submitted = unsafe { self.submit(Work::Kernel(&call), &[]) };

@@ -56,8 +56,6 @@ pub trait Dialect: Clone + Send + Sync + 'static {
     /// For messages.
     const RUNTIME_NAME: &str;
     const BLAS_NAME: &str;
-    /// The largest triangle that the library's trsm solves by substitution.
-    const LARGEST_SUBSTITUTION: usize = usize::MAX;
 
     /// Takes hold of the device: at the start, and again after a reset.
     fn attach(&mut self) -> c_int {
@@ -95,6 +93,9 @@ pub trait Dialect: Clone + Send + Sync + 'static {
     fn forbids_solver(&self, elem: Elem) -> Option<String> {
         self.forbids(elem)
     }
+
+    /// For a kernel that the library computes wrongly or poorly: others that, run in order, compute the same.
+    fn in_place_of(call: &Call<View<Buffer>>) -> Option<Vec<Call<View<Buffer>>>>;
 
     fn flags(call: &Call<View<Buffer>>) -> Flags;
 

@@ -5,7 +5,7 @@ use super::dialect::{Arguments, Dialect, Flags, MixedInput};
 use crate::device::{Batch, Buffer, Fault, KernelKind, Strides};
 use crate::op::Call;
 use crate::plan::View;
-use crate::routine::{Elem, Operand};
+use crate::routine::Elem;
 use crate::sys::dl::Library;
 use libc::c_int;
 
@@ -53,12 +53,9 @@ impl AllKernels {
         call: &Call<View<Buffer>>,
     ) -> Result<(), Fault> {
         let (kind, elem) = (KernelKind::of(call.routine)?, call.routine.elem);
-        if kind == KernelKind::Trsm && call.k > D::LARGEST_SUBSTITUTION {
-            for half in call.halves(D::LARGEST_SUBSTITUTION) {
-                // SAFETY: the halves lie within this call's matrices, and one stream runs them in order.
-                unsafe { self.launch(dialect, handle, &half) }?;
-            }
-            return Ok(());
+        if let Some(parts) = D::in_place_of(call) {
+            // SAFETY: the parts lie within this call's matrices, and one stream runs them in order.
+            return parts.iter().try_for_each(|part| unsafe { self.launch(dialect, handle, part) });
         }
         // SAFETY: the handle is live, as this function requires.
         unsafe { select_type(dialect, handle, elem) }?;
@@ -116,10 +113,6 @@ unsafe fn select_type<D: Dialect>(dialect: &D, handle: BlasHandle, elem: Elem) -
 }
 
 fn arguments<D: Dialect>(handle: BlasHandle, call: &Call<View<Buffer>>) -> Arguments {
-    let address = |operand| {
-        let block = call.block(operand);
-        block.place.buffer.address_at(block.place.offset * block.format.bytes())
-    };
     let format = call.routine.elem.output();
     Arguments {
         handle,
@@ -128,12 +121,12 @@ fn arguments<D: Dialect>(handle: BlasHandle, call: &Call<View<Buffer>>) -> Argum
         n: call.n as c_int,
         k: call.k as c_int,
         alpha: format.encode(call.alpha),
-        a: address(Operand::A),
+        a: call.a.start(),
         lda: call.a.ld as c_int,
-        b: address(Operand::B),
+        b: call.b.start(),
         ldb: call.b.ld as c_int,
         beta: format.encode(call.beta),
-        c: address(Operand::C),
+        c: call.c.start(),
         ldc: call.c.ld as c_int,
     }
 }

@@ -7,10 +7,23 @@ use crate::host::Width;
 use crate::op::{Call, Primitive, SolverCall, Vectors};
 use crate::plan::View;
 use crate::sys::dl::Library;
+use libc::c_int;
 use std::path::Path;
 
-/// Queues one of the back end's kernels on the solver's stream, for matrices within the running call's.
-pub type BlasOnStream<'a> = dyn Fn(&Call<View<Buffer>>) -> Result<(), Fault> + 'a;
+/// The most integers that [`OnStream`] copies at a time.
+pub const MOST_FETCHED: usize = 1024;
+
+/// What a routine may do on the solver's stream, to the memory of the call that is running.
+pub trait OnStream {
+    /// Queues one of the back end's kernels.
+    fn launch(&self, kernel: &Call<View<Buffer>>) -> Result<(), Fault>;
+
+    /// Waits for the stream, and reads integers.
+    fn fetch(&self, from: DeviceAddress, count: usize) -> Result<Vec<c_int>, Fault>;
+
+    /// Writes integers, and waits for the stream.
+    fn store(&self, to: DeviceAddress, integers: &[c_int]) -> Result<(), Fault>;
+}
 
 /// A vendor's LAPACK, with a handle on one stream.
 pub trait Lapack: Sized + Send {
@@ -41,7 +54,7 @@ pub trait Lapack: Sized + Send {
         call: &SolverCall<View<Buffer>>,
         workspace: Buffer,
         info: DeviceAddress,
-        blas: &BlasOnStream,
+        stream: &dyn OnStream,
     ) -> Result<Solved, Fault>;
 
     /// Comes once the stream is idle again, and says whether anything besides `info` speaks against the outputs.

@@ -12,5 +12,5 @@ pub use api::{Batched, Blas, CONSTANTS, Kernels, Runtime};
 pub(super) use api::{BlasHandle, NO_DEVICE, SUCCESS, Stream};
 pub(super) use device::Streams;
 pub(super) use dialect::{Arguments, Dialect, Flags, MixedInput};
-pub(super) use lapack::{BlasOnStream, Lapack, aligned, require_32_bits};
+pub(super) use lapack::{Lapack, MOST_FETCHED, OnStream, aligned, require_32_bits};
 pub(super) use queries::Ordinal;

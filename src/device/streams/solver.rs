@@ -3,7 +3,7 @@
 use super::api::{BlasHandle, Runtime, Stream};
 use super::dialect::Dialect;
 use super::kernels::{AllKernels, check_runtime};
-use super::lapack::Lapack;
+use super::lapack::{Lapack, MOST_FETCHED, OnStream};
 use crate::device::{Buffer, DeviceAddress, Fault, HostAddress, Solved, Solver};
 use crate::host::Width;
 use crate::op::{Call, SolverCall};
@@ -18,6 +18,53 @@ pub struct Mailbox {
     /// Not every routine sets `info` when it succeeds, so each call begins with this 0.
     zero: c_int,
     info: c_int,
+    /// For [`OnStream`].
+    integers: [c_int; MOST_FETCHED],
+}
+
+/// The solver's stream, while one call runs. Only that call's memory is named to it.
+struct Running<'a, D> {
+    dialect: &'a D,
+    runtime: Runtime,
+    stream: Stream,
+    kernels: &'a AllKernels,
+    blas_handle: BlasHandle,
+    /// The mailbox's.
+    integers: HostAddress,
+}
+
+fn synchronize<D: Dialect>(runtime: Runtime, stream: Stream) -> Result<(), Fault> {
+    // SAFETY: the stream is a live session's.
+    check_runtime::<D>(unsafe { (runtime.synchronize_stream)(stream) }, "a wait")
+}
+
+impl<D: Dialect> OnStream for Running<'_, D> {
+    fn launch(&self, kernel: &Call<View<Buffer>>) -> Result<(), Fault> {
+        // SAFETY: the handle is live, and so are the running call's matrices until the stream is idle.
+        unsafe { self.kernels.launch(self.dialect, self.blas_handle, kernel) }
+    }
+
+    fn fetch(&self, from: DeviceAddress, count: usize) -> Result<Vec<c_int>, Fault> {
+        assert!(count <= MOST_FETCHED);
+        // SAFETY: the mailbox has room for them, and they are read once the copy is complete.
+        unsafe {
+            let status = (self.runtime.download)(self.integers, from, count * size_of::<c_int>(), self.stream);
+            check_runtime::<D>(status, "a download")?;
+            synchronize::<D>(self.runtime, self.stream)?;
+            Ok(std::slice::from_raw_parts(self.integers.as_ptr().cast(), count).to_vec())
+        }
+    }
+
+    fn store(&self, to: DeviceAddress, integers: &[c_int]) -> Result<(), Fault> {
+        assert!(integers.len() <= MOST_FETCHED);
+        // SAFETY: the mailbox has room for them, and each earlier copy to or from it has been waited for.
+        let status = unsafe {
+            self.integers.as_ptr().cast::<c_int>().copy_from_nonoverlapping(integers.as_ptr(), integers.len());
+            (self.runtime.upload)(to, self.integers, size_of_val(integers), self.stream)
+        };
+        check_runtime::<D>(status, "an upload")?;
+        synchronize::<D>(self.runtime, self.stream)
+    }
 }
 
 /// A vendor's LAPACK on a device's compute stream. A reset of the device destroys it.
@@ -42,25 +89,22 @@ impl<D: Dialect> StreamSolver<D> {
         self.dialect.forbids_solver(elem).map_or(Ok(()), |cause| Err(Fault::Unsupported(cause)))
     }
 
-    fn synchronize(&self) -> Result<(), Fault> {
-        // SAFETY: the stream is this session's.
-        check_runtime::<D>(unsafe { (self.runtime.synchronize_stream)(self.stream) }, "a wait")
-    }
-
     /// Queues the call between the two copies of `info`.
     ///
     /// # Safety
     /// As for [`Solver::run`], and the mailbox is idle.
     unsafe fn queue(&mut self, call: &SolverCall<View<Buffer>>, workspace: Buffer) -> Result<Solved, Fault> {
-        let Self { runtime, stream, info, mailbox, .. } = *self;
+        let Self { runtime, stream, info, mailbox, blas_handle, .. } = *self;
+        let integers = mailbox.plus(std::mem::offset_of!(Mailbox, integers));
+        let running =
+            Running { dialect: &self.dialect, runtime, stream, kernels: &self.kernels, blas_handle, integers };
         let zero = mailbox.plus(std::mem::offset_of!(Mailbox, zero));
         let answer = mailbox.plus(std::mem::offset_of!(Mailbox, info));
         // SAFETY: the mailbox and `info` last as long as the stream. The rest is as this function requires.
         unsafe {
             zero.as_ptr().cast::<c_int>().write(0);
             check_runtime::<D>((runtime.upload)(info, zero, size_of::<c_int>(), stream), "an upload")?;
-            let blas = |kernel: &Call<_>| self.kernels.launch(&self.dialect, self.blas_handle, kernel);
-            let launched = self.lapack.launch(call, workspace, info, &blas)?;
+            let launched = self.lapack.launch(call, workspace, info, &running)?;
             check_runtime::<D>((runtime.download)(answer, info, size_of::<c_int>(), stream), "a download")?;
             Ok(launched)
         }
@@ -84,13 +128,13 @@ impl<D: Dialect> Solver for StreamSolver<D> {
     unsafe fn run(&mut self, call: &SolverCall<View<Buffer>>, workspace: Buffer) -> Result<Solved, Fault> {
         self.admit(call.elem)?;
         if std::mem::replace(&mut self.is_unsettled, true) {
-            self.synchronize()?;
+            synchronize::<D>(self.runtime, self.stream)?;
             self.lapack.finish();
         }
         // SAFETY: the buffers are as the trait requires, and every earlier run has been waited for.
         let queued = unsafe { self.queue(call, workspace) };
         // A routine that gives up has the same statuses as a device that is lost. Only this wait tells them apart.
-        self.synchronize()?;
+        synchronize::<D>(self.runtime, self.stream)?;
         self.is_unsettled = false;
         let finished = self.lapack.finish();
         if queued? == Solved::No || finished == Solved::No {

@@ -277,7 +277,7 @@ fn kernel(group: &Group, run: &Run, slot: Slot, shared: Buffer) -> device::Batch
             Operand::A | Operand::B => slot.input.buffer,
             Operand::C => slot.output.buffer,
         };
-        View { buffer, offset: run.offsets[operand as usize] / size, ld: group.call.block(operand).packed_ld() }
+        View::new(buffer, group.call.block(operand).packed_ld()).plus(run.offsets[operand as usize])
     };
     let [a, b, c] = Operand::ALL.map(|operand| group.own_bytes(operand) / size);
     let first = Call { beta: Scalar::ZERO, ..group.call }.placed(Operand::ALL.map(view));

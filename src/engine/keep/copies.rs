@@ -45,7 +45,7 @@ impl Reading {
     /// Where kernels find the input. What they compute counts only once the copy [is current](Self::is_current).
     pub fn view(&self) -> View<Buffer> {
         let matrix = &self.kept.regular.matrix;
-        self.part.within(&matrix.placed(View { buffer: self.kept.buffer, offset: 0, ld: matrix.packed_ld() })).place
+        self.part.within(&matrix.placed(View::new(self.kept.buffer, matrix.packed_ld()))).place
     }
 
     /// Whether the input is as it was when it was copied. If not, the copy is not offered again.

@@ -1,6 +1,7 @@
 //! Writing a program's results in LAPACK's form.
 
 use super::results::Results;
+use super::signs;
 use crate::engine::crew::Crew;
 use crate::engine::pages;
 use crate::op::{Block, Matrix, Origin, Place, Task, ValidBlock};
@@ -27,7 +28,7 @@ pub fn write(program: &Program, results: &Results, given: &Task, task: &Task, cr
                         copy_columns(from, task, &part, crew, |col| order[col]);
                     }
                     Arrangement::Selected(values) => {
-                        let selected = subset.among(&results.values(values));
+                        let selected = subset.among(&results.eigenvalues(values, problem.elem));
                         let first = selected.start - subset.candidates(problem.layout.n).start;
                         copy_columns(from, task, &Block { cols: selected.len(), ..part }, crew, |col| first + col);
                     }
@@ -37,8 +38,8 @@ pub fn write(program: &Program, results: &Results, given: &Task, task: &Task, cr
                 let entries = results.list(held, role).to_vec();
                 task.list(role).fill(entries.into_iter().skip(first).take(problem.list_len(role)));
             }
-            Output::Eigenvalues(held) => {
-                let values = results.values(held);
+            Output::Eigenvalues(spectrum) => {
+                let values = results.eigenvalues(spectrum, problem.elem);
                 let selected = subset.among(&values);
                 task.list(Role::Values).fill(selected.clone().map(|place| values[place].into()));
                 set_count(selected.len());
@@ -52,6 +53,7 @@ pub fn write(program: &Program, results: &Results, given: &Task, task: &Task, cr
             Output::Rank(held) => _ = set_count(solve::rank(&results.values(held), &problem.layout.jobs, problem.elem)),
         }
     }
+    signs::apply(task, crew);
 }
 
 /// Where `part` is in the task, with its pages in place.

@@ -27,7 +27,12 @@ pub enum KeptA {
 fn slot_of_a(program: &Program) -> Option<Slot> {
     program.steps.iter().find_map(|step| match step {
         Step::Upload(Source::Matrix(part), slot) if part.place.operand == Operand::A => Some(*slot),
-        Step::Upload(..) | Step::Kernel(_) | Step::Solver(_) | Step::Download(_) | Step::Require(_) => None,
+        Step::Upload(..)
+        | Step::Kernel(_)
+        | Step::Scale(..)
+        | Step::Solver(_)
+        | Step::Download(_)
+        | Step::Require(_) => None,
     })
 }
 
@@ -75,11 +80,19 @@ impl KeptA {
         })
     }
 
-    /// Where the program finds the array of `slot`, if that needs no buffer and no upload.
-    pub fn view(&self, slot: Slot) -> Option<View<Buffer>> {
+    /// Whether the array of `slot` needs no buffer and no upload.
+    pub fn replaces(&self, slot: Slot) -> bool {
+        matches!(self, Self::Read(own, _) if *own == slot)
+    }
+
+    /// Where the program finds `view`, if that is in such a slot.
+    pub fn stand_in(&self, view: View<Slot>) -> Option<View<Buffer>> {
         match self {
-            Self::Read(own, reading) => (*own == slot).then(|| reading.view()),
-            Self::Nothing | Self::Uploaded(..) | Self::Factored(_) => None,
+            Self::Read(slot, reading) if view.is_in(*slot) => {
+                assert!(view.whole_buffer().is_some(), "a program reads a kept array only whole");
+                Some(reading.view())
+            }
+            Self::Read(..) | Self::Nothing | Self::Uploaded(..) | Self::Factored(_) => None,
         }
     }
 

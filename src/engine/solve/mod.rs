@@ -4,6 +4,7 @@ mod commit;
 mod declined;
 mod keeping;
 mod results;
+pub mod signs;
 mod steps;
 mod trust;
 mod upload;
@@ -19,9 +20,9 @@ use super::ledger::{Ledger, Loan};
 use super::stop::Stop;
 use crate::device::{Buffer, Fault};
 use crate::op::{Block, OwnedTask, Problem, Task};
-use crate::plan::{Slot, View};
+use crate::plan::Slot;
 use crate::routine::Width;
-use crate::solve::{self, Method, Program};
+use crate::solve::{self, Grading, Method, Program};
 use keeping::KeptA;
 use results::Results;
 use std::collections::BTreeSet;
@@ -70,6 +71,7 @@ impl Engine<'_> {
     pub unsafe fn solve(
         &mut self,
         task: &Task,
+        grading: Grading,
         sightings: &Sightings,
         receipt: &Receipt,
         crew: &std::sync::Arc<Crew>,
@@ -79,7 +81,7 @@ impl Engine<'_> {
             return Err(Declined::Unverifiable.into());
         }
         let (loan, verifies) = (Loan { ledger: &receipt.ledger, crew }, self.settings.verify);
-        self.by_each_method(&task.problem, trust, |engine, program, pivot_width| {
+        self.by_each_method(&task.problem, grading, trust, |engine, program, pivot_width| {
             engine.run_program(program, task, sightings, &loan, pivot_width, |results| {
                 if verifies {
                     verify(program, results, task, &loan)?;
@@ -94,13 +96,14 @@ impl Engine<'_> {
 
     /// Loads the solver, and checks the routines that `problem` would begin with.
     pub fn prepare_driver(&mut self, problem: &Problem, trust: &Trust) -> Result<(), Unsolved> {
-        self.by_each_method(problem, trust, |_, _, _| Ok(()))
+        self.by_each_method(problem, Grading::Harmless, trust, |_, _, _| Ok(()))
     }
 
     /// Calls `attempt` with each program of the problem that has passed its check, until one succeeds.
     fn by_each_method<T>(
         &mut self,
         problem: &Problem,
+        grading: Grading,
         trust: &Trust,
         mut attempt: impl FnMut(&mut Self, &Program, Width) -> Result<T, Unsolved>,
     ) -> Result<T, Unsolved> {
@@ -111,7 +114,7 @@ impl Engine<'_> {
             Err(fault @ (Fault::OutOfMemory(_) | Fault::Lost(_))) => return Err(fault.into()),
         };
         let mut declined = Declined::Lacking;
-        for &method in Method::all_for(problem) {
+        for &method in Method::all_for(problem).iter().filter(|&&method| grading.allows(method)) {
             let checked = trust.verdict(problem, method, |miniature| self.check(miniature, method, pivot_width));
             match checked.and_then(|()| attempt(self, &Program::new(problem, method), pivot_width)) {
                 Err(Unsolved::Declined(Declined::Lacking)) => {}
@@ -202,10 +205,11 @@ impl Engine<'_> {
         }
         let mut workspace_bytes = 1;
         for call in program.solver_calls() {
-            let unplaced = call.placed(|view| View { buffer: Buffer::NULL, offset: view.offset, ld: view.ld });
+            let unplaced = call.placed(|view| view.moved(|_| Buffer::NULL));
             workspace_bytes = workspace_bytes.max(self.device.solver()?.workspace_bytes(&unplaced)?);
         }
-        let size = |(index, slot): (usize, &Block<()>)| kept.view(Slot(index)).map_or(slot.packed_bytes(), |_| 1);
+        let size =
+            |(index, slot): (usize, &Block<()>)| if kept.replaces(Slot(index)) { 1 } else { slot.packed_bytes() };
         let sizes: Vec<_> = program.slots.iter().enumerate().map(size).chain([workspace_bytes]).collect();
         Ok(self.memory.buffers(&mut *self.device, &sizes)?)
     }

@@ -4,8 +4,8 @@ use super::declined::{Declined, Unsolved};
 use crate::device::{Device, HostAddress};
 use crate::engine::memory::Memory;
 use crate::op::{Block, Item, List, Problem, Valid, ValidBlock};
-use crate::routine::{Intent, Role, Width};
-use crate::solve::{Held, Output, Program};
+use crate::routine::{Elem, Intent, Role, Width};
+use crate::solve::{self, Held, Output, Program, Spectrum};
 
 /// Each download begins on a boundary that suits its columns.
 const ALIGNMENT: usize = 128;
@@ -88,15 +88,30 @@ impl<'a> Results<'a> {
         self.list(held, Role::Values).to_vec().iter().map(|value| value.re).collect()
     }
 
+    /// Whether all of one that is a column of numbers is finite.
+    pub fn is_finite(&self, held: Held) -> bool {
+        self.list(held, Role::Values).to_vec().iter().all(|value| value.is_finite())
+    }
+
+    /// The [`normalizer`](solve::normalizer) of a probe.
+    pub fn normalizer(&self, probe: Held, elem: Elem) -> f64 {
+        solve::normalizer(&self.list(probe, Role::Values).to_vec(), elem)
+    }
+
+    /// The eigenvalues of the matrix as it was before it was scaled.
+    pub fn eigenvalues(&self, spectrum: Spectrum, elem: Elem) -> Vec<f64> {
+        let normalizer = self.normalizer(spectrum.probe, elem);
+        self.values(spectrum.scaled).iter().map(|value| value / normalizer).collect()
+    }
+
     /// Whether every list is finite, and every pivot names a row: the program would index with it.
     pub fn are_sane(&self, problem: &Problem) -> bool {
         self.program.outputs.iter().all(|output| match *output {
             Output::List(held, Role::Pivots, _) => {
                 (0..problem.shorter()).all(|step| self.list(held, Role::Pivots).row(step) < problem.layout.m)
             }
-            Output::List(held, ..) | Output::Eigenvalues(held) | Output::Rank(held) => {
-                self.list(held, Role::Values).to_vec().iter().all(|value| value.is_finite())
-            }
+            Output::List(held, ..) | Output::Rank(held) => self.is_finite(held),
+            Output::Eigenvalues(Spectrum { scaled, probe }) => self.is_finite(scaled) && self.is_finite(probe),
             Output::Matrix(..) => true,
         })
     }

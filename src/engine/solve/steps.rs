@@ -8,7 +8,7 @@ use crate::device::{Buffer, Device, Direction, Event, HostAddress, Solved, Trans
 use crate::engine::ledger::Loan;
 use crate::engine::staging::Staging;
 use crate::engine::uploads::{Packing, Uploads};
-use crate::op::{Block, Item, List, Origin, Task, ValidBlock, cuts};
+use crate::op::{Block, Call, Factoring, Item, List, Origin, Task, ValidBlock, cuts};
 use crate::pack::{Scale, Stores};
 use crate::plan::{Slot, View};
 use crate::routine::{Intent, Operand, Role, Scalar};
@@ -58,12 +58,12 @@ pub unsafe fn execute(setup: Setup, results: &mut Results) -> Result<(), Unsolve
     for step in &program.steps {
         run.setup.loan.ledger.check()?;
         match step {
-            Step::Upload(_, slot) if run.setup.kept.view(*slot).is_some() => {}
+            Step::Upload(_, slot) if run.setup.kept.replaces(*slot) => {}
             Step::Upload(source, slot) => run.upload(source, *slot)?,
-            Step::Kernel(kernel) => {
+            Step::Kernel(kernel) => run.launch(kernel)?,
+            Step::Scale(kernel, probe) => {
                 run.finish_downloads()?;
-                let kernel = kernel.placed([kernel.a, kernel.b, kernel.c].map(|view| run.placed(view)));
-                run.last_kernel = Some(run.submit(Work::Kernel(&kernel), run.uploads.last())?);
+                run.launch(&Call { beta: run.results.normalizer(*probe, kernel.routine.elem).into(), ..*kernel })?;
             }
             Step::Solver(call) => {
                 run.finish_downloads()?;
@@ -89,14 +89,19 @@ pub unsafe fn execute(setup: Setup, results: &mut Results) -> Result<(), Unsolve
 
 impl Run<'_, '_, '_> {
     fn placed(&self, view: View<Slot>) -> View<Buffer> {
-        // A program reads all of an array that is kept.
-        let in_slot = || View { buffer: self.setup.buffers[view.buffer.0], offset: view.offset, ld: view.ld };
-        self.setup.kept.view(view.buffer).unwrap_or_else(in_slot)
+        self.setup.kept.stand_in(view).unwrap_or_else(|| view.moved(|slot| self.setup.buffers[slot.0]))
     }
 
     fn submit(&mut self, work: Work, after: Option<Event>) -> Result<Event, Unsolved> {
         // SAFETY: all work is within the buffers, the staging and the results' room, which outlast the drain.
         Ok(unsafe { self.setup.device.submit(work, after.as_slice()) }?)
+    }
+
+    fn launch(&mut self, kernel: &Call<View<Slot>>) -> Result<(), Unsolved> {
+        self.finish_downloads()?;
+        let kernel = kernel.placed([kernel.a, kernel.b, kernel.c].map(|view| self.placed(view)));
+        self.last_kernel = Some(self.submit(Work::Kernel(&kernel), self.uploads.last())?);
+        Ok(())
     }
 
     fn wait(&mut self, event: Event) -> Result<(), Unsolved> {
@@ -133,6 +138,7 @@ impl Run<'_, '_, '_> {
                 loan.ledger.read(|| task.list(*role).to_vec())?
             }
             Source::Constant(value) => vec![*value; sent.rows],
+            Source::Random => (0..sent.rows as u64).map(|row| solve::noise(row).into()).collect(),
             Source::Reciprocals(held) => {
                 self.finish_downloads()?;
                 let (values, problem) = (self.results.values(*held), &self.setup.task.problem);
@@ -214,10 +220,25 @@ impl Run<'_, '_, '_> {
     fn holds(&self, requirement: Requirement) -> Result<bool, Unsolved> {
         let Setup { task, loan, .. } = self.setup;
         let problem = &task.problem;
-        let is_regular = |matrix: ValidBlock| (0..problem.shorter()).all(|row| matrix.get(row, row) != Scalar::ZERO);
+        let diagonal =
+            |matrix: ValidBlock| -> Vec<_> { (0..problem.shorter()).map(|row| matrix.get(row, row)).collect() };
         Ok(match requirement {
-            Requirement::RegularInput => loan.ledger.read(|| is_regular(task.matrix(Operand::A)))?,
-            Requirement::RegularFactor(held) => is_regular(self.results.matrix(held)),
+            Requirement::RegularInput => {
+                !loan.ledger.read(|| diagonal(task.matrix(Operand::A)))?.contains(&Scalar::ZERO)
+            }
+            Requirement::Finite(held) => self.results.is_finite(held),
+            Requirement::Factored(held, factoring) => diagonal(self.results.matrix(held)).iter().all(|pivot| {
+                pivot.is_finite()
+                    && match factoring {
+                        Factoring::Lu => *pivot != Scalar::ZERO,
+                        Factoring::Cholesky => pivot.re > 0.0,
+                    }
+            }),
+            Requirement::RegularR(held) => {
+                let sizes: Vec<_> = diagonal(self.results.matrix(held)).iter().map(Scalar::l1_norm).collect();
+                let rounding = problem.elem.epsilon() * sizes.iter().copied().fold(0.0, f64::max);
+                sizes.iter().all(|&size| size > rounding)
+            }
             Requirement::WellConditioned(held) => {
                 let values = self.results.values(held);
                 let least = LEAST_POLAR_RATIO.max(LEAST_POLAR_ROUNDINGS * problem.elem.epsilon()) * values[0];

@@ -24,7 +24,7 @@ fn assert_passed(ended: Ended, elem: Elem, groups: usize, routines: &str) {
         let name = if elem.is_complex() { name.replace("sy", "he").replace("or", "un") } else { name.into() };
         let routine = format!("{}{name}", elem.prefix());
         let (tally, [host, device, recovered]) = (&ended.report()["routines"][&routine], ended.counts(&routine));
-        let excuses = ["invalid", "degenerate", "query", "extreme_input", "unsolved"];
+        let excuses = ["invalid", "degenerate", "query", "extreme_input", "graded", "unsolved"];
         let excused: u64 = excuses.iter().filter_map(|reason| tally["reasons"][reason].as_u64()).sum();
         let failed = tally["reasons"]["unsolved"].as_u64().unwrap_or(0);
         assert!(device > failed && recovered == 0 && host == excused, "{routine}: {tally}");

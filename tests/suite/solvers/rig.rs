@@ -167,7 +167,7 @@ impl Rig {
     pub fn room(&mut self, rows: usize, cols: usize) -> Placed {
         let ld = if rows == 1 { 1 } else { rows.next_multiple_of(2) };
         let bytes = ld * cols * self.elem.input().bytes().max(if cols == 1 { size_of::<i64>() } else { 0 });
-        View { buffer: self.device.allocate(bytes).unwrap(), offset: 0, ld }
+        View::new(self.device.allocate(bytes).unwrap(), ld)
     }
 
     fn copy(&mut self, direction: Direction, device: Buffer, contents: &mut [u8]) {
@@ -193,7 +193,7 @@ impl Rig {
             // SAFETY: both have one element of this format.
             unsafe { to.as_mut_ptr().copy_from(format.encode(*element).as_ptr(), to.len()) };
         }
-        self.copy(Direction::Up, placed.buffer, &mut bytes);
+        self.copy(Direction::Up, placed.whole_buffer().unwrap(), &mut bytes);
         placed
     }
 
@@ -202,7 +202,7 @@ impl Rig {
             return Dense { rows, cols, elements: Vec::new() };
         }
         let mut bytes = vec![0; ((cols - 1) * placed.ld + rows) * format.bytes()];
-        self.copy(Direction::Down, placed.buffer, &mut bytes);
+        self.copy(Direction::Down, placed.whole_buffer().unwrap(), &mut bytes);
         // SAFETY: the element is within the bytes.
         Dense::from_fn(rows, cols, |row, col| unsafe {
             format.read(bytes.as_ptr().add((row + col * placed.ld) * format.bytes()))
@@ -220,7 +220,7 @@ impl Rig {
     pub fn pivots(&mut self, placed: Placed, count: usize) -> Vec<i32> {
         let width = self.device.solver().unwrap().pivot_width().bytes();
         let mut bytes = vec![0; count * width];
-        self.copy(Direction::Down, placed.buffer, &mut bytes);
+        self.copy(Direction::Down, placed.whole_buffer().unwrap(), &mut bytes);
         bytes.chunks(width).map(|pivot| pivot.iter().rev().fold(0, |sum, &byte| sum * 256 + i32::from(byte))).collect()
     }
 
@@ -229,9 +229,9 @@ impl Rig {
         unsafe { self.device.submit(Work::Batch(batch), &[]) }.and_then(|event| self.device.wait(event)).unwrap();
     }
 
-    fn workspace_bytes(&mut self, primitive: Primitive<Placed>) -> Result<usize, Fault> {
+    pub fn workspace_bytes(&mut self, primitive: Primitive<Placed>) -> Result<usize, Fault> {
         let call = SolverCall { elem: self.elem, primitive };
-        self.device.solver()?.workspace_bytes(&call.placed(|view| View { buffer: Buffer::NULL, ..view }))
+        self.device.solver()?.workspace_bytes(&call.placed(|view| view.moved(|_| Buffer::NULL)))
     }
 
     pub fn run(&mut self, primitive: Primitive<Placed>) -> Result<Solved, Fault> {

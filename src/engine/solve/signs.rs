@@ -1,0 +1,125 @@
+//! The sign or phase of eigenvectors and singular vectors, which LAPACK leaves open.
+//!
+//! **The rule:** of a vector's elements that are within 1 % of the largest in modulus, the first is real and
+//! positive. A right singular vector turns with its left one. geev promises that a vector's largest element
+//! is real, so there only the real elements are looked at, and only the sign changes.
+//!
+//! The largest element itself would not do. In a symmetric system two are often equal and opposite, and
+//! rounding would choose between them.
+
+use crate::engine::crew::Crew;
+use crate::op::{Block, Fill, Goal, Job, Origin, Task};
+use crate::pack::{self, Vectors};
+use crate::routine::{Intent, Operand, Role, Scalar};
+use crate::sys::lock;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+/// An element counts as largest if it has this part of the largest modulus.
+const NEARLY_LARGEST: f64 = 0.99;
+/// One thread takes so many vectors at a time. As rows, they fill a cache line or more.
+const VECTORS_AT_A_TIME: usize = 16;
+
+/// Applies the rule to the vectors of a task that has been computed, with `info` 0.
+pub fn apply(task: &Task, crew: &Arc<Crew>) {
+    let problem = &task.problem;
+    if !problem.has_vectors() {
+        return;
+    }
+    match problem.goal() {
+        Goal::Svd => apply_to_singular_vectors(task, crew),
+        Goal::GeneralEigen => apply_to_general_eigenvectors(task),
+        Goal::Eigen | Goal::GeneralizedEigen => {
+            let count = task.try_list(Role::Count).map_or(problem.layout.n, |count| count.get(0).re as usize);
+            let z = output(task, problem.eigenvectors(), [problem.layout.n, count]);
+            normalize(&z, Vectors::Columns, 0..count, crew);
+        }
+        Goal::Factor(_)
+        | Goal::Substitute(_)
+        | Goal::Solve(_)
+        | Goal::Invert(_)
+        | Goal::TriangularSolve
+        | Goal::TriangularInvert
+        | Goal::Qr
+        | Goal::FormQ
+        | Goal::ApplyQ
+        | Goal::LeastSquares
+        | Goal::LeastSquaresOfAnyRank => unreachable!("{problem} has no vectors"),
+    }
+}
+
+/// The first rows and columns of a matrix that the task has written.
+fn output(task: &Task, operand: Operand, [rows, cols]: [usize; 2]) -> Block {
+    let part = Block { place: Origin::of(operand), rows, cols, format: task.problem.elem.output(), fill: Fill::Full };
+    *task.matrices.locate(&part, Intent::InOut)
+}
+
+/// The number of modulus 1 that makes `element` real and positive.
+fn phase_for(element: Scalar) -> Scalar {
+    let modulus = element.norm();
+    if modulus.is_normal() { element.conj() / modulus } else { Scalar::ONE }
+}
+
+/// Applies the rule to some vectors of an [`output`], and gives what each was multiplied by.
+fn normalize(matrix: &Block, vectors: Vectors, which: Range<usize>, crew: &Arc<Crew>) -> Vec<Scalar> {
+    let phases = Mutex::new(vec![Scalar::ONE; which.len()]);
+    crew.run(which.len().div_ceil(VECTORS_AT_A_TIME), |index| {
+        let own = index * VECTORS_AT_A_TIME..which.len().min((index + 1) * VECTORS_AT_A_TIME);
+        let band = vectors.band(matrix, which.start + own.start..which.start + own.end);
+        // SAFETY: the band is within an output of the task, and no other thread has any of it.
+        let found = unsafe {
+            let leading = pack::leading_elements(&band, vectors, NEARLY_LARGEST);
+            let found: Vec<_> = leading.iter().map(|&(_, element)| phase_for(element)).collect();
+            pack::scale_vectors(&band, vectors, &found);
+            // A complex product may have left a rounding there.
+            for (vector, &(place, element)) in leading.iter().enumerate().filter(|(_, (_, element))| element.im != 0.0)
+            {
+                band.format.write(vectors.element(&band, vector, place), element.norm().into());
+            }
+            found
+        };
+        lock(&phases)[own].copy_from_slice(&found);
+    });
+    std::mem::take(&mut lock(&phases))
+}
+
+fn apply_to_singular_vectors(task: &Task, crew: &Arc<Crew>) {
+    let (layout, short) = (task.problem.layout, task.problem.shorter());
+    let side = |job, operand, thin, all| match job {
+        Job::Skip => None,
+        Job::Overwrite => Some(output(task, Operand::A, thin)),
+        Job::Thin => Some(output(task, operand, thin)),
+        Job::All => Some(output(task, operand, [all; 2])),
+    };
+    let u = side(layout.jobs.left, Operand::B, [layout.m, short], layout.m);
+    let left_phases = u.map(|u| normalize(&u, Vectors::Columns, 0..u.cols, crew));
+    let Some(vt) = side(layout.jobs.right, Operand::C, [short, layout.n], layout.n) else { return };
+    let paired: Vec<_> = left_phases.iter().flatten().take(short).map(Scalar::conj).collect();
+    crew.by_columns(&vt, &(0..vt.cols), |cols| {
+        let part = Vectors::Rows.band(&Vectors::Columns.band(&vt, cols), 0..paired.len());
+        // SAFETY: the part is within an output of the task, and no other thread has any of it.
+        unsafe { pack::scale_vectors(&part, Vectors::Rows, &paired) };
+    });
+    normalize(&vt, Vectors::Rows, paired.len()..vt.rows, crew);
+}
+
+/// In a real type, a conjugate pair's two columns are the real and the imaginary part of its first vector.
+fn apply_to_general_eigenvectors(task: &Task) {
+    let (n, imaginary_parts) = (task.problem.layout.n, task.try_list(Role::ImaginaryParts));
+    let (v, mut col) = (task.matrix(Operand::C), 0);
+    while col < n {
+        let is_pair = col + 1 < n && imaginary_parts.is_some_and(|parts| parts.get(col) != Scalar::ZERO);
+        let element =
+            |row| if is_pair { Scalar::new(v.get(row, col).re, v.get(row, col + 1).re) } else { v.get(row, col) };
+        let vector: Vec<_> = (0..n).map(element).collect();
+        let least = NEARLY_LARGEST.powi(2) * vector.iter().map(Scalar::norm_sqr).fold(0.0, f64::max);
+        let leading = vector.iter().find(|element| element.im == 0.0 && element.norm_sqr() >= least);
+        let cols = col..col + 1 + usize::from(is_pair);
+        col = cols.end;
+        if leading.is_some_and(|element| element.re < 0.0) {
+            let band = Vectors::Columns.band(&output(task, Operand::C, [n, n]), cols);
+            // SAFETY: the band is within an output of the task.
+            unsafe { pack::scale_vectors(&band, Vectors::Columns, &vec![-Scalar::ONE; band.cols]) };
+        }
+    }
+}
