@@ -1,5 +1,6 @@
 //! LAPACK's drivers, whole on a device.
 
+mod accuracy;
 mod contract;
 mod programs;
 mod testers;
