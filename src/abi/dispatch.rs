@@ -2,10 +2,12 @@
 
 use super::binding::Binding;
 use super::decode::{Decoded, Frame, Request, decode};
+use super::lapack::Interface;
 use super::outcome::{Position, Then, account};
 use super::symbol::Symbol;
 use super::{bind, blas, lapack, lapacke, level2, xerbla};
 use crate::route::Reason;
+use crate::runtime;
 use crate::runtime::tally::{Subject, among_calls, stayed};
 use crate::sys::dl::Address;
 use crate::sys::{self, guest::Guest};
@@ -42,8 +44,10 @@ pub unsafe extern "C-unwind" fn dispatch(symbol: Symbol, frame: &Frame) -> Next 
         let binding = bind::get(symbol, frame.caller);
         match binding.target().filter(|_| binding.is_transparent()) {
             Some(target) => Then::Jump(target),
-            // SAFETY: as this function requires.
-            None => among_calls(|| unsafe { handle(binding, frame, &mut guest) }),
+            None => {
+                // SAFETY: as this function requires, and the frame has the return address.
+                among_calls(|| unsafe { runtime::called_from(frame.caller, || handle(binding, frame, &mut guest)) })
+            }
         }
     };
     match then {
@@ -77,7 +81,16 @@ unsafe fn handle(binding: &'static Binding, frame: &Frame, guest: &mut Guest) ->
         Request::Lapack(task, workspaces) => {
             // SAFETY: these are this call's, and the target takes its arguments.
             let has_room = || unsafe { workspaces.suffice(&task.problem, binding.width, arguments, binding.target()) };
-            lapack::handle(binding, &task, forward, has_room, set_info, guest)
+            // SAFETY: `info` is an integer of the caller's width, which `forward` has written.
+            let has_succeeded = || info.is_some_and(|info| unsafe { binding.width.read(info) } == 0);
+            let amend = |change: &dyn Fn()| _ = has_succeeded().then(change);
+            let forward = forward.as_ref().map(|forward| forward as _);
+            lapack::handle(
+                binding,
+                &task,
+                Interface { forward, has_room: &has_room, set_info: &set_info, amend: &amend },
+                guest,
+            )
         }
         // The call may yet go to the caller's LAPACK, so that says how much.
         Request::WorkspaceQuery(problem, workspaces) => {

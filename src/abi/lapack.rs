@@ -4,6 +4,7 @@
 use super::binding::Binding;
 use super::outcome::{Then, account};
 use crate::config::{Mode, settings};
+use crate::engine::{Caller, Crew, Pace, signs};
 use crate::host::Host;
 use crate::lapack::{self, Backing, Info, PanelRoutine};
 use crate::op::{Operation, Problem, Task, ValidCall};
@@ -11,7 +12,7 @@ use crate::report::Tally;
 use crate::route::{self, Reason, SMALL_WORK};
 use crate::routine::Entry;
 use crate::runtime::tally::{self, Subject, stayed};
-use crate::runtime::{self, Driven, Grounds, Lesson, Served};
+use crate::runtime::{self, Driven, Grounds, Inner, Lesson, Served, Signs};
 use crate::sys::{self, guest::Guest};
 use std::time::Instant;
 
@@ -33,7 +34,7 @@ impl Backing for Updates<'_> {
     fn should_split(&self, panel: &Problem) -> bool {
         let guest = Guest::enter();
         match self.grounds {
-            Grounds::Rules => runtime::foresee(panel, self.host, &guest).is_ok(),
+            Grounds::Rules | Grounds::Part => runtime::foresee(panel, self.grounds, self.host, &guest).is_ok(),
             Grounds::Chosen => {
                 let is_whole_matrix = panel.shorter() == self.order;
                 let reaches = runtime::rules().reaches_own_threshold(self.entry, panel) == Some(true);
@@ -71,38 +72,45 @@ impl Updates<'_> {
     }
 }
 
-/// Handles one call. `forward` runs it on the binding's target, if there is one. `has_room` says whether its
-/// workspaces are large enough, and leaves their best lengths in them.
-pub fn handle(
-    binding: &Binding,
-    task: &Task,
-    forward: Option<impl Fn()>,
-    has_room: impl Fn() -> bool,
-    set_info: impl Fn(i64),
-    guest: &mut Guest,
-) -> Then {
+/// What a call's interface, Fortran's or LAPACKE's, does for it.
+pub struct Interface<'a> {
+    /// Runs it on the CPU, if there is a routine for that.
+    pub forward: Option<&'a dyn Fn()>,
+    /// Says whether its workspaces are large enough, and leaves their best lengths in them.
+    pub has_room: &'a dyn Fn() -> bool,
+    /// Ends a call whose results are in the task.
+    pub set_info: &'a dyn Fn(i64),
+    /// After `forward`, if that has succeeded: makes a change to the task's outputs, and so to the caller's.
+    pub amend: &'a dyn Fn(&dyn Fn()),
+}
+
+/// Handles one call.
+pub fn handle(binding: &Binding, task: &Task, interface: Interface, guest: &mut Guest) -> Then {
+    let Interface { forward, has_room, set_info, amend } = interface;
     let problem = &task.problem;
     let record = |tally| account(binding, || Subject::of(Operation::Lapack(problem)), tally);
     let is_valid = || task.has_sane_pivots() && has_room();
-    let (stays, tally, lesson) = match runtime::drive(task, &binding.host, guest, is_valid) {
+    let (driven, signs) = runtime::drive(task, &binding.host, guest, is_valid);
+    let (stays, tally, lesson) = match driven {
         Driven::Done(tally) => {
             set_info(0);
             record(tally);
             return Then::Return;
         }
         Driven::NotWhole(_) if problem.can_recurse() => {
-            let foreseen = runtime::foresee(problem, &binding.host, guest);
+            let foreseen = runtime::foresee(problem, Grounds::Rules, &binding.host, guest);
             (foreseen.err().or_else(|| (!is_valid()).then_some(Reason::Invalid)), None, None)
         }
         Driven::NotWhole(reason) => (Some(reason), None, None),
         Driven::Stays(reason, lesson) => (Some(reason), None, lesson),
         Driven::Faulted(tally) => (Some(Reason::NoDevice), Some(tally), None),
     };
+    let inner = Inner::of(problem);
     let (Some(reason), Some(forward)) = (stays, forward) else {
         if !problem.can_recurse() {
             stop_without_lapack(binding.entry);
         }
-        let (info, recursed) = recurse(binding, task, stays, guest);
+        let (info, recursed) = inner.during(|| recurse(binding, task, stays, guest));
         set_info(info as i64);
         record(tally.map_or(recursed.clone(), |faulted| Tally { host_seconds: recursed.host_seconds, ..faulted }));
         return Then::Return;
@@ -112,14 +120,17 @@ pub fn handle(
         None => log::debug!("{problem}: host, since {reason}"),
     }
     let tally = tally.unwrap_or_else(|| stayed(reason));
-    if let Some(target) = binding.target()
-        && lesson.is_none()
-        && !is_worth_timing(route::is_small(&problem.largest_update()))
-    {
+    // A small call's inner calls get fixed routes unannounced, which cost it nothing.
+    let is_unwatched = route::is_small(&problem.largest_update()) && inner != Inner::OnHost;
+    if let Some(target) = binding.target().filter(|_| is_unwatched && lesson.is_none() && signs == Signs::Hosts) {
         record(tally);
         return Then::Jump(target);
     }
-    record(Tally { host_seconds: timed(forward, lesson, guest), host_flops: problem.flops(), ..tally });
+    let host_seconds = inner.during(|| timed(forward, lesson, guest));
+    if signs == Signs::Devices {
+        amend(&|| signs::apply(task, &Crew::new(Pace::QUIET, Caller::Absent)));
+    }
+    record(Tally { host_seconds, host_flops: problem.flops(), ..tally });
     Then::Return
 }
 
@@ -128,16 +139,13 @@ pub fn time(binding: &Binding, sizes: [usize; 3], forward: Option<impl Fn()>, gu
     let (Some(target), Some(forward)) = (binding.target(), forward) else { stop_without_lapack(binding.entry) };
     let [m, n, _] = sizes.map(|size| size as u64);
     let (subject, tally) = (|| Subject::named(binding.entry, sizes), stayed(Reason::NotRouted));
-    if !is_worth_timing(m.saturating_mul(n).saturating_mul(m.min(n)) < SMALL_WORK) {
+    let is_small = m.saturating_mul(n).saturating_mul(m.min(n)) < SMALL_WORK;
+    if is_small || !settings().reports() || tally::is_enclosed() {
         account(binding, subject, tally);
         return Then::Jump(target);
     }
     account(binding, subject, Tally { host_seconds: timed(forward, None, guest), ..tally });
     Then::Return
-}
-
-fn is_worth_timing(is_small: bool) -> bool {
-    settings().reports() && !is_small && !tally::is_enclosed()
 }
 
 /// Runs the caller's LAPACK. Gives its time, without that of the inner calls that a device has computed.
@@ -160,10 +168,12 @@ fn stop_without_lapack(routine: Entry) -> ! {
 fn recurse(binding: &Binding, task: &Task, stays: Option<Reason>, guest: &mut Guest) -> (Info, Tally) {
     let panel_routine = panel_routine(binding, &task.problem);
     let (rules, entry, order) = (runtime::rules(), binding.entry, task.problem.shorter());
-    let is_chosen = matches!(rules.mode(), Mode::Threshold | Mode::Always)
-        && stays.is_none()
-        && rules.reaches_own_threshold(entry, &task.problem) == Some(true);
-    let grounds = if is_chosen { Grounds::Chosen } else { Grounds::Rules };
+    let reaches_its_own = rules.reaches_own_threshold(entry, &task.problem) == Some(true);
+    let grounds = match rules.mode() {
+        Mode::Threshold | Mode::Always if stays.is_none() && reaches_its_own => Grounds::Chosen,
+        Mode::Auto if stays.is_none() => Grounds::Part,
+        Mode::Never | Mode::Threshold | Mode::Always | Mode::Auto => Grounds::Rules,
+    };
     let mut updates = Updates { host: &binding.host, entry, order, grounds, total: Tally::default(), reason: None };
     let (began, mut info) = (Instant::now(), 0);
     let panels_device_seconds =

@@ -3,7 +3,7 @@
 
 use super::binding::Binding;
 use super::decode::LapackeCall;
-use super::lapack;
+use super::lapack::{self, Interface};
 use super::outcome::{Then, account};
 use super::row_major::{ColumnMajor, has_nan, seen_by_columns};
 use super::workspace::Workspaces;
@@ -74,8 +74,25 @@ pub unsafe fn handle(binding: &Binding, call: &LapackeCall, arguments: Arguments
         // SAFETY: without one, this is the Fortran routine, in the caller's width.
         None => unsafe { invoke_lapack(function, &task) }.map_or_else(|_| result.set(WORK_MEMORY_ERROR), finish),
     };
+    let amend = |change: &dyn Fn()| {
+        if result.get() == 0 {
+            // SAFETY: the row says that these matrices are written, and the CPU has just done so.
+            unsafe {
+                copies_but(Intent::In).for_each(|copy| copy.load(host));
+                change();
+                copies_but(Intent::In).for_each(|copy| copy.store(host));
+            }
+        }
+    };
     let function = target.or(binding.natural.as_ref().map(|fortran| fortran.address));
-    match lapack::handle(binding, &task, function.map(|function| move || on_host(function)), take_over, finish, guest) {
+    let forward = function.map(|function| move || on_host(function));
+    let forward = forward.as_ref().map(|forward| forward as _);
+    match lapack::handle(
+        binding,
+        &task,
+        Interface { forward, has_room: &take_over, set_info: &finish, amend: &amend },
+        guest,
+    ) {
         Then::Return => Then::Give(result.get()),
         then @ (Then::Give(_) | Then::Jump(_) | Then::Reject(..)) => then,
     }

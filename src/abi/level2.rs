@@ -126,7 +126,7 @@ pub fn handle(binding: &Binding, product: &VectorProduct, forward: Option<impl F
         return binding.target().map_or(Then::Return, Then::Jump);
     }
     let matrix = shape.block(Operand::A);
-    let grounds = match settings().keep {
+    let grounds = match settings().keeps() {
         true => runtime::rules().screen_area(binding.entry, (matrix.rows as u64).saturating_mul(matrix.cols as u64)),
         false => Err(Reason::NotKept),
     };

@@ -2,6 +2,7 @@
 
 mod current;
 mod file;
+mod fixing;
 mod parse;
 mod rank;
 mod reader;
@@ -9,6 +10,7 @@ pub mod values;
 
 pub use current::settings;
 pub use file::SettingsFile;
+pub use fixing::Fixing;
 pub use rank::Rank;
 pub use reader::Source;
 pub use values::{Backend, Devices, HostChoice, Memory, Mode, REPORT_TO_STDERR};
@@ -56,7 +58,10 @@ pub struct Settings {
     pub job: Option<String>,
     pub log: Option<String>,
     pub profile: Option<PathBuf>,
-    pub learn: bool,
+    /// Why every route is fixed, if `OFFBLAS_LEARN` is off.
+    pub fixing: Option<Fixing>,
+    /// `None` is a part of the device's start.
+    pub least_saving: Option<Duration>,
     pub verify: bool,
     pub strict: bool,
     pub in_place: bool,
@@ -65,6 +70,8 @@ pub struct Settings {
     pub threads: Option<usize>,
     /// Whether that is `OFFBLAS_THREADS`, and not a limit that was set for the CPU BLAS.
     pub threads_are_named: bool,
+    /// The limit that was set for the CPU BLAS.
+    pub host_threads: Option<usize>,
     pub timeout: Duration,
     /// `None` frees device memory after [`DEFAULT_IDLE`], and keeps the staging.
     pub idle: Option<Duration>,
@@ -88,6 +95,16 @@ impl Settings {
     /// One of the [`VENDOR_VARIABLES`].
     pub fn vendor_variable(&self, name: &str) -> Option<&str> {
         self.vendor.get(name).map(String::as_str)
+    }
+
+    /// Whether matrices are kept on the device. Whether one is there depends on the past, so fixed routes keep none.
+    pub fn keeps(&self) -> bool {
+        self.keep && self.fixing.is_none()
+    }
+
+    /// Why these settings rule that out, if they do.
+    pub fn keep_refusal(&self) -> Option<String> {
+        self.fixing.map(|why| format!("routes are fixed, since {why}; OFFBLAS_LEARN=1 frees them"))
     }
 
     /// Whether anybody will read a report.

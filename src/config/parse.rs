@@ -1,6 +1,7 @@
 //! Which variable gives which setting, and its default.
 
 use super::file::SettingsFile;
+use super::fixing::Fixing;
 use super::rank::Rank;
 use super::reader::{Findings, PREFIXES, Reader, Reading};
 use super::values::{self, Backend, Devices, HostChoice, Memory, Mode};
@@ -74,6 +75,7 @@ impl Settings {
         let skip = env.vital("OFFBLAS_SKIP", values::routines).unwrap_or_default();
         let cache = user_folder(&env, "XDG_CACHE_HOME", ".cache").map(|folder| folder.join("offblas"));
         let named_threads = env.optional("OFFBLAS_THREADS", values::count);
+        let rank = Rank::read(|name| env.text(name));
         let as_read = Self {
             mode,
             thresholds,
@@ -87,7 +89,8 @@ impl Settings {
             job: env.optional("OFFBLAS_JOB", |name| Ok(name.into())).or_else(|| batch_job(&env)),
             log: env.optional("OFFBLAS_LOG", values::log_filter),
             profile: env.path("OFFBLAS_PROFILE").or(cache.as_ref().map(|cache| cache.join("profile.json"))),
-            learn: env.optional("OFFBLAS_LEARN", values::switch).unwrap_or(true),
+            fixing: Fixing::read(&mut env, &rank),
+            least_saving: env.optional("OFFBLAS_LEAST_SAVING", values::seconds_or_zero),
             verify,
             strict: env.optional("OFFBLAS_STRICT", values::switch).unwrap_or(false),
             in_place: env.optional("OFFBLAS_IN_PLACE", values::switch).unwrap_or(true),
@@ -95,12 +98,13 @@ impl Settings {
             panel: env.optional("OFFBLAS_PANEL", values::count).unwrap_or(DEFAULT_PANEL),
             threads: named_threads.or(host_threads(&env)),
             threads_are_named: named_threads.is_some(),
+            host_threads: host_threads(&env),
             timeout: env.optional("OFFBLAS_TIMEOUT", values::seconds).unwrap_or(DEFAULT_TIMEOUT),
             idle: env.optional("OFFBLAS_IDLE", values::seconds),
             sysroot: env.path("OFFBLAS_SYSROOT").unwrap_or_else(|| "/".into()),
             run_dir: env.path("OFFBLAS_RUN_DIR"),
             cache,
-            rank: Rank::read(|name| env.text(name)),
+            rank,
             vendor,
             files: Vec::new(),
             sources: BTreeMap::new(),
@@ -174,7 +178,13 @@ mod tests {
         assert_eq!((settings.mode, settings.backend), (Mode::Never, Backend::Auto));
         assert_eq!((&settings.devices, &settings.host), (&Devices::Default, &HostChoice::Callers));
         assert_eq!((settings.memory, settings.panel, settings.timeout.as_secs()), (Memory::Share(0.5), 256, 300));
-        assert!(settings.learn && settings.in_place && !settings.verify && !settings.strict && !settings.reports());
+        assert!(
+            settings.fixing.is_none()
+                && settings.in_place
+                && !settings.verify
+                && !settings.strict
+                && !settings.reports()
+        );
         assert!(thresholds(&settings).is_empty() && settings.problems.is_empty());
         assert_eq!((settings.cache, settings.profile, settings.threads), (None, None, None));
     }
@@ -206,6 +216,20 @@ mod tests {
             settings.problems,
             ["OFFBLAS_TILE=\"0\": expected a whole number from 1 to a million; ignoring it."]
         );
+    }
+
+    #[test]
+    fn ranks_and_mkls_variable_fix_the_routes_unless_learning_is_asked_for() {
+        let lists = ["OFFBLAS_LEARN=0", "PMI_RANK=0 PMI_SIZE=2", "MKL_CBWR=AVX2,STRICT", "MKL_CBWR=OFF"];
+        let expected = [Some(Fixing::Asked), Some(Fixing::Ranks), Some(Fixing::Cbwr), None];
+        assert_eq!(lists.map(|list| parse(list).fixing), expected);
+        assert_eq!(lists.map(|list| parse(&format!("{list} OFFBLAS_LEARN=1")).fixing), [None; 4]);
+    }
+
+    #[test]
+    fn a_least_saving_may_be_zero() {
+        let least = |value| parse(&format!("OFFBLAS_LEAST_SAVING={value}")).least_saving.map(|time| time.as_micros());
+        assert_eq!(["0", "0.5s", "1e-4", "-1", "soon"].map(least), [Some(0), Some(500_000), Some(100), None, None]);
     }
 
     #[test]

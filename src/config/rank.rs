@@ -1,31 +1,47 @@
 //! This process's place in an MPI job, from what launchers put in the environment.
 
 /// The variables that one launcher sets.
+#[derive(PartialEq)]
 struct Launcher {
     world: &'static str,
+    world_count: &'static str,
     local: &'static str,
     local_count: &'static str,
 }
+
+/// Only `srun` sets the counts. `SLURM_NTASKS` and its like are what was reserved, also for a serial script.
+const SLURM: Launcher = Launcher {
+    world: "SLURM_PROCID",
+    world_count: "SLURM_STEP_NUM_TASKS",
+    local: "SLURM_LOCALID",
+    local_count: "SLURM_STEP_TASKS_PER_NODE",
+};
 
 /// Slurm comes last, since `mpirun` inside an allocation leaves Slurm's values those of its daemon.
 const LAUNCHERS: [Launcher; 6] = [
     Launcher {
         world: "OMPI_COMM_WORLD_RANK",
+        world_count: "OMPI_COMM_WORLD_SIZE",
         local: "OMPI_COMM_WORLD_LOCAL_RANK",
         local_count: "OMPI_COMM_WORLD_LOCAL_SIZE",
     },
     Launcher {
         world: "MV2_COMM_WORLD_RANK",
+        world_count: "MV2_COMM_WORLD_SIZE",
         local: "MV2_COMM_WORLD_LOCAL_RANK",
         local_count: "MV2_COMM_WORLD_LOCAL_SIZE",
     },
     // MPICH's and Intel MPI's Hydra.
-    Launcher { world: "PMI_RANK", local: "MPI_LOCALRANKID", local_count: "MPI_LOCALNRANKS" },
+    Launcher { world: "PMI_RANK", world_count: "PMI_SIZE", local: "MPI_LOCALRANKID", local_count: "MPI_LOCALNRANKS" },
     // Cray's two.
-    Launcher { world: "PALS_RANKID", local: "PALS_LOCAL_RANKID", local_count: "PALS_LOCAL_SIZE" },
-    Launcher { world: "PMI_RANK", local: "PMI_LOCAL_RANK", local_count: "PMI_LOCAL_SIZE" },
-    // Only `srun` sets this count. `SLURM_NTASKS_PER_NODE` is what was reserved, also for a serial script.
-    Launcher { world: "SLURM_PROCID", local: "SLURM_LOCALID", local_count: "SLURM_STEP_TASKS_PER_NODE" },
+    Launcher {
+        world: "PALS_RANKID",
+        world_count: "PMI_SIZE",
+        local: "PALS_LOCAL_RANKID",
+        local_count: "PALS_LOCAL_SIZE",
+    },
+    Launcher { world: "PMI_RANK", world_count: "PMI_SIZE", local: "PMI_LOCAL_RANK", local_count: "PMI_LOCAL_SIZE" },
+    SLURM,
 ];
 /// The rank in the job, under a launcher that says no more.
 const ANY_PMIX_RANK: &str = "PMIX_RANK";
@@ -35,6 +51,8 @@ const ANY_PMIX_RANK: &str = "PMIX_RANK";
 pub struct Rank {
     /// In the whole job.
     pub world: Option<usize>,
+    /// How many ranks the job has.
+    pub world_count: Option<usize>,
     /// On this node.
     pub local: Option<usize>,
     /// How many ranks this node has.
@@ -45,12 +63,22 @@ impl Rank {
     pub(super) fn read<'a>(variable: impl Fn(&str) -> Option<&'a str>) -> Self {
         // Slurm writes a count as "4(x2),3", of which the first is the largest.
         let number = |name| variable(name)?.split(['(', ',']).next()?.parse().ok();
-        let world = LAUNCHERS.iter().find_map(|launcher| number(launcher.world)).or(number(ANY_PMIX_RANK));
-        // The rank and the count come from one launcher: the first that has placed this process on its node.
-        match LAUNCHERS.iter().find(|launcher| number(launcher.local).is_some()) {
-            Some(launcher) => Self { world, local: number(launcher.local), local_count: number(launcher.local_count) },
-            None => Self { world, local: None, local_count: None },
+        // A rank and its count come from one launcher: the first that has given the rank.
+        let in_job = LAUNCHERS.iter().find(|launcher| number(launcher.world).is_some());
+        let on_node = LAUNCHERS.iter().find(|launcher| number(launcher.local).is_some());
+        let world = in_job.and_then(|launcher| number(launcher.world)).or(number(ANY_PMIX_RANK));
+        let is_batch_script = in_job == Some(&SLURM) && world == Some(0) && number(ANY_PMIX_RANK).is_none();
+        Self {
+            world,
+            world_count: in_job.and_then(|launcher| number(launcher.world_count)).or(is_batch_script.then_some(1)),
+            local: on_node.and_then(|launcher| number(launcher.local)),
+            local_count: on_node.and_then(|launcher| number(launcher.local_count)),
         }
+    }
+
+    /// Whether the job has other ranks. Where no launcher counts them, rank 0 must answer as the others do.
+    pub fn is_one_of_several(&self) -> bool {
+        self.world.is_some() && self.world_count != Some(1) || self.local > Some(0) || self.local_count > Some(1)
     }
 
     /// The device that falls to this rank, of `count`.
@@ -79,23 +107,42 @@ mod tests {
     #[test]
     fn mpirun_inside_an_allocation_wins_over_slurm() {
         let slurm = "SLURM_PROCID=1 SLURM_LOCALID=0 SLURM_STEP_TASKS_PER_NODE=4(x2),3";
-        assert_eq!(read(slurm), Rank { world: Some(1), local: Some(0), local_count: Some(4) });
+        assert_eq!(read(slurm), Rank { world: Some(1), world_count: None, local: Some(0), local_count: Some(4) });
         assert_eq!(
             read(&format!("{slurm} OMPI_COMM_WORLD_RANK=9 OMPI_COMM_WORLD_LOCAL_RANK=2")),
-            Rank { world: Some(9), local: Some(2), local_count: None }
+            Rank { world: Some(9), world_count: None, local: Some(2), local_count: None }
         );
     }
 
     #[test]
     fn without_a_place_on_the_node_there_is_no_count_and_no_device() {
         let rank = read("PMIX_RANK=5 SLURM_STEP_TASKS_PER_NODE=4 SLURM_LOCALID=none");
-        assert_eq!(rank, Rank { world: Some(5), local: None, local_count: None });
+        assert_eq!(rank, Rank { world: Some(5), ..Rank::default() });
         assert_eq!((rank.device(4), rank.sharers(4)), (None, 1));
     }
 
     #[test]
+    fn the_first_rank_of_several_knows_it_and_a_lone_process_is_not_taken_for_one() {
+        let several = [
+            "OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_LOCAL_RANK=0 OMPI_COMM_WORLD_LOCAL_SIZE=1",
+            "PMI_RANK=0 PMI_SIZE=8 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1",
+            "SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2",
+            "PALS_RANKID=0",
+            "PMIX_RANK=0 SLURM_PROCID=0",
+        ];
+        let alone = [
+            "",
+            "OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=1 SLURM_PROCID=3 SLURM_STEP_NUM_TASKS=4",
+            "SLURM_PROCID=0 SLURM_LOCALID=0 SLURM_NTASKS=64",
+            "SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1 PMIX_RANK=0",
+        ];
+        assert_eq!(several.map(|list| read(list).is_one_of_several()), [true; 5]);
+        assert_eq!(alone.map(|list| read(list).is_one_of_several()), [false; 4]);
+    }
+
+    #[test]
     fn ranks_are_dealt_to_the_devices_in_turn() {
-        let ranks = [0, 1, 2, 3, 4].map(|local| Rank { world: None, local: Some(local), local_count: Some(5) });
+        let ranks = [0, 1, 2, 3, 4].map(|local| Rank { local: Some(local), local_count: Some(5), ..Rank::default() });
         assert_eq!(ranks.map(|rank| rank.device(2).unwrap()), [0, 1, 0, 1, 0]);
         assert_eq!(ranks.map(|rank| rank.sharers(2)), [3, 2, 3, 2, 3]);
         assert_eq!(ranks.map(|rank| rank.sharers(8)), [1; 5]);

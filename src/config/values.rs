@@ -180,10 +180,16 @@ pub fn count(text: &str) -> Result<usize, Expected> {
 
 /// Parses a time.
 pub fn seconds(text: &str) -> Result<Duration, Expected> {
-    /// From a millisecond to thirty years, which can be added to any clock without overflow.
-    const ACCEPTED: Range<f64> = 1e-3..1e9;
+    let value = seconds_or_zero(text).ok().filter(|&time| time >= Duration::from_millis(1));
+    value.ok_or("expected a number of seconds above 0")
+}
+
+/// Parses a time that may be none.
+pub fn seconds_or_zero(text: &str) -> Result<Duration, Expected> {
+    /// Up to thirty years, which can be added to any clock without overflow.
+    const ACCEPTED: Range<f64> = 0.0..1e9;
     let value = number(text.strip_suffix(['s', 'S']).unwrap_or(text)).filter(|value| ACCEPTED.contains(value));
-    value.map(Duration::from_secs_f64).ok_or("expected a number of seconds above 0")
+    value.map(Duration::from_secs_f64).ok_or("expected a number of seconds")
 }
 
 /// The most device memory to hold.

@@ -3,6 +3,7 @@
 //! A back end implements gemm, trmm and trsm on dense blocks. Validation, tiling, the rest of
 //! level 3 and recovery all happen above it.
 
+mod allotment;
 mod array;
 mod backends;
 pub mod cache;
@@ -24,6 +25,7 @@ pub mod opencl;
 pub mod rocm;
 pub mod streams;
 
+pub use allotment::Allotment;
 pub use backends::{BACKENDS, Lister, solver_status};
 pub use fault::{Fault, Unusable};
 pub use handles::{Buffer, DeviceAddress, Event, HostAddress};

@@ -84,12 +84,24 @@ pub struct Opened {
     pub sharers: usize,
 }
 
+/// Why an attempt has opened nothing.
+#[derive(Debug)]
+pub struct Failure {
+    /// Where it looked.
+    pub backend: Backend,
+    /// What was wrong.
+    pub unusable: Unusable,
+    /// Whether it found a device to try. If so, another process may have had better luck.
+    pub found_one: bool,
+}
+
 /// Opens the devices of the first attempt that succeeds, or says why each failed.
 /// `carry_on` is asked before each slow step, and told whose it is.
-pub fn open(settings: &Settings, carry_on: impl Fn(Backend) -> bool) -> Result<Vec<Opened>, Vec<(Backend, Unusable)>> {
+pub fn open(settings: &Settings, carry_on: impl Fn(Backend) -> bool) -> Result<Vec<Opened>, Vec<Failure>> {
     let mut failures = Vec::new();
     let mut attempts = VecDeque::from(attempts(settings));
     while let Some(attempt) = attempts.pop_front().filter(|attempt| carry_on(attempt.backend)) {
+        let mut found_one = false;
         let opened = match list(attempt.backend, settings) {
             Ok(candidates) => {
                 let has = |class| candidates.iter().any(|candidate| candidate.info.class == class);
@@ -101,13 +113,14 @@ pub fn open(settings: &Settings, carry_on: impl Fn(Backend) -> bool) -> Result<V
                     }
                 }
                 choose(candidates, &attempt, settings)
+                    .inspect(|choice| found_one = !choice.devices.is_empty())
                     .and_then(|choice| open_chosen(choice, settings, || carry_on(attempt.backend)))
             }
             Err(unusable) => Err(unusable),
         };
         match opened {
             Ok(opened) => return Ok(opened),
-            Err(unusable) => failures.push((attempt.backend, unusable)),
+            Err(unusable) => failures.push(Failure { backend: attempt.backend, unusable, found_one }),
         }
     }
     Err(failures)

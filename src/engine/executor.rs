@@ -9,6 +9,7 @@ use super::ledger::{Ledger, Loan};
 use super::memory::{Memory, Provision, Release};
 use super::run::Ran;
 use super::shared::{Checked, Lane, Shared, Verdict};
+use super::sizing::Sizing;
 use super::staging::CopyTrial;
 use super::stop::Stop;
 use super::{check, direct_check, pages, run, uploads};
@@ -93,6 +94,11 @@ impl<'s> Engine<'s> {
     /// A count that goes up at every sign of progress.
     pub fn heartbeat(&self) -> Arc<AtomicU64> {
         self.heartbeat.clone()
+    }
+
+    /// Says what the cuts of the next calls go by.
+    pub fn size_by(&mut self, sizing: Sizing) {
+        self.memory.sizing = sizing;
     }
 
     /// Does what no call should wait for: pins the staging, and finds how best to copy into it,

@@ -5,31 +5,25 @@ use super::keep::{Copies, Watched};
 use super::pages;
 use super::pool::Pool;
 use super::shared::{Lane, Shared};
+use super::sizing::{self, LEAST_USEFUL_BYTES, Sizing};
 use super::staging::Staging;
 use super::stop::Stop;
-use crate::config::{self, Settings};
-use crate::device::{Buffer, Class, Device, Fault, HostAddress, Info};
+use crate::config::Settings;
+use crate::device::{Buffer, Device, Fault, HostAddress, Info};
 use crate::op::{Block, Call};
-use crate::plan::{BLOCK_BYTES, Limits, Plan, Ways};
-use crate::routine::Format;
+use crate::plan::{Limits, Plan, Ways};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// How long a reading of the free memory, or a shortage of it, is believed.
 const LIMITS_LIFETIME: Duration = Duration::from_secs(1);
-/// Holding less than this leaves a vendor's library no better off, and makes tiles uselessly small.
-const LEAST_SQUEEZE_BYTES: usize = 1 << 20;
 /// When allocations fail even at this size, the call is given up.
 const LEAST_BUFFER_BYTES: usize = 4096;
-/// A further lane's blocks are at most this large, which keeps its staging to 24 MiB.
-const FURTHER_BLOCK_BYTES: usize = 8 << 20;
 /// A device is nearly full when less than one part in this many is free.
 const CROWDED_PARTS: usize = 32;
 /// If buffers of this many times the largest were granted before one was refused, there are too
 /// many of them; if not, they are too large.
 const SEVERAL_BUFFERS: usize = 4;
-/// The most rows that aligning a column adds.
-const PADDING_ROWS: usize = 32;
 
 /// So many plans are remembered: an iterative method goes round a few shapes.
 const MOST_PLANS: usize = 8;
@@ -42,22 +36,6 @@ pub enum Release {
     DeviceMemory,
     /// Its staging too, which the next call must pin again.
     Everything,
-}
-
-/// The limits of a plan on a device with so much memory free, of which a share goes to each of `sharers`.
-pub fn limits(info: &Info, settings: &Settings, free_bytes: usize, sharers: usize) -> Limits {
-    let free_bytes = free_bytes as f64 / sharers as f64;
-    let memory_bytes = match settings.memory {
-        config::Memory::Share(share) => share * free_bytes,
-        config::Memory::Bytes(bytes) => free_bytes.min(bytes as f64),
-    };
-    Limits {
-        memory_bytes: memory_bytes as usize,
-        largest_buffer_bytes: info.largest_buffer_bytes,
-        tile: settings.tile,
-        overlaps: info.class != Class::Cpu || !settings.in_place,
-        in_place: info.reads_in_place && settings.in_place,
-    }
 }
 
 /// Limits, and when the free memory was read for them.
@@ -86,6 +64,9 @@ pub struct Memory<'s> {
     sharers: usize,
     lane: Lane,
     shared: Arc<Shared>,
+    /// That of the job in hand.
+    pub sizing: Sizing,
+    fixed_limits: Limits,
     pool: Pool,
     /// They take what the budget has left, and make way for any plan.
     pub copies: Copies,
@@ -99,7 +80,22 @@ pub struct Memory<'s> {
 impl<'s> Memory<'s> {
     pub fn new(info: Info, settings: &'s Settings, sharers: usize, lane: Lane, shared: Arc<Shared>) -> Self {
         let (pool, copies, holding, plans) = Default::default();
-        Self { info, settings, sharers, lane, shared, pool, copies, staging: None, holding, reading: None, plans }
+        let (sizing, fixed_limits) = (Sizing::AsFound, sizing::fixed_limits(&info, settings));
+        Self {
+            info,
+            settings,
+            sharers,
+            lane,
+            shared,
+            sizing,
+            fixed_limits,
+            pool,
+            copies,
+            staging: None,
+            holding,
+            reading: None,
+            plans,
+        }
     }
 
     /// What it holds on the device.
@@ -113,9 +109,26 @@ impl<'s> Memory<'s> {
         let held_bytes = self.bytes();
         let read = || {
             let free = device.free_bytes().map_or(self.info.memory_bytes, |free| free + held_bytes);
-            Reading { limits: limits(&self.info, self.settings, free, self.sharers), at: Instant::now() }
+            Reading { limits: sizing::limits(&self.info, self.settings, free, self.sharers), at: Instant::now() }
         };
         &mut self.reading.get_or_insert_with(read).limits
+    }
+
+    /// The limits that the job in hand is cut for.
+    pub fn job_limits(&mut self, device: &mut dyn Device) -> Limits {
+        match self.sizing {
+            Sizing::AsFound => *self.limits(device),
+            Sizing::Fixed { .. } => self.fixed_limits,
+        }
+    }
+
+    /// The largest block that it may pass through the staging.
+    pub fn block_bytes(&self) -> usize {
+        let pinned_bytes = self.staging.as_ref().map_or(0, Staging::block_bytes);
+        match self.sizing {
+            Sizing::AsFound => pinned_bytes,
+            Sizing::Fixed { .. } => pinned_bytes.min(sizing::block_bytes(&self.fixed_limits, self.lane)),
+        }
     }
 
     /// Whether the device is nearly full while we hold a good part of it.
@@ -134,17 +147,8 @@ impl<'s> Memory<'s> {
         if self.staging.is_some() {
             return Ok(());
         }
-        let limits = *self.limits(device);
-        let by_lane = match self.lane {
-            Lane::First => BLOCK_BYTES,
-            Lane::Further { .. } => FURTHER_BLOCK_BYTES,
-        };
-        // A plan holds at least three blocks on the device.
-        let by_memory = (limits.memory_bytes / 3).max(LEAST_SQUEEZE_BYTES);
-        // In the widest format, and with a direct tile's extra column.
-        let by_tile = limits.tile.map_or(usize::MAX, |edge| (edge + PADDING_ROWS) * (edge + 1) * Format::C64.bytes());
-        let by_buffer = limits.largest_buffer_bytes / Staging::BLOCKS;
-        let block_bytes = by_lane.min(by_memory).min(by_tile).min(by_buffer);
+        let either = [*self.limits(device), self.fixed_limits];
+        let block_bytes = either.iter().map(|limits| sizing::block_bytes(limits, self.lane)).fold(0, usize::max);
         self.staging = Some(pages::near_node(self.info.numa_node, || Staging::pin(device, block_bytes))?);
         Ok(())
     }
@@ -177,7 +181,7 @@ impl<'s> Memory<'s> {
     /// Holds at most half of what `plan` took for a while, since the vendor's library wants memory too.
     pub fn squeeze(&mut self, device: &mut dyn Device, plan: &Plan) {
         self.pool.clear(device);
-        let half_bytes = (plan.slot_bytes.iter().sum::<usize>() / 2).max(LEAST_SQUEEZE_BYTES);
+        let half_bytes = (plan.slot_bytes.iter().sum::<usize>() / 2).max(LEAST_USEFUL_BYTES);
         let limits = self.limits(device);
         limits.memory_bytes = limits.memory_bytes.min(half_bytes);
     }
@@ -185,25 +189,29 @@ impl<'s> Memory<'s> {
     /// Plans the call and gets its staging and its buffers.
     pub fn provision(&mut self, device: &mut dyn Device, call: &Call<()>, ways: Ways) -> Result<Provision, Stop> {
         self.pin(device)?;
-        let provision = self.fit(device, call, ways);
+        let provision = match self.sizing {
+            Sizing::AsFound => self.fit(device, call, ways),
+            Sizing::Fixed { .. } => self.fit_fixed(device, call, ways),
+        };
         self.shared.settle(self.lane, self.bytes());
         provision
     }
 
     /// Buffers of these sizes, for work that cannot be cut to fit.
     pub fn buffers(&mut self, device: &mut dyn Device, sizes: &[usize]) -> Result<Vec<Buffer>, Stop> {
-        let whole = *self.limits(device);
-        let budget = self.budget(whole.memory_bytes);
+        let (limits, budget) = (self.job_limits(device), self.budget_now(device));
+        let most_bytes = if self.sizing == Sizing::AsFound { budget } else { limits.memory_bytes };
         let fits =
-            sizes.iter().sum::<usize>() <= budget && sizes.iter().all(|&size| size <= whole.largest_buffer_bytes);
-        let buffers = match fits.then(|| self.provide(device, sizes, budget)) {
-            Some(Ok(buffers)) => Ok(buffers),
-            Some(Err(Fault::OutOfMemory(_))) => {
-                self.pool.clear(device);
-                Err(Stop::NoRoom)
+            sizes.iter().sum::<usize>() <= most_bytes && sizes.iter().all(|&size| size <= limits.largest_buffer_bytes);
+        let buffers = match (fits.then(|| self.provide_or_nothing(device, sizes, budget)), self.sizing) {
+            (Some(Ok(buffers)), _) => Ok(buffers),
+            (Some(Err(Fault::OutOfMemory(_))), Sizing::AsFound) => Err(Stop::NoRoom),
+            // No other way of computing it will do, so a second refusal is a fault.
+            (Some(Err(Fault::OutOfMemory(_))), Sizing::Fixed { .. }) => {
+                self.provide_or_nothing(device, sizes, 0).map_err(Stop::from)
             }
-            Some(Err(fault @ (Fault::Unsupported(_) | Fault::Lost(_)))) => Err(fault.into()),
-            None => Err(Stop::NoRoom),
+            (Some(Err(fault @ (Fault::Unsupported(_) | Fault::Lost(_)))), _) => Err(fault.into()),
+            (None, _) => Err(Stop::NoRoom),
         };
         self.shared.settle(self.lane, self.bytes());
         buffers
@@ -249,11 +257,17 @@ impl<'s> Memory<'s> {
         self.shared.claim(self.lane, whole_bytes).saturating_sub(self.copies.bytes_being_read())
     }
 
+    fn budget_now(&mut self, device: &mut dyn Device) -> usize {
+        let whole_bytes = self.limits(device).memory_bytes;
+        self.budget(whole_bytes)
+    }
+
     /// Buffers from the pool. The copies that are not being read make way: as far as `budget` needs,
-    /// and altogether if the device runs out.
+    /// and altogether if the device runs out. Nothing is held besides if the buffers alone exceed it.
     fn provide(&mut self, device: &mut dyn Device, sizes: &[usize], budget: usize) -> Result<Vec<Buffer>, Fault> {
-        let read_bytes = self.copies.bytes_being_read();
-        self.copies.shrink(device, read_bytes + budget.saturating_sub(sizes.iter().sum()));
+        let (read_bytes, needed_bytes) = (self.copies.bytes_being_read(), sizes.iter().sum());
+        let budget = budget.max(needed_bytes);
+        self.copies.shrink(device, read_bytes + budget - needed_bytes);
         let idle_bytes = self.copies.bytes() - read_bytes;
         match self.pool.provide(device, sizes, budget - idle_bytes) {
             Err(Fault::OutOfMemory(_)) if idle_bytes > 0 => {
@@ -264,6 +278,20 @@ impl<'s> Memory<'s> {
         }
     }
 
+    /// The same, but if the device runs out, what it has granted goes back.
+    fn provide_or_nothing(
+        &mut self,
+        device: &mut dyn Device,
+        sizes: &[usize],
+        budget: usize,
+    ) -> Result<Vec<Buffer>, Fault> {
+        let provided = self.provide(device, sizes, budget);
+        if let Err(Fault::OutOfMemory(_)) = provided {
+            self.pool.clear(device);
+        }
+        provided
+    }
+
     /// Pinned room for a driver's results, unless they are too large.
     pub fn holding(&mut self, device: &mut dyn Device, bytes: usize) -> Result<Option<HostAddress>, Fault> {
         pages::near_node(self.info.numa_node, || self.holding.provide(device, bytes))
@@ -271,7 +299,7 @@ impl<'s> Memory<'s> {
 
     /// Plans and allocates, with tighter limits for as long as memory runs out.
     fn fit(&mut self, device: &mut dyn Device, call: &Call<()>, ways: Ways) -> Result<Provision, Stop> {
-        let block_bytes = self.staging.as_ref().map_or(0, Staging::block_bytes);
+        let block_bytes = self.block_bytes();
         let mut whole = *self.limits(device);
         loop {
             let limits = Limits {
@@ -300,6 +328,22 @@ impl<'s> Memory<'s> {
                 }
                 Err(fault @ (Fault::Unsupported(_) | Fault::Lost(_))) => return Err(fault.into()),
             }
+        }
+    }
+
+    /// Plans with the fixed cuts, in the budget or else in the least room that they need, and allocates.
+    fn fit_fixed(&mut self, device: &mut dyn Device, call: &Call<()>, ways: Ways) -> Result<Provision, Stop> {
+        let largest_buffer_bytes = self.fixed_limits.largest_buffer_bytes.min(self.block_bytes());
+        let budget = self.budget_now(device);
+        let mut within = |room_bytes| {
+            let limits = Limits { room_bytes: Some(room_bytes), largest_buffer_bytes, ..self.fixed_limits };
+            let plan = self.plan(call, limits, ways).ok_or(Stop::NoRoom)?;
+            let slots = self.provide_or_nothing(device, &plan.slot_bytes, room_bytes)?;
+            Ok(Provision { plan, slots })
+        };
+        match within(budget) {
+            Err(Stop::Fault(Fault::OutOfMemory(_))) => within(0),
+            ended => ended,
         }
     }
 

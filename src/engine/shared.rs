@@ -5,6 +5,8 @@ use crate::sys::lock;
 use std::collections::HashMap;
 use std::sync::Mutex;
 
+/// More lanes than this only queue for the link.
+pub const MOST_LANES: usize = 8;
 /// A further lane gets this part of the budget, within the next two bounds. It serves calls of
 /// middling size, since large ones keep every core busy from one lane.
 const LANE_SHARE: usize = 16;
@@ -64,7 +66,17 @@ pub struct Shared {
     verdicts: Mutex<HashMap<Checked, Verdict>>,
 }
 
+/// What a further lane gets of a budget, unless that is too little to open one.
+fn lane_bytes(total_bytes: usize) -> Option<usize> {
+    Some((total_bytes / LANE_SHARE).min(MOST_LANE_BYTES)).filter(|&bytes| bytes >= LEAST_LANE_BYTES)
+}
+
 impl Shared {
+    /// The most that all further lanes could take of a budget.
+    pub(super) fn most_for_further_lanes(total_bytes: usize) -> usize {
+        (MOST_LANES - 1) * lane_bytes(total_bytes).unwrap_or(0)
+    }
+
     pub(super) fn id(&self) -> DeviceId {
         DeviceId(std::ptr::from_ref(self).addr())
     }
@@ -110,10 +122,8 @@ impl Shared {
     /// Sets memory aside for one more lane, if there is enough.
     pub fn further_lane(&self) -> Option<Lane> {
         let mut budget = lock(&self.budget);
-        let memory_bytes = (budget.total_bytes / LANE_SHARE).min(MOST_LANE_BYTES);
-        if memory_bytes < LEAST_LANE_BYTES
-            || budget.first_bytes + budget.further_bytes + memory_bytes > budget.total_bytes
-        {
+        let memory_bytes = lane_bytes(budget.total_bytes)?;
+        if budget.first_bytes + budget.further_bytes + memory_bytes > budget.total_bytes {
             return None;
         }
         budget.further_bytes += memory_bytes;

@@ -66,14 +66,19 @@ impl Staging {
     /// How many blocks it holds.
     pub const BLOCKS: usize = 3;
 
+    /// The size that it gives blocks of at least so many bytes.
+    pub fn aligned(block_bytes: usize) -> usize {
+        block_bytes.next_multiple_of(ALIGNMENT)
+    }
+
     /// Pins room for blocks of this size, or for smaller ones if that is refused.
     pub fn pin(device: &mut dyn Device, block_bytes: usize) -> Result<Self, Fault> {
-        let mut block_bytes = block_bytes.next_multiple_of(ALIGNMENT);
+        let mut block_bytes = Self::aligned(block_bytes);
         loop {
             match device.allocate_staging(Self::BLOCKS * block_bytes) {
                 Ok(start) => return Ok(Self { start, block_bytes }),
                 Err(Fault::OutOfMemory(_)) if block_bytes >= 2 * LEAST_BLOCK_BYTES => {
-                    block_bytes = (block_bytes / 2).next_multiple_of(ALIGNMENT);
+                    block_bytes = Self::aligned(block_bytes / 2);
                 }
                 Err(fault) => return Err(fault),
             }

@@ -61,7 +61,7 @@ impl Diagnosis {
     /// Loads every back end, and opens a device of each.
     pub fn of_this_machine() -> Self {
         // Afterwards, a runtime that we have loaded would be taken for the program's.
-        let keep_refusal = watch::availability().err().map(|refusal| refusal.to_string());
+        let keep_refusal = settings().keep_refusal().or_else(|| Some(watch::availability().err()?.to_string()));
         let conda = settings().vendor_variable("CONDA_PREFIX").filter(|prefix| !prefix.is_empty());
         let condas_blas = conda.map(|prefix| PathBuf::from(prefix).join("lib/libblas.so.3")).filter(|it| it.exists());
         let host = cpu::host();
@@ -97,7 +97,7 @@ fn examine(backend: Backend) -> BackendState {
     let devices = candidates.into_iter().map(|candidate| candidate.info).collect();
     let unusable = match select::open(&Settings { backend, ..settings().clone() }, |_| true) {
         Ok(_) => None,
-        Err(mut failures) => failures.pop().map(|(_, unusable)| unusable),
+        Err(mut failures) => failures.pop().map(|failure| failure.unusable),
     };
     BackendState { backend, devices, unusable }
 }

@@ -90,7 +90,7 @@ impl DriverCase {
     fn offload(&self, arrays: &OwnedTask) -> Result<Option<f64>, String> {
         // With a threshold of its own, a driver goes at any size.
         runtime::rules().set_threshold(self.routine(), Some(1));
-        match runtime::drive(&arrays.task(), &Host::new(None), &Guest::enter(), || true) {
+        match runtime::drive(&arrays.task(), &Host::new(None), &Guest::enter(), || true).0 {
             Driven::Done(tally) => Ok(Some(tally.device_seconds)),
             Driven::NotWhole(Reason::Untrusted) => Err(format!("{} failed the check of its first use", self.routine())),
             Driven::NotWhole(_) | Driven::Stays(Reason::NoDevice | Reason::Skipped, _) => Ok(None),

@@ -2,16 +2,16 @@
 
 use super::cpu;
 use crate::config::{Mode, settings};
-use crate::device::{Info, select};
+use crate::device::{Allotment, Info, select};
 use crate::engine::{self, Engine};
 use crate::host::Host;
 use crate::model::profile::{self, Profile};
-use crate::model::{Card, CopySpeed, DeviceSpeed, HostSpeed, Price, SolverKind, gpus};
+use crate::model::{Card, CopySpeed, DeviceSpeed, HostKind, HostSpeed, Price, SolverKind, gpus};
 use crate::op::{BatchShape, Call, Group, Operation, Problem};
 use crate::plan::Fetch;
-use crate::route::{self, Machine, Reason, Route, Rules, Verdict};
+use crate::route::{self, DeviceState, Machine, Reason, Route, Rules, Verdict};
 use crate::routine::{Elem, Entry, Routine};
-use crate::runtime;
+use crate::runtime::{self, FixedDevice};
 use crate::sys;
 
 /// Pricing a factorisation lists its updates, and no machine holds a matrix with a longer diagonal.
@@ -118,11 +118,19 @@ struct PricedDevice {
     info: Info,
     card: Card,
     copy_threads: usize,
+    /// The ranks that take turns on it.
+    sharers: usize,
 }
 
 impl PricedDevice {
-    /// The device that is assumed, or else this machine's.
-    fn new(assumed: &Assumptions, operation: Operation, profile: Option<&Profile>, host: &Host) -> Option<Self> {
+    /// The device that is assumed, or else this machine's. A fixed route has an `allotment`.
+    fn new(
+        assumed: &Assumptions,
+        operation: Operation,
+        profile: Option<&Profile>,
+        host: &Host,
+        allotment: Option<&Allotment>,
+    ) -> Option<Self> {
         let elem = operation.entry().elem();
         let (info, mut speed, copy_threads);
         if assumed.gpu.is_some() || assumed.gpu_flops.is_some() {
@@ -130,12 +138,18 @@ impl PricedDevice {
             copy_threads = engine::MOST_HANDS;
             speed = DeviceSpeed::prior(&info, copy_threads);
         } else {
-            copy_threads = cpu::copy_threads(host);
             let mut opened = select::open(settings(), |_| true).ok()?.into_iter().next()?;
             info = opened.info.clone();
             let lacks_solver = matches!(operation, Operation::Lapack(_)) && opened.device.solver().is_err();
-            let trial = Engine::new(opened, settings()).warm_up(None).filter(|_| settings().learn);
-            speed = profile::device_speed(profile, &info, sys::threads::count(), trial.map(|trial| trial.rate));
+            (copy_threads, speed) = match allotment {
+                Some(&Allotment { threads, .. }) => {
+                    (threads.min(engine::MOST_HANDS), profile::device_speed(profile, &info, threads, None))
+                }
+                None => {
+                    let copy_rate = Engine::new(opened, settings()).warm_up(None).map(|trial| trial.rate);
+                    (cpu::copy_threads(host), profile::device_speed(profile, &info, sys::threads::count(), copy_rate))
+                }
+            };
             if lacks_solver {
                 speed.solver = SolverKind::Absent;
             }
@@ -149,8 +163,11 @@ impl PricedDevice {
         if let Some(rate) = assumed.copy_rate {
             speed.copy = CopySpeed::flat(copy_threads, rate);
         }
-        let card = Card::new(speed, engine::limits(&info, settings(), info.memory_bytes, 1));
-        Some(Self { info, card, copy_threads })
+        let (card, sharers) = match allotment.map(|allotment| FixedDevice::new(&info, speed, allotment)) {
+            Some(FixedDevice { card, sharers }) => (card, sharers),
+            None => (Card::new(speed, engine::limits(&info, settings(), info.memory_bytes, 1)), 1),
+        };
+        Some(Self { info, card, copy_threads, sharers })
     }
 
     fn estimate(&self, operation: Operation, machine: &Machine) -> DeviceEstimate {
@@ -186,8 +203,8 @@ impl PricedDevice {
     }
 }
 
-fn host_speed(assumed: &Assumptions, elem: Elem, profile: Option<&Profile>, host: &Host) -> HostSpeed {
-    let mut speed = profile::host_speed(profile, runtime::kind_of(host));
+fn host_speed(assumed: &Assumptions, elem: Elem, profile: Option<&Profile>, kind: HostKind) -> HostSpeed {
+    let mut speed = profile::host_speed(profile, kind);
     if let Some(flops) = assumed.host_flops {
         // A CPU of another size has memory to match.
         speed.memory_rate *= (flops / speed.flops[elem as usize]).sqrt().max(1.0);
@@ -221,7 +238,7 @@ pub fn explain(question: &Question, assumed: &Assumptions) -> Result<Explanation
             let call = Call { beta: beta.into(), ..Call::shaped(Routine::new(elem, adapted.kind()), m, 1, n) };
             let explanation = explain_operation(Operation::Blas(&call), assumed);
             let operation = format!("{} {m}x{n}", question.routine);
-            Ok(match settings().keep {
+            Ok(match settings().keeps() {
                 true => Explanation { operation, ..explanation },
                 false => {
                     Explanation { operation, route: Route::Host, reason: Reason::NotKept.to_string(), ..explanation }
@@ -243,16 +260,19 @@ fn explain_operation(operation: Operation, assumed: &Assumptions) -> Explanation
     let host = cpu::host();
     let loaded = Profile::load(settings());
     let profile = loaded.as_ref().ok().and_then(Option::as_ref);
-    let host_speed = host_speed(assumed, elem, profile, &host);
-    let device = PricedDevice::new(assumed, operation, profile, &host);
+    let allotment = (settings().fixing.is_some() || operation.is_ambiguous()).then(|| Allotment::new(settings()));
+    let kind = allotment.map_or_else(|| runtime::kind_of(&host), |allotment| runtime::fixed_kind_of(&host, &allotment));
+    let host_speed = host_speed(assumed, elem, profile, kind);
+    let device = PricedDevice::new(assumed, operation, profile, &host, allotment.as_ref());
     let rules = Rules::new(settings());
     if rules.mode() == Mode::Never {
         rules.set_mode(Mode::Auto);
     }
-    let machine = match &device {
-        Some(device) => Machine::at_rest(&rules, host_speed, Some(&device.card), device.copy_threads),
-        None => Machine::at_rest(&rules, host_speed, None, 1),
-    };
+    let state = device.as_ref().map(|device| DeviceState {
+        speedup: (device.sharers as f64).recip(),
+        ..DeviceState::at_rest(&device.card, device.copy_threads)
+    });
+    let machine = Machine { device: state.ok_or(Reason::NoDevice), ..Machine::at_rest(&rules, host_speed, None, 1) };
 
     let why_offloaded = match rules.mode() {
         Mode::Auto => "the device is faster",

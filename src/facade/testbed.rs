@@ -29,7 +29,7 @@ impl Testbed {
         let opened = match select::open(settings(), |_| true) {
             Ok(opened) => opened.into_iter().next(),
             Err(failures) => match failures.first() {
-                Some((backend, why)) => {
+                Some(select::Failure { backend, unusable: why, .. }) => {
                     return Err(format!("{backend} is unusable: {}. To mend it, {}.", why.cause, why.cure));
                 }
                 None => None,

@@ -1,7 +1,7 @@
 //! A reported run, as groups of operations that the cost model can price. Pure.
 
 use super::explanation::LARGEST_FACTORED_ORDER;
-use crate::config::{Mode, Settings};
+use crate::config::{Fixing, Mode, Settings};
 use crate::model::HostSpeed;
 use crate::op::{Call, Operation, Problem};
 use crate::report::{Report, Shape};
@@ -142,6 +142,7 @@ impl Workload {
             None => (processes, processes),
         };
         let seen_on_a_node = report.workers.map_or(1.0, |_| at_once / report.hostnames.len().max(1) as f64);
+        let fixing = report.fixed_routes.as_ref().map(|_| Fixing::Asked);
         let mut workload = Self {
             groups: Vec::new(),
             unpriced: BTreeMap::new(),
@@ -151,7 +152,7 @@ impl Workload {
             workers,
             saved_seconds: 0.0,
             // The advice is for a job elsewhere, whatever this shell's settings are.
-            settings: Settings::parse([("OFFBLAS_MODE", Mode::Auto.to_string())]),
+            settings: Settings { mode: Mode::Auto, fixing, ..Settings::parse::<&str, &str>([]) },
             report,
         };
         workload.group_shapes();

@@ -153,6 +153,14 @@ impl Host {
         self.threading.count()
     }
 
+    /// Whether it would use a job's cores if nothing limited it.
+    pub fn is_threaded(&self) -> bool {
+        match self.threading {
+            Threading::Untuned | Threading::Serial => false,
+            Threading::Untold | Threading::Settable { .. } | Threading::Blis { .. } => true,
+        }
+    }
+
     /// The limit that the user or the program has put on this library's threads, as it is now for
     /// the calling thread. A library that was built serial, or has no such setting, has none.
     pub fn thread_limit(&self) -> Option<usize> {

@@ -44,6 +44,14 @@ impl Operation<'_> {
         }
     }
 
+    /// Whether two right answers to it may differ by more than rounding.
+    pub fn is_ambiguous(self) -> bool {
+        match self {
+            Self::Lapack(problem) => problem.is_ambiguous(),
+            Self::Blas(_) | Self::Batch(_) => false,
+        }
+    }
+
     /// The call that it is judged by. If a factorisation's largest update stays on the CPU, all would.
     pub fn judged_call(self) -> Call<()> {
         match self {

@@ -12,6 +12,9 @@ pub const ELEMENT_LIMIT: usize = 1 << 31;
 pub struct Limits {
     /// All buffers together.
     pub memory_bytes: usize,
+    /// If set, the call is cut for `memory_bytes`, but its plan holds no more than this, or than the least that
+    /// those cuts need. That changes how often blocks go up, and no bit of the result.
+    pub room_bytes: Option<usize>,
     /// One buffer.
     pub largest_buffer_bytes: usize,
     /// The longest edge of a block, if the user has set one.
@@ -25,7 +28,14 @@ pub struct Limits {
 impl Limits {
     /// A discrete GPU with so much memory to spare.
     pub const fn of_memory(memory_bytes: usize) -> Self {
-        Self { memory_bytes, largest_buffer_bytes: usize::MAX, tile: None, overlaps: true, in_place: false }
+        Self {
+            memory_bytes,
+            room_bytes: None,
+            largest_buffer_bytes: usize::MAX,
+            tile: None,
+            overlaps: true,
+            in_place: false,
+        }
     }
 
     /// Whether a copy of `matrix` fits, and would spare anything.

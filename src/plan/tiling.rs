@@ -43,6 +43,41 @@ fn balanced(len: usize, most: usize) -> usize {
     len.div_ceil(len.div_ceil(most)).next_multiple_of(grain).min(len)
 }
 
+/// A tile of trmm or trsm is the input of other tiles, so there all blocks share their slots.
+fn shares_slots(call: &Call<()>) -> bool {
+    match call.family() {
+        Family::Triangular => true,
+        Family::General | Family::Symmetric | Family::RankK => false,
+    }
+}
+
+/// The device memory that a call's blocks take.
+#[derive(Clone, Copy)]
+struct BlockBytes {
+    input_bytes: usize,
+    /// Room is left for any delivery, so that the cuts, and with them the result's last bits, do not depend on it.
+    output_bytes: usize,
+    /// Of any block, as it is packed.
+    largest_bytes: usize,
+}
+
+impl BlockBytes {
+    fn of(call: &Call<()>, [m, n, k]: [usize; 3]) -> Self {
+        let block = |operand| Call { m, n, k, ..*call }.block(operand);
+        let inputs = call.operands().iter().filter(|&&operand| shares_slots(call) || operand != Operand::C);
+        let input_bytes = inputs.map(|&operand| block(operand).packed_bytes()).fold(0, usize::max);
+        Self {
+            input_bytes,
+            output_bytes: Delivery::Direct.tile_bytes(&block(Operand::C)),
+            largest_bytes: input_bytes.max(block(Operand::C).packed_bytes()),
+        }
+    }
+
+    fn least_for_tiles(self) -> usize {
+        LEAST_INPUT_SLOTS * self.input_bytes + LEAST_OUTPUT_SLOTS * self.input_bytes.max(self.output_bytes)
+    }
+}
+
 impl Tiling {
     /// The largest blocks that fit the limits and still leave something to overlap.
     pub fn choose(call: &Call<()>, limits: &Limits) -> Option<Self> {
@@ -55,9 +90,15 @@ impl Tiling {
             if limits.overlaps { (volume.cbrt() / OVERLAP_PARTS).max(OVERLAP_EDGE) as usize } else { usize::MAX };
         let limits = Limits { largest_buffer_bytes: block_bytes, ..*limits };
         // Edges shrink by an eighth until the blocks fit.
-        std::iter::successors(Some(block_edge), |edge| Some(edge * 7 / 8))
+        let tiling = std::iter::successors(Some(block_edge), |edge| Some(edge * 7 / 8))
             .take_while(|&edge| edge > 0)
-            .find_map(|edge| Self::with_edges(call, &limits, edge.min(overlap_edge), edge))
+            .find_map(|edge| Self::with_edges(call, &limits, edge.min(overlap_edge), edge))?;
+        let Some(room_bytes) = limits.room_bytes.filter(|&room_bytes| room_bytes < limits.memory_bytes) else {
+            return Some(tiling);
+        };
+        let sizes = [tiling.m, tiling.n, tiling.k];
+        let memory_bytes = room_bytes.max(BlockBytes::of(call, sizes).least_for_tiles());
+        Self::with_sizes(call, &Limits { memory_bytes, ..limits }, sizes)
     }
 
     /// Tiles of about `edge` each way, whose inner sums make blocks as large as a square of `block_edge`.
@@ -107,22 +148,12 @@ impl Tiling {
     }
 
     fn with_sizes(call: &Call<()>, limits: &Limits, [m, n, k]: [usize; 3]) -> Option<Self> {
-        let block = |operand| Call { m, n, k, ..*call }.block(operand);
-        // A tile of trmm or trsm is the input of other tiles, so there all blocks share their slots.
-        let shared = match call.family() {
-            Family::Triangular => true,
-            Family::General | Family::Symmetric | Family::RankK => false,
-        };
-        let inputs = call.operands().iter().filter(|&&operand| shared || operand != Operand::C);
-        let input_bytes = inputs.map(|&operand| block(operand).packed_bytes()).max()?;
-        // Room is left for any delivery, so that the cuts, and with them the result's last bits, do not depend on it.
-        let output_bytes = Delivery::Direct.tile_bytes(&block(Operand::C));
-        let largest_bytes = input_bytes.max(block(Operand::C).packed_bytes());
+        let blocks = BlockBytes::of(call, [m, n, k]);
+        let BlockBytes { input_bytes, output_bytes, largest_bytes } = blocks;
         let (tile_rows, tile_cols, inner_blocks) = (call.m.div_ceil(m), call.n.div_ceil(n), call.k.div_ceil(k));
-        let least_bytes = LEAST_INPUT_SLOTS * input_bytes + LEAST_OUTPUT_SLOTS * input_bytes.max(output_bytes);
         let is_one_kernel = tile_rows == 1 && tile_cols == 1 && inner_blocks == 1;
         let fits_resident = is_one_kernel && 2 * input_bytes + output_bytes <= limits.memory_bytes;
-        let fits_tiled = least_bytes <= limits.memory_bytes;
+        let fits_tiled = blocks.least_for_tiles() <= limits.memory_bytes;
         if largest_bytes > limits.largest_buffer_bytes || !(fits_tiled || fits_resident) {
             return None;
         }
@@ -138,7 +169,7 @@ impl Tiling {
             panel,
             memory_bytes: limits.memory_bytes,
             input_bytes,
-            output_bytes: if shared { None } else { Some(output_bytes) },
+            output_bytes: if shares_slots(call) { None } else { Some(output_bytes) },
         };
         Some(Self { m, n, k, order: room.order()? })
     }

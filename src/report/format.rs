@@ -64,6 +64,8 @@ pub struct Report {
     pub run: Option<String>,
     #[serde(default)]
     pub keep_refusal: Option<String>,
+    #[serde(default)]
+    pub fixed_routes: Option<String>,
 }
 
 impl Default for Report {
@@ -93,6 +95,7 @@ impl Default for Report {
             hostnames: BTreeSet::new(),
             run: None,
             keep_refusal: None,
+            fixed_routes: None,
         }
     }
 }
@@ -221,6 +224,7 @@ impl Report {
         self.program = self.program.or(other.program);
         self.hostname = self.hostname.or(other.hostname);
         self.keep_refusal = self.keep_refusal.or(other.keep_refusal);
+        self.fixed_routes = self.fixed_routes.or(other.fixed_routes);
         self.rank = self.rank.filter(|_| self.rank == other.rank);
         self.job = self.job.filter(|job| other.job.as_ref() == Some(job));
         // The latest, whose other processes may be yet to come.

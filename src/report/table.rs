@@ -47,6 +47,9 @@ impl Display for Report {
             write_times(f, self)?;
             write_shares(f, self)?;
         }
+        if let Some(why) = &self.fixed_routes {
+            writeln!(f, "  Routes were fixed, since {}.", why.escape_debug())?;
+        }
         write_keeping(f, self)
     }
 }

@@ -310,12 +310,6 @@ impl Experience {
         faster(seconds.host, seconds.device, self.habit.route)
     }
 
-    /// That route, always.
-    pub fn choose_without_trial(&self, predicted: ByRoute<f64>) -> Choice {
-        let route = self.best(predicted);
-        Choice { route, is_trial: false, habit: Habit { route: Some(route), ..Habit::default() } }
-    }
-
     /// That route, or now and then the other.
     pub fn choose(&self, predicted: ByRoute<f64>) -> Choice {
         let (best, seconds) = (self.best(predicted), self.corrected(predicted));

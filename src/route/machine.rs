@@ -55,7 +55,8 @@ pub struct DeviceState<'a> {
     pub readiness: Readiness,
     /// The threads that would copy for the call.
     pub hands: usize,
-    /// How many times faster it is together with the other devices that would share the call.
+    /// How many times faster it is together with the other devices that would share the call. Ranks that share
+    /// it make that less than 1.
     pub speedup: f64,
     /// The price of the calls that this one would wait for.
     pub queue_seconds: f64,
@@ -65,12 +66,20 @@ pub struct DeviceState<'a> {
     pub keeping: Keeping,
 }
 
+impl<'a> DeviceState<'a> {
+    /// One device that is running and idle, and keeps nothing.
+    pub fn at_rest(card: &'a Card, hands: usize) -> Self {
+        let (readiness, keeping) = (Readiness::Running, Keeping::NONE);
+        Self { card, readiness, hands, speedup: 1.0, queue_seconds: 0.0, may_solve: true, keeping }
+    }
+}
+
 /// What a decision may do for the sake of later ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Learning {
-    /// Nothing, and nothing in it may depend on a clock.
-    Off,
-    /// Nothing: the call is only foreseen.
+    /// Nothing, and it depends on the arguments, the settings and the hardware alone.
+    Fixed,
+    /// Nothing: the call is only foreseen, or the mode decides it.
     Passive,
     /// It may spend the call, or a piece of it, on a trial.
     Active,
@@ -96,17 +105,14 @@ pub struct Machine<'a> {
 impl<'a> Machine<'a> {
     /// A machine whose device is running and idle, with one caller and nothing learnt.
     pub fn at_rest(rules: &'a Rules, host: HostSpeed, card: Option<&'a Card>, hands: usize) -> Self {
-        let state = |card| DeviceState {
-            card,
-            readiness: Readiness::Running,
-            hands,
-            speedup: 1.0,
-            queue_seconds: 0.0,
-            may_solve: true,
-            keeping: Keeping::NONE,
-        };
-        let device = card.map(state).ok_or(Reason::NoDevice);
-        Self { rules, host, device, callers: 1, experience: Experience::default(), learning: Learning::Off }
+        let device = card.map(|card| DeviceState::at_rest(card, hands)).ok_or(Reason::NoDevice);
+        let learning = if rules.fix_all_routes { Learning::Fixed } else { Learning::Passive };
+        Self { rules, host, device, callers: 1, experience: Experience::default(), learning }
+    }
+
+    /// Whether the route of `operation` is fixed.
+    pub fn fixes(&self, operation: Operation) -> bool {
+        self.learning == Learning::Fixed || operation.is_ambiguous()
     }
 
     /// The price of `call` on one running device, if it can run there.
@@ -146,8 +152,8 @@ impl<'a> Machine<'a> {
 
     /// The model's times for such an operation, before anything learnt.
     pub fn whole(&self, operation: Operation) -> Result<ByRoute<f64>, Reason> {
-        let DeviceState { queue_seconds, keeping, .. } = self.device?;
-        let device = self.whole_price(operation)?.total_seconds + queue_seconds + keeping.share_seconds();
+        let DeviceState { speedup, queue_seconds, keeping, .. } = self.device?;
+        let device = self.whole_price(operation)?.total_seconds / speedup + queue_seconds + keeping.share_seconds();
         Ok(ByRoute { host: host_seconds(operation, &self.host), device })
     }
 }

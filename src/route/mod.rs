@@ -1,6 +1,7 @@
 //! Where a call goes. [`decide`] is pure, and real calls, `explain`, `tune`, `advise` and the
 //! benchmarks all ask it.
 
+mod fixed;
 mod keeping;
 pub mod learn;
 mod machine;
@@ -19,12 +20,14 @@ pub use whole::FIRST_USE_SHARE;
 use crate::config::Mode;
 use crate::model::HostSpeed;
 use crate::op::{Call, Operation};
-use learn::ByRoute;
+use learn::{ByRoute, PRIOR_ERROR};
 
 /// No device can gain on a call that the host finishes in this time.
 const SMALL_SECONDS: f64 = 50e-6;
 /// While the device starts, the CPU looks up from a long call this often, as a part of the start's length.
 const LOOKS_PER_START: f64 = 20.0;
+/// The part of a start that is the first kernel's: 0.05 of an H200's 0.5 s.
+pub const FIRST_KERNEL_SHARE: f64 = 0.1;
 /// Shorter pieces than this lose more to the CPU's packing than they gain.
 const LEAST_PIECE_SECONDS: f64 = 0.025;
 /// A call that the host needs this long for is too long to stake on a guess. A part of it is sent first.
@@ -75,18 +78,30 @@ pub fn screen(operation: Operation, rules: &Rules, host: impl FnOnce() -> HostSp
 pub fn decide(operation: Operation, machine: &Machine) -> Decision {
     let decided = screen(operation, machine.rules, || machine.host).and_then(|mode| {
         let device = machine.device?;
+        let goes = |host_share| Decision {
+            start: (device.readiness != Readiness::Running).then_some(Start::AndWait),
+            ..Verdict::Device { host_share }.into()
+        };
+        let is_fixed = mode == Mode::Auto && machine.fixes(operation);
         let call = match (operation, machine.whole(operation)) {
-            (_, Ok(predicted)) => return Ok(whole::decide(operation, mode, predicted, machine, &device)),
+            (_, Ok(predicted)) if is_fixed => return fixed::screen(predicted, machine, &device).map(|()| goes(0.0)),
+            (_, Ok(predicted)) => return Ok(whole::decide(mode, predicted, machine, &device)),
             (Operation::Blas(call), Err(_)) => *call,
             (Operation::Lapack(problem), Err(_)) if problem.can_recurse() => problem.largest_update(),
             (Operation::Lapack(_) | Operation::Batch(_), Err(reason)) => return Err(reason),
         };
+        let predicted = || {
+            let on_device = machine.predicted(&call, Route::Device).ok_or(Reason::Unsupported)?;
+            Ok(ByRoute { host: machine.host.seconds(&call), device: on_device })
+        };
         match mode {
-            Mode::Auto => by_price(&call, machine, &device),
-            Mode::Always | Mode::Threshold if device.card.can_run(&call) => Ok(Decision {
-                start: (device.readiness != Readiness::Running).then_some(Start::AndWait),
-                ..Verdict::Device { host_share: 0.0 }.into()
-            }),
+            Mode::Auto if is_fixed => {
+                let predicted = predicted()?;
+                fixed::screen(predicted, machine, &device)
+                    .map(|()| goes(host_share(&call, machine, &device, predicted)))
+            }
+            Mode::Auto => Ok(by_price(&call, predicted()?, machine, &device)),
+            Mode::Always | Mode::Threshold if device.card.can_run(&call) => Ok(goes(0.0)),
             Mode::Always | Mode::Threshold => Err(Reason::Unsupported),
             Mode::Never => Err(Reason::Never),
         }
@@ -94,10 +109,8 @@ pub fn decide(operation: Operation, machine: &Machine) -> Decision {
     decided.unwrap_or_else(|reason| Verdict::Host(reason).into())
 }
 
-fn by_price(call: &Call<()>, machine: &Machine, device: &DeviceState) -> Result<Decision, Reason> {
-    let on_device = machine.predicted(call, Route::Device).ok_or(Reason::Unsupported)?;
-    let predicted = ByRoute { host: machine.host.seconds(call), device: on_device };
-    let experience = machine.experience.priced(on_device - device.queue_seconds);
+fn by_price(call: &Call<()>, predicted: ByRoute<f64>, machine: &Machine, device: &DeviceState) -> Decision {
+    let experience = machine.experience.priced(predicted.device - device.queue_seconds);
     let (seconds, best) = (experience.corrected(predicted), experience.best(predicted));
     let start_seconds = device.card.speed().start_seconds;
     let while_starting = || {
@@ -110,8 +123,8 @@ fn by_price(call: &Call<()>, machine: &Machine, device: &DeviceState) -> Result<
             Route::Device => Verdict::Host(Reason::NotStarted),
         }
     };
-    Ok(match (device.readiness, machine.learning) {
-        (Readiness::Stopped(saved), learning) => {
+    match device.readiness {
+        Readiness::Stopped(saved) => {
             let callers = machine.callers as f64;
             // A kept matrix's upload is paid once, like the start, and each later call saves as this one does.
             let Keeping { first_seconds, later_calls, .. } = device.keeping;
@@ -119,8 +132,7 @@ fn by_price(call: &Call<()>, machine: &Machine, device: &DeviceState) -> Result<
                 + slow_memory_seconds(call, machine);
             let savings = Savings::of(seconds.host / callers, steady_seconds / callers);
             let saved = saved.looking_ahead(savings, later_calls, first_seconds);
-            let how = if learning == Learning::Off { Start::AndWait } else { Start::InBackground };
-            let start = saved.pay_for(savings, how, start_seconds).then_some(how);
+            let start = saved.pay_for(savings, start_seconds).then_some(Start::InBackground);
             let verdict = match (start, best) {
                 (Some(_), _) => while_starting(),
                 (None, Route::Host) => Verdict::Host(Reason::HostFaster),
@@ -128,12 +140,16 @@ fn by_price(call: &Call<()>, machine: &Machine, device: &DeviceState) -> Result<
             };
             Decision { verdict, start, savings, choice: None }
         }
-        (Readiness::Starting | Readiness::Cold, Learning::Off) => {
-            Decision { start: Some(Start::AndWait), ..while_starting().into() }
+        // A call that cannot be cut into pieces waits for the first use of its kernel, if it is sure to repay that.
+        Readiness::Cold
+            if !call.can_peel()
+                && seconds.host > PRIOR_ERROR * (seconds.device + FIRST_KERNEL_SHARE * start_seconds) =>
+        {
+            Verdict::Device { host_share: 0.0 }.into()
         }
-        (Readiness::Starting | Readiness::Cold, Learning::Passive | Learning::Active) => while_starting().into(),
-        (Readiness::Running, learning) => {
-            let choice = (learning == Learning::Active).then(|| experience.choose(predicted));
+        Readiness::Starting | Readiness::Cold => while_starting().into(),
+        Readiness::Running => {
+            let choice = (machine.learning == Learning::Active).then(|| experience.choose(predicted));
             let is_guess = choice.is_some_and(|choice| {
                 choice.is_trial || choice.route == Route::Device && !experience.has_tried(Route::Device)
             });
@@ -146,7 +162,7 @@ fn by_price(call: &Call<()>, machine: &Machine, device: &DeviceState) -> Result<
             };
             Decision { choice, ..verdict.into() }
         }
-    })
+    }
 }
 
 /// What to add to the price of a device that has never run. If memory bounds the host's calls, and they are slower
@@ -236,7 +252,7 @@ mod tests {
         assert_eq!(long.start, Some(Start::InBackground));
         let short = stopped(1024, Learning::Active);
         assert_eq!((short.verdict, short.start), (Verdict::Host(Reason::NotStarted), None));
-        assert_eq!([4096, 8192].map(|n| stopped(n, Learning::Off).start), [None, Some(Start::AndWait)]);
+        assert_eq!([2048, 4096].map(|n| stopped(n, Learning::Fixed).start), [None, Some(Start::AndWait)]);
     }
 
     #[test]
@@ -276,7 +292,7 @@ mod tests {
             decided("auto", Operation::Blas(&dgemm(n, n, n)), |machine, _| machine.learning = learning).verdict
         };
         assert_eq!(
-            [(8192, Learning::Active), (1024, Learning::Active), (8192, Learning::Off)].map(verdict),
+            [(8192, Learning::Active), (1024, Learning::Active), (8192, Learning::Fixed)].map(verdict),
             [Verdict::DevicePiece { share: STAKED_SHARE }, WHOLE, WHOLE]
         );
     }
@@ -298,13 +314,17 @@ mod tests {
     #[test]
     fn a_long_driver_waits_for_the_start_and_a_short_one_does_not_begin_it() {
         let stopped = |order| {
-            decided("auto", Operation::Lapack(&driver(Driver::Syevd, order)), |machine, device| {
-                machine.learning = Learning::Active;
-                device.readiness = Readiness::Stopped(Savings::default());
-            })
+            decided(
+                "auto",
+                Operation::Lapack(&driver(Driver::Syevd, order).with_jobs(crate::op::Jobs::NONE)),
+                |machine, device| {
+                    machine.learning = Learning::Active;
+                    device.readiness = Readiness::Stopped(Savings::default());
+                },
+            )
             .start
         };
-        assert_eq!([1024, 4096].map(stopped), [None, Some(Start::AndWait)]);
+        assert_eq!([1024, 8192].map(stopped), [None, Some(Start::AndWait)]);
     }
 
     #[test]
@@ -316,19 +336,24 @@ mod tests {
     }
 
     #[test]
-    fn a_routine_that_gives_vectors_is_never_tried_on_the_other_route() {
-        let has_trials = |problem: Problem| {
-            let (operation, mut learner) = (Operation::Lapack(&problem), learn::Learner::default());
-            let class = learn::Class::of_whole(operation, crate::model::HostKind { simd: Simd::Fma, threads: 16 }, 1);
-            (0..3000).any(|_| {
-                let decision = decided("auto", operation, |machine, _| {
-                    (machine.learning, machine.experience) = (Learning::Active, learner.experience(class));
+    fn a_fixed_route_is_the_same_whether_or_not_the_device_has_started() {
+        let (small, large) = (driver(Driver::Syevd, 512), driver(Driver::Syevd, 4096));
+        let cases = [
+            (Operation::Lapack(&small), Learning::Active, Verdict::Host(Reason::SmallSaving)),
+            (Operation::Lapack(&large), Learning::Active, WHOLE),
+            (Operation::Blas(&dgemm(128, 128, 1024)), Learning::Fixed, Verdict::Host(Reason::HostFaster)),
+            (Operation::Blas(&dgemm(2048, 2048, 2048)), Learning::Fixed, Verdict::Host(Reason::SmallSaving)),
+            (Operation::Blas(&dgemm(4096, 4096, 4096)), Learning::Fixed, WHOLE),
+        ];
+        let states = [Savings::default(), Savings::of(1e3, 1.0)].map(Readiness::Stopped);
+        for readiness in states.into_iter().chain([Readiness::Starting, Readiness::Cold, Readiness::Running]) {
+            for (operation, learning, verdict) in cases {
+                let decision = decided("auto", operation, |machine, device| {
+                    (machine.learning, device.readiness) = (learning, readiness);
                 });
-                learner.note(class, &decision.choice.unwrap());
-                !decision.verdict.goes()
-            })
-        };
-        let eigh = driver(Driver::Syevd, 512);
-        assert_eq!([eigh, eigh.with_jobs(crate::op::Jobs::NONE)].map(has_trials), [false, true]);
+                let start = (verdict.goes() && readiness != Readiness::Running).then_some(Start::AndWait);
+                assert_eq!((decision.verdict, decision.start, decision.choice.is_some()), (verdict, start, false));
+            }
+        }
     }
 }

@@ -5,9 +5,13 @@ use crate::op::{Call, Problem};
 use crate::routine::Entry;
 use serde::{Deserialize, Serialize};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 /// In `auto`, a call with m n k below this stays on the CPU at once, and no call that small is timed.
 pub const SMALL_WORK: u64 = 1 << 18;
+
+/// The cube of this is [`SMALL_WORK`], so a driver on fewer elements makes only small calls, whatever its shape.
+const TINY_AREA: u64 = 1 << 6;
 
 /// Where a call runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -59,7 +63,7 @@ reasons! {
     Never "never" "the mode is never";
     Invalid "invalid" "an argument is invalid";
     Query "query" "it only asks how much workspace is needed";
-    Skipped "skipped" "OFFBLAS_SKIP names it";
+    Skipped "skipped" "OFFBLAS_SKIP names it, or the routine that calls it";
     NotRouted "not_routed" "offblas does not route it";
     NotKept "not_kept" "it can gain only with OFFBLAS_KEEP";
     Degenerate "degenerate" "there is no product to form";
@@ -67,6 +71,7 @@ reasons! {
     BelowThreshold "below_threshold" "its output is below the threshold";
     Small "small" "it is too small to gain";
     HostFaster "host_faster" "the CPU is faster";
+    SmallSaving "small_saving" "its route is fixed, and it would save less than OFFBLAS_LEAST_SAVING";
     NotStarted "not_started" "the device is not worth starting yet, or is starting";
     ProgramRuntime "program_runtime" "the program has loaded CUDA or HIP and not started it, and starting it first could break its own use";
     NoDevice "no_device" "there is no usable device";
@@ -126,6 +131,10 @@ pub struct Rules {
     thresholds: Vec<AtomicU64>,
     skipped: Vec<bool>,
     keeps: bool,
+    /// Whether every call's route is fixed.
+    pub fix_all_routes: bool,
+    /// What a call on a fixed route must save, if that has been set.
+    pub least_saving: Option<Duration>,
     /// A LAPACK call whose smaller side is at most this stays on the CPU, unless it reaches a threshold of its own.
     pub panel: usize,
 }
@@ -140,7 +149,9 @@ impl Rules {
             mode: (settings.mode as usize).into(),
             thresholds: settings.thresholds.iter().map(|threshold| threshold.unwrap_or(UNSET).into()).collect(),
             skipped: (0..Entry::COUNT).map(|index| settings.skip.contains(&Entry::from_index(index))).collect(),
-            keeps: settings.keep,
+            keeps: settings.keeps(),
+            fix_all_routes: settings.fixing.is_some(),
+            least_saving: settings.least_saving,
             panel: settings.panel,
         }
     }
@@ -178,7 +189,17 @@ impl Rules {
             Entry::Adapted(..) => self.keeps || !entry.is_level_2(),
             Entry::Timed(..) => false,
         };
-        is_routed && !self.skipped[entry.index()]
+        is_routed && !self.skips(entry)
+    }
+
+    /// Whether `OFFBLAS_SKIP` names a routine.
+    pub fn skips(&self, entry: Entry) -> bool {
+        self.skipped[entry.index()]
+    }
+
+    /// Whether it names all of LAPACK.
+    pub fn skips_lapack(&self) -> bool {
+        Entry::all().filter(|entry| matches!(entry, Entry::Lapack(..))).all(|entry| self.skips(entry))
     }
 
     /// Which calls of a routine certainly stay on the CPU.
@@ -189,6 +210,14 @@ impl Rules {
             Entry::Lapack(..) if self.own_threshold(entry).is_some() => Some(0),
             Entry::Blas(_) | Entry::Lapack(..) | Entry::Adapted(..) | Entry::Timed(..) => self.threshold(entry),
         };
+        // The calls that a skipped driver makes are held back too, unless none of them could go.
+        if matches!(entry, Entry::Lapack(..)) && self.skips(entry) {
+            return match self.mode() {
+                Mode::Never => GateLimits::OPEN,
+                Mode::Always | Mode::Threshold => GateLimits::CLOSED,
+                Mode::Auto => GateLimits { area: TINY_AREA, ..GateLimits::small(entry) },
+            };
+        }
         match self.routes(entry).then(|| self.mode()) {
             None | Some(Mode::Never) => GateLimits::OPEN,
             Some(Mode::Always) => GateLimits::CLOSED,
@@ -201,7 +230,7 @@ impl Rules {
     fn admit(&self, entry: Entry) -> Result<Mode, Reason> {
         match self.mode() {
             Mode::Never => Err(Reason::Never),
-            Mode::Always | Mode::Threshold | Mode::Auto if self.skipped[entry.index()] => Err(Reason::Skipped),
+            Mode::Always | Mode::Threshold | Mode::Auto if self.skips(entry) => Err(Reason::Skipped),
             mode @ (Mode::Always | Mode::Threshold | Mode::Auto) => Ok(mode),
         }
     }

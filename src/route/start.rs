@@ -25,7 +25,7 @@ const BENEFIT_OF_DOUBT: f64 = 0.01;
 pub enum Start {
     /// While calls go on without it.
     InBackground,
-    /// While this call waits, so that the same calls are offloaded in every run.
+    /// While this call waits.
     AndWait,
 }
 
@@ -56,14 +56,11 @@ impl Savings {
         }
     }
 
-    /// Whether these, with those of the `current` call, pay for a start of this kind and length.
-    pub fn pay_for(self, current: Self, start: Start, start_seconds: f64) -> bool {
+    /// Whether these, with those of the `current` call, pay for a start in the background of this length.
+    pub fn pay_for(self, current: Self, start_seconds: f64) -> bool {
         let pay_in_full = self.likely_seconds + current.likely_seconds >= start_seconds;
         let expected_seconds = FUTURE_PER_PAST * self.sure_seconds + CURRENT_CALL * current.sure_seconds;
-        match start {
-            Start::AndWait => pay_in_full,
-            Start::InBackground => pay_in_full || expected_seconds >= BACKGROUND_COST * start_seconds,
-        }
+        pay_in_full || expected_seconds >= BACKGROUND_COST * start_seconds
     }
 }
 
@@ -79,29 +76,24 @@ mod tests {
     use super::*;
 
     /// The number of the call, from 1, at which a start of one second begins.
-    fn starting_call(host_seconds: f64, device_seconds: f64, start: Start) -> Option<usize> {
+    fn starting_call(host_seconds: f64, device_seconds: f64) -> Option<usize> {
         let (mut saved, each) = (Savings::default(), Savings::of(host_seconds, device_seconds));
         (1..=10_000).find(|_| {
-            let pays = saved.pay_for(each, start, 1.0);
+            let pays = saved.pay_for(each, 1.0);
             saved += each;
             pays
         })
     }
 
     #[test]
-    fn a_start_that_is_waited_for_must_have_been_paid_in_full() {
-        assert_eq!([0.5, 5.0].map(|host| starting_call(host, 0.1, Start::AndWait)), [Some(3), Some(1)]);
-    }
-
-    #[test]
     fn a_clear_gain_starts_the_device_early_and_a_near_tie_late() {
-        let call = |(host, device)| starting_call(host, device, Start::InBackground);
+        let call = |(host, device)| starting_call(host, device);
         assert_eq!([(0.3, 0.01), (0.05, 0.002), (0.015, 0.012)].map(call), [Some(1), Some(2), Some(334)]);
     }
 
     #[test]
     fn a_slightly_dearer_device_starts_only_slightly_later() {
-        let call = |percent: u32| starting_call(0.01, 0.0001 * f64::from(percent), Start::InBackground).unwrap();
+        let call = |percent: u32| starting_call(0.01, 0.0001 * f64::from(percent)).unwrap();
         for percent in 1..80 {
             let (sooner, later) = (call(percent), call(percent + 1));
             assert!(sooner <= later && later <= sooner + 1 + sooner / 8, "{percent} %: {sooner}, then {later}");
@@ -110,11 +102,11 @@ mod tests {
 
     #[test]
     fn a_short_call_does_not_start_it_until_it_is_repeated_however_fast_the_device() {
-        assert_eq!(starting_call(0.15, 1e-9, Start::InBackground), Some(2));
+        assert_eq!(starting_call(0.15, 1e-9), Some(2));
     }
 
     #[test]
     fn a_clear_loss_never_starts_it() {
-        assert_eq!([Start::InBackground, Start::AndWait].map(|start| starting_call(1.0, 3.0, start)), [None; 2]);
+        assert_eq!(starting_call(1.0, 3.0), None);
     }
 }

@@ -9,7 +9,6 @@ use super::rules::{Reason, Route};
 use super::start::{Savings, Start};
 use super::verdict::{Decision, Verdict};
 use crate::config::Mode;
-use crate::op::Operation;
 
 /// Loading a solver and its kernels, and checking them, as a part of a start. On an H200 that is 0.04 s
 /// for the library and up to 0.08 s for a routine.
@@ -18,13 +17,7 @@ pub const FIRST_USE_SHARE: f64 = 0.25;
 const GOES: Verdict = Verdict::Device { host_share: 0.0 };
 
 /// Decides an operation whose times on the two routes are `predicted`.
-pub fn decide(
-    operation: Operation,
-    mode: Mode,
-    predicted: ByRoute<f64>,
-    machine: &Machine,
-    device: &DeviceState,
-) -> Decision {
+pub fn decide(mode: Mode, predicted: ByRoute<f64>, machine: &Machine, device: &DeviceState) -> Decision {
     let wait = Decision { start: Some(Start::AndWait), ..GOES.into() };
     if mode != Mode::Auto {
         return match device.readiness {
@@ -40,32 +33,20 @@ pub fn decide(
         Route::Host => Reason::HostFaster,
         Route::Device => Reason::NotStarted,
     });
-    match (device.readiness, machine.learning) {
-        (Readiness::Stopped(_) | Readiness::Starting, _) if outweighs(1.0 + FIRST_USE_SHARE) => wait,
-        (Readiness::Stopped(saved), learning) => {
+    match device.readiness {
+        Readiness::Stopped(_) | Readiness::Starting if outweighs(1.0 + FIRST_USE_SHARE) => wait,
+        Readiness::Stopped(saved) => {
             let callers = machine.callers as f64;
             let savings = Savings::of(seconds.host / callers, seconds.device / callers);
-            let how = if learning == Learning::Off { Start::AndWait } else { Start::InBackground };
             // A start in the background cannot help this call, and if it outlasts the last one, `exit` waits.
-            let counted =
-                if how == Start::AndWait || seconds.host > start_seconds { savings } else { Savings::default() };
-            Decision {
-                verdict: stays,
-                start: saved.pay_for(counted, how, start_seconds).then_some(how),
-                savings,
-                choice: None,
-            }
+            let counted = if seconds.host > start_seconds { savings } else { Savings::default() };
+            let start = saved.pay_for(counted, start_seconds).then_some(Start::InBackground);
+            Decision { verdict: stays, start, savings, choice: None }
         }
-        (Readiness::Starting, Learning::Off) => wait,
-        (Readiness::Cold, _) if outweighs(FIRST_USE_SHARE) => GOES.into(),
-        (Readiness::Starting | Readiness::Cold, _) => stays.into(),
-        (Readiness::Running, learning) => {
-            // The signs of vectors differ between the routes, so a trial would show in the program's results.
-            let has_signs = matches!(operation, Operation::Lapack(problem) if problem.has_vectors());
-            let choice = (learning == Learning::Active).then(|| match has_signs {
-                true => experience.choose_without_trial(predicted),
-                false => experience.choose(predicted),
-            });
+        Readiness::Cold if outweighs(FIRST_USE_SHARE) => GOES.into(),
+        Readiness::Starting | Readiness::Cold => stays.into(),
+        Readiness::Running => {
+            let choice = (machine.learning == Learning::Active).then(|| experience.choose(predicted));
             let verdict = match choice.map_or(best, |choice| choice.route) {
                 Route::Host => Verdict::Host(Reason::HostFaster),
                 Route::Device => GOES,

@@ -1,8 +1,9 @@
 //! What `auto` knows: the profile, the device that it expects, and what it has learnt.
 
+use super::fixed::FixedDevice;
 use crate::config::settings;
-use crate::device::{Info, Vendor, select};
-use crate::engine::{self, CopyTrial};
+use crate::device::{Allotment, Info, Vendor, select};
+use crate::engine::{self, CopyTrial, MOST_HANDS};
 use crate::host::Host;
 use crate::model::profile::{self, Profile};
 use crate::model::{Card, HostKind, HostSpeed};
@@ -16,16 +17,20 @@ use std::time::Instant;
 
 /// What is taken to be free on a device that has not been opened.
 const EXPECTED_FREE_BYTES: usize = 8 << 30;
+/// Its fixed routes leave it to the real device to say that a call does not fit.
+const EXPECTED_MEMORY_BYTES: usize = 1 << 40;
 
 /// The device that a start is expected to find.
 pub struct Expected {
     pub card: Card,
+    pub fixed: FixedDevice,
     pub vendor: Vendor,
 }
 
 /// The model of this machine.
 pub struct Advisor {
     profile: Option<Profile>,
+    pub allotment: Allotment,
     pub expected: Option<Expected>,
     memory: Mutex<Memory>,
 }
@@ -56,9 +61,11 @@ pub fn advisor() -> &'static Advisor {
             log::warn!("{problem}");
             None
         });
-        let mut advisor = Advisor { profile, expected: None, memory: Mutex::default() };
+        let mut advisor =
+            Advisor { profile, allotment: Allotment::new(settings()), expected: None, memory: Mutex::default() };
         advisor.expected = select::expected(settings()).map(|info| Expected {
             card: advisor.card(&info, engine::limits(&info, settings(), EXPECTED_FREE_BYTES, 1), None),
+            fixed: advisor.fixed_device(&Info { memory_bytes: EXPECTED_MEMORY_BYTES, ..info.clone() }),
             vendor: info.vendor,
         });
         advisor
@@ -68,6 +75,11 @@ pub fn advisor() -> &'static Advisor {
 /// `host` as it is set now.
 pub fn kind_of(host: &Host) -> HostKind {
     HostKind { simd: host.simd(), threads: host.threads() }
+}
+
+/// The same for a fixed route, which takes no notice of what the program has set since it began.
+pub fn fixed_kind_of(host: &Host, allotment: &Allotment) -> HostKind {
+    HostKind { simd: host.simd(), threads: if host.is_threaded() { allotment.host_threads } else { 1 } }
 }
 
 impl Advisor {
@@ -109,8 +121,18 @@ impl Advisor {
 
     /// The model of a device.
     pub fn card(&self, info: &Info, limits: Limits, trial: Option<CopyTrial>) -> Card {
-        // A measurement differs from run to run.
-        let core_copy_rate = trial.filter(|_| settings().learn).map(|trial| trial.rate);
+        let core_copy_rate = trial.map(|trial| trial.rate);
         Card::new(profile::device_speed(self.profile.as_ref(), info, threads::count(), core_copy_rate), limits)
+    }
+
+    /// The same for fixed routes.
+    pub fn fixed_device(&self, info: &Info) -> FixedDevice {
+        let speed = profile::device_speed(self.profile.as_ref(), info, self.allotment.threads, None);
+        FixedDevice::new(info, speed, &self.allotment)
+    }
+
+    /// The threads that are taken to copy on those.
+    pub fn fixed_hands(&self) -> usize {
+        self.allotment.threads.min(MOST_HANDS)
     }
 }

@@ -2,8 +2,9 @@
 
 use super::flags::Flags;
 use super::job::{Errand, FirstUse};
-use super::router::{DeviceTime, Routed, Router, screen};
+use super::router::{DeviceTime, Routed, Router};
 use super::rules::Grounds;
+use super::screen::screen;
 use super::serve::{Served, serve};
 use super::{census, tally};
 use crate::config::settings;
@@ -111,8 +112,7 @@ impl Work<'_> {
     /// Runs a member as a call of its own. After a fault that is on the CPU.
     fn by_itself(&mut self, member: &ValidCall) {
         let on_host = || self.host.run(member);
-        let routed =
-            (self.total.recovered == 0).then(|| serve(member, Grounds::Chosen, self.host, self.guest, on_host));
+        let routed = (self.total.recovered == 0).then(|| serve(member, Grounds::Part, self.host, self.guest, on_host));
         match routed {
             Some(Served::Done(tally)) => self.total.add(&tally),
             Some(Served::Stays(_)) | None => {

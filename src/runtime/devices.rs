@@ -4,7 +4,7 @@ use super::activity::{self, Activity};
 use super::job::FirstUse;
 use super::worker::Worker;
 use crate::config::{Backend, Mode, settings};
-use crate::device::{Unusable, select};
+use crate::device::select::{self, Failure};
 use crate::sys::process::PerProcess;
 use crate::sys::{lock, signals, threads};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -17,6 +17,8 @@ pub static DEVICES: PerProcess<Devices> = PerProcess::new(Devices::default);
 #[derive(Default)]
 pub struct Devices {
     begun: AtomicBool,
+    /// Whether the start has shown that this machine has no device to open, or no library for it.
+    are_absent: AtomicBool,
     workers: OnceLock<Vec<Arc<Worker>>>,
     /// Only for waiting on the next.
     waiting: Mutex<()>,
@@ -35,6 +37,11 @@ impl Devices {
         self.begun.load(Relaxed)
     }
 
+    /// Whether there is none for a reason that holds for every process here, and not through a fault.
+    pub fn are_absent(&self) -> bool {
+        self.are_absent.load(Relaxed)
+    }
+
     /// Begins the start, if nobody has. The kernels of the `first` routine are made ready straight after.
     pub fn start(&'static self, mode: Mode, first: Option<FirstUse>) {
         if self.have_begun() || self.begun.swap(true, Relaxed) {
@@ -47,11 +54,12 @@ impl Devices {
                     "the mode is {mode}, but no GPU was found; using the CPU. Run \"offblas doctor\"."
                 ));
             }
+            self.are_absent.store(true, Relaxed);
             return self.finish(Vec::new());
         }
         activity::watch();
         let start = move || {
-            let workers = self.activity.run(|| signals::keeping_signal_handlers(open)).unwrap_or_else(|| {
+            let workers = self.activity.run(|| signals::keeping_signal_handlers(|| open(self))).unwrap_or_else(|| {
                 if activity::obstacle().is_ok() {
                     settings().complain("the device's start met a bug in offblas; using the CPU.");
                 }
@@ -90,7 +98,7 @@ impl Devices {
     }
 }
 
-fn open() -> Vec<Arc<Worker>> {
+fn open(devices: &Devices) -> Vec<Arc<Worker>> {
     let loading = |backend| {
         if backend == Backend::Oneapi {
             activity::teardown_hangs_in_children();
@@ -115,10 +123,11 @@ fn open() -> Vec<Arc<Worker>> {
         }
         Err(failures) => failures,
     };
+    devices.are_absent.store(!failures.iter().any(|failure| failure.found_one), Relaxed);
     if activity::obstacle().is_ok() {
         let causes: Vec<_> = failures
             .iter()
-            .map(|(backend, Unusable { cause, .. })| format!("{backend} is unusable: {cause}"))
+            .map(|Failure { backend, unusable, .. }| format!("{backend} is unusable: {}", unusable.cause))
             .collect();
         settings().complain(format_args!("{}; using the CPU. Run \"offblas doctor\".", causes.join("; ")));
     }

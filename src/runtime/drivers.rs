@@ -1,9 +1,11 @@
 //! One LAPACK call, from its verdict to its tally, if a device's solver takes it whole.
 
 use super::census::{self, HostTime};
+use super::devices::DEVICES;
 use super::job::Errand;
-use super::router::{DeviceTime, Routed, Router, screen};
+use super::router::{DeviceTime, Routed, Router};
 use super::rules::Grounds;
+use super::screen::screen;
 use crate::config::settings;
 use crate::engine::{Crew, Declined, Effort, Engine, Receipt, Sightings, Stop, Trust, Unsolved};
 use crate::host::Host;
@@ -13,6 +15,7 @@ use crate::route::learn::ByRoute;
 use crate::route::{Readiness, Reason, Route, Verdict};
 use crate::solve::{self, Grading};
 use crate::sys::guest::Guest;
+use std::cell::LazyCell;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -26,6 +29,15 @@ pub enum Driven<'a> {
     Stays(Reason, Option<Lesson<'a>>),
     /// The device failed, and the CPU must compute it. The tally has no times yet.
     Faulted(Tally),
+}
+
+/// Whose signs a call's vectors are to have, if the CPU computes them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Signs {
+    /// Those that its LAPACK gives.
+    Hosts,
+    /// Those of the [rule](crate::engine::signs), since it stands in for a device.
+    Devices,
 }
 
 /// What the time of a call on the CPU would teach.
@@ -42,22 +54,52 @@ impl Lesson<'_> {
     }
 }
 
-/// Runs a task on a device's solver, if it should go there. `is_valid` is asked only then.
-pub fn drive<'a>(task: &Task, host: &'a Host, guest: &Guest, is_valid: impl Fn() -> bool) -> Driven<'a> {
+/// Runs a task on a device's solver, if it should go there. `is_valid` is asked only if it may.
+pub fn drive<'a>(task: &Task, host: &'a Host, guest: &Guest, is_valid: impl Fn() -> bool) -> (Driven<'a>, Signs) {
     let operation = Operation::Lapack(&task.problem);
     let screened = match screen(operation, Grounds::Rules, host, guest) {
         Ok(screened) => screened,
-        Err(reason) => return Driven::Stays(reason, None),
+        Err(reason) => return (Driven::Stays(reason, None), Signs::Hosts),
     };
     // The caller's LAPACK runs outside the count of callers, since it calls us again.
-    let routed = census::among_callers(|callers| {
-        let router = Router::for_whole(operation, screened, callers)?.sighting(|| Sightings::of_task(task));
-        Ok((router.route(operation), router))
-    });
-    let (routed, router) = match routed {
-        Ok(routed) => routed,
-        Err(reason) => return Driven::NotWhole(reason),
+    let router = match census::among_callers(|callers| Router::for_whole(operation, screened, callers)) {
+        Ok(router) => router.sighting(|| Sightings::of_task(task)),
+        Err(reason) => return (Driven::NotWhole(reason), Signs::Hosts),
     };
+    let admitted = LazyCell::new(|| match is_valid().then(|| solve::grading(task)) {
+        None => Err(Reason::Invalid),
+        Some(Grading::NotForTheDevice) => Err(Reason::Graded),
+        Some(grading @ (Grading::Harmless | Grading::NotForPolar)) => Ok(grading),
+    });
+    let is_bound_for_device = router.is_bound_for_device(operation);
+    // Such a call would wait for the start, and in vain.
+    if is_bound_for_device && let Err(reason) = *admitted {
+        return (Driven::Stays(reason, None), Signs::Hosts);
+    }
+    let driven = follow(task, router, || *admitted);
+    let is_diverted = match driven {
+        Driven::Done(_) => false,
+        Driven::Faulted(_) => true,
+        Driven::Stays(reason, _) | Driven::NotWhole(reason) => is_bound_for_device && diverts(reason),
+    };
+    (driven, if is_diverted && task.problem.has_vectors() { Signs::Devices } else { Signs::Hosts })
+}
+
+/// Whether a device may well have taken a call, in another run or on another rank, that stays for this reason.
+fn diverts(reason: Reason) -> bool {
+    use Reason::*;
+    match reason {
+        Forked | StartOrExit | ProgramRuntime | Unsupported | Untrusted | Unsolved => true,
+        NoDevice => !DEVICES.get().are_absent(),
+        Never | Invalid | Query | Skipped | NotRouted | NotKept | Degenerate | NoThreshold | BelowThreshold | Small
+        | HostFaster | SmallSaving | NotStarted | NoSolver | ExtremeInput | Graded | Overlap | Rounding => false,
+    }
+}
+
+/// Asks the router, and does as it says.
+fn follow<'a>(task: &Task, router: Router<'a>, admit: impl FnOnce() -> Result<Grading, Reason>) -> Driven<'a> {
+    let operation = Operation::Lapack(&task.problem);
+    let routed = census::among_callers(|_| router.route(operation));
     // A start that was waited for may have found another device than was expected.
     let predicted = match routed.machine.whole(operation) {
         Ok(predicted) => predicted,
@@ -68,12 +110,9 @@ pub fn drive<'a>(task: &Task, host: &'a Host, guest: &Guest, is_valid: impl Fn()
             let teaches = router.learns() && reason.leaves_a_choice();
             Driven::Stays(reason, teaches.then_some(Lesson { router, predicted_seconds: predicted.host }))
         }
-        Verdict::Device { .. } | Verdict::DevicePiece { .. } if !is_valid() => Driven::Stays(Reason::Invalid, None),
-        Verdict::Device { .. } | Verdict::DevicePiece { .. } => match solve::grading(task) {
-            Grading::NotForTheDevice => Driven::Stays(Reason::Graded, None),
-            grading @ (Grading::Harmless | Grading::NotForPolar) => {
-                census::among_callers(|_| offload(task, grading, &router, &routed, predicted))
-            }
+        Verdict::Device { .. } | Verdict::DevicePiece { .. } => match admit() {
+            Ok(grading) => census::among_callers(|_| offload(task, grading, &router, &routed, predicted)),
+            Err(reason) => Driven::Stays(reason, None),
         },
     }
 }

@@ -1,6 +1,6 @@
 //! Work that a caller has handed to a device's thread.
 
-use crate::engine::{Caller, Crew, Effort, Engine, Ledger, Pace, Sightings, Stop, Trust};
+use crate::engine::{Caller, Crew, Effort, Engine, Ledger, Pace, Sightings, Sizing, Stop, Trust};
 use crate::op::{Call, Operation, Problem};
 use crate::plan::Ways;
 use crate::routine::{Entry, Routine};
@@ -89,6 +89,7 @@ pub struct Job {
     pub entry: Entry,
     pub content: Content,
     pub crew: Arc<Crew>,
+    pub sizing: Sizing,
     /// Its price, for as long as it is in the device's backlog.
     pub expected_seconds: f64,
     /// The number of the lane that has taken it.
@@ -97,8 +98,16 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn new(entry: Entry, content: Content, crew: Arc<Crew>, expected_seconds: f64) -> Arc<Self> {
-        Arc::new(Self { entry, content, crew, expected_seconds, lane: OnceLock::new(), ending: OnceLock::new() })
+    pub fn new(entry: Entry, content: Content, crew: Arc<Crew>, sizing: Sizing, expected_seconds: f64) -> Arc<Self> {
+        Arc::new(Self {
+            entry,
+            content,
+            crew,
+            sizing,
+            expected_seconds,
+            lane: OnceLock::new(),
+            ending: OnceLock::new(),
+        })
     }
 
     /// The job that loads and checks what a routine needs.
@@ -107,12 +116,18 @@ impl Job {
             first_use.entry(),
             Content::WarmUp(first_use),
             Crew::new(Pace::QUIET, Caller::Absent),
+            Sizing::AsFound,
             expected_seconds,
         )
     }
 
-    /// Whether it reads or makes the copy of a matrix. Only the first lane has any.
-    pub fn keeps(&self) -> bool {
+    /// Only the first lane has room for the fixed cuts, and copies of matrices.
+    pub fn needs_first_lane(&self) -> bool {
+        self.sizing != Sizing::AsFound || self.keeps()
+    }
+
+    /// Whether it reads or makes such a copy.
+    fn keeps(&self) -> bool {
         match &self.content {
             Content::WarmUp(_) => false,
             Content::Pieces(pieces) => pieces.iter().any(|piece| !piece.sightings.is_empty()),

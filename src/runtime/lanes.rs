@@ -5,14 +5,11 @@
 
 use super::activity::Activity;
 use super::job::Job;
-use crate::engine::Bell;
+use crate::engine::{Bell, MOST_LANES};
 use crate::sys::lock;
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock};
-
-/// More lanes than this only queue for the link.
-pub const MOST_LANES: usize = 8;
 
 /// One thread of a device, as others see it.
 #[derive(Default)]
@@ -59,7 +56,7 @@ pub enum Placed {
 }
 
 fn may_take(number: usize, job: &Job) -> bool {
-    number == 0 || !job.keeps()
+    number == 0 || !job.needs_first_lane()
 }
 
 impl Lanes {

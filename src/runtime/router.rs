@@ -1,68 +1,29 @@
 //! Gathers the state that [`route::decide`] goes by, and does what a decision asks for.
 
 use super::activity::{self, may_wait};
-use super::advisor::{Advisor, Recollection, advisor, kind_of};
+use super::advisor::{Advisor, Recollection, advisor};
 use super::census::HostTime;
 use super::devices::DEVICES;
 use super::job::FirstUse;
 use super::rules::{Grounds, rules, warn_of_missing_threshold};
+use super::screen::{Screened, screen};
 use super::team::Team;
 use super::{census, keeper, rival};
 use crate::config::{Mode, settings};
-use crate::engine::Sightings;
+use crate::engine::{Sightings, Sizing};
 use crate::host::Host;
-use crate::model::{HostKind, HostSpeed};
+use crate::model::HostSpeed;
 use crate::op::{Call, Operation, Problem, ValidCall};
 use crate::route::learn::{AmongCallers, Class};
 use crate::route::{self, DeviceState, Keeping, Learning, Machine, Readiness, Reason, Route, Rules, Start, Verdict};
 use crate::routine::Entry;
 use crate::sys::cores;
 use crate::sys::guest::Guest;
-use std::cell::LazyCell;
-
-/// An operation that may go to a device, and all that is looked up once for it.
-#[derive(Clone, Copy)]
-pub struct Screened<'a> {
-    host: &'a Host,
-    advisor: &'static Advisor,
-    rules: &'static Rules,
-    mode: Mode,
-    kind: HostKind,
-    /// For a lone caller.
-    host_speed: HostSpeed,
-}
-
-/// What can be told without a lock or a clock: why an operation stays, if that is so.
-pub fn screen<'a>(
-    operation: Operation,
-    grounds: Grounds,
-    host: &'a Host,
-    guest: &Guest,
-) -> Result<Screened<'a>, Reason> {
-    let rules = grounds.rules();
-    let screened = LazyCell::new(|| {
-        let (advisor, kind) = (advisor(), kind_of(host));
-        Screened { host, advisor, rules, mode: rules.mode(), kind, host_speed: advisor.host_speed(kind) }
-    });
-    let mode = route::screen(operation, rules, || screened.host_speed)?;
-    if !guest.rounds_to_nearest() {
-        return Err(Reason::Rounding);
-    }
-    activity::obstacle()?;
-    if screened.advisor.expected.is_none() {
-        if mode != Mode::Auto {
-            // This starts nothing, and says once that there is nothing to start.
-            DEVICES.get().start(mode, None);
-        }
-        return Err(Reason::NoDevice);
-    }
-    Ok(Screened { mode, ..*screened })
-}
 
 /// Why the recursion would leave all of a factorisation to the CPU, if it would.
-pub fn foresee(problem: &Problem, host: &Host, guest: &Guest) -> Result<(), Reason> {
+pub fn foresee(problem: &Problem, grounds: Grounds, host: &Host, guest: &Guest) -> Result<(), Reason> {
     let operation = Operation::Lapack(problem);
-    let screened = screen(operation, Grounds::Rules, host, guest)?;
+    let screened = screen(operation, grounds, host, guest)?;
     let route = |callers| Router::new(&operation.judged_call(), screened, callers, Learning::Passive).route(operation);
     match census::among_callers(route).verdict {
         Verdict::Host(reason) => Err(reason),
@@ -125,16 +86,23 @@ pub struct DeviceTime {
 impl<'a> Router<'a> {
     /// For one of so many callers. Where `auto` learns, it does as `learning` says.
     pub fn new(call: &Call<()>, screened: Screened<'a>, callers: usize, learning: Learning) -> Self {
-        let Screened { host, advisor, rules, mode, kind, host_speed } = screened;
+        let Screened { host, advisor, rules, mode, is_fixed, kind, host_speed } = screened;
+        let (learning, crowding) = match mode {
+            _ if is_fixed => (Learning::Fixed, 1.0),
+            Mode::Auto => (learning, census::crowding(callers, kind.threads)),
+            Mode::Never | Mode::Always | Mode::Threshold => {
+                (Learning::Passive, census::crowding(callers, kind.threads))
+            }
+        };
         Self {
             host,
             advisor,
             rules,
             mode,
-            learning: if mode == Mode::Auto && settings().learn { learning } else { Learning::Off },
+            learning,
             callers,
             host_threads: kind.threads,
-            host_speed: host_speed.slowed(census::crowding(callers, kind.threads)),
+            host_speed: host_speed.slowed(crowding),
             class: Class::of(call, kind, callers),
             is_whole: false,
             sightings: Sightings::default(),
@@ -145,12 +113,17 @@ impl<'a> Router<'a> {
     pub fn for_whole(operation: Operation, screened: Screened<'a>, callers: usize) -> Result<Self, Reason> {
         let by_calls = Self::new(&operation.judged_call(), screened, callers, Learning::Active);
         let router = Self { class: Class::of_whole(operation, screened.kind, callers), is_whole: true, ..by_calls };
-        router.survey(operation, &Recollection::default()).1.whole_price(operation).map(|_| router)
+        let machine = if router.is_fixed() {
+            router.fixed_machine(router.expected_device())
+        } else {
+            router.survey(operation, &Recollection::default()).1
+        };
+        machine.whole_price(operation).map(|_| router)
     }
 
     /// Notes the call's inputs by `sight`, if the user wants matrices kept.
     pub fn sighting(self, sight: impl FnOnce() -> Sightings) -> Self {
-        match settings().keep.then(sight) {
+        match (settings().keeps() && !self.is_fixed()).then(sight) {
             Some(sightings) if sightings.iter().any(|(_, sighting)| sighting.comes_back()) => {
                 Self { class: self.class.keeping(), sightings, ..self }
             }
@@ -161,6 +134,15 @@ impl<'a> Router<'a> {
     /// Whether the time of a call is of use to it.
     pub fn learns(&self) -> bool {
         self.learning == Learning::Active
+    }
+
+    fn is_fixed(&self) -> bool {
+        self.learning == Learning::Fixed
+    }
+
+    /// Whether an operation's route is fixed, and leads to the device that is expected. This starts nothing.
+    pub fn is_bound_for_device(&self, operation: Operation) -> bool {
+        self.is_fixed() && route::decide(operation, &self.fixed_machine(self.expected_device())).verdict.goes()
     }
 
     /// Decides an operation, and starts the device if that is due.
@@ -174,6 +156,9 @@ impl<'a> Router<'a> {
     }
 
     fn route_with(&self, operation: Operation, sightings: &Sightings) -> Routed {
+        if self.is_fixed() {
+            return self.route_fixed(operation);
+        }
         let first_use = FirstUse::of(operation, self.is_whole);
         let recalled = match self.mode {
             Mode::Auto => self.advisor.recall(self.class),
@@ -211,27 +196,50 @@ impl<'a> Router<'a> {
         Routed { verdict, machine, team }
     }
 
+    /// The device that is expected has the first word even once the real one is running, or a call that would
+    /// not have started it could go after another had.
+    fn route_fixed(&self, operation: Operation) -> Routed {
+        let machine = self.fixed_machine(self.expected_device());
+        if let verdict @ Verdict::Host(_) = route::decide(operation, &machine).verdict {
+            return Routed { verdict, machine, team: None };
+        }
+        let team = activity::obstacle().and_then(|()| {
+            self.start(Start::AndWait, FirstUse::of(operation, self.is_whole))?;
+            let (workers, pace) = (DEVICES.get().ready().unwrap_or_default(), census::pace(self.host, self.callers));
+            let sizing = Sizing::Fixed { hands: self.advisor.fixed_hands() };
+            Team::pick(workers, &operation.judged_call(), self.is_whole, pace, self.callers, sizing)
+        });
+        let device = team.as_ref().map_err(|&reason| reason).map(|team| {
+            let alone = team.leader().fixed.state(team.hands());
+            DeviceState { speedup: alone.speedup * team.speedup(&operation.judged_call()), ..alone }
+        });
+        let machine = self.fixed_machine(device);
+        Routed { verdict: route::decide(operation, &machine).verdict, machine, team: team.ok() }
+    }
+
+    fn expected_device(&self) -> Result<DeviceState<'static>, Reason> {
+        Ok(self.advisor.expected.as_ref().ok_or(Reason::NoDevice)?.fixed.state(self.advisor.fixed_hands()))
+    }
+
+    /// What a solver has refused is left out too. The engine says so again, in the same way as the first time.
+    fn fixed_machine(&self, device: Result<DeviceState<'static>, Reason>) -> Machine<'static> {
+        let device = device.map(|device| DeviceState { may_solve: self.is_whole, ..device });
+        Machine { device, learning: Learning::Fixed, ..Machine::at_rest(self.rules, self.host_speed, None, 1) }
+    }
+
     fn survey(&self, operation: Operation, recalled: &Recollection) -> (Option<Team>, Machine<'static>) {
         let Recollection { experience, savings, .. } = *recalled;
         let (devices, pace) = (DEVICES.get(), census::pace(self.host, self.callers));
-        let team = devices
-            .ready()
-            .map(|workers| Team::pick(workers, &operation.judged_call(), self.is_whole, pace, self.callers));
+        let team = devices.ready().map(|workers| {
+            Team::pick(workers, &operation.judged_call(), self.is_whole, pace, self.callers, Sizing::AsFound)
+        });
         let device = activity::obstacle().and_then(|()| match &team {
             Some(Ok(team)) => Ok(self.running(team, operation)),
             Some(Err(reason)) => Err(*reason),
             None => {
                 let card = &self.advisor.expected.as_ref().ok_or(Reason::NoDevice)?.card;
                 let readiness = if devices.have_begun() { Readiness::Starting } else { Readiness::Stopped(savings) };
-                Ok(DeviceState {
-                    card,
-                    readiness,
-                    hands: pace.hands,
-                    speedup: 1.0,
-                    queue_seconds: 0.0,
-                    may_solve: self.is_whole,
-                    keeping: Keeping::NONE,
-                })
+                Ok(DeviceState { readiness, may_solve: self.is_whole, ..DeviceState::at_rest(card, pace.hands) })
             }
         });
         let Self { rules, host_speed: host, callers, learning, .. } = *self;
@@ -254,7 +262,8 @@ impl<'a> Router<'a> {
         };
         let (call, pace) = (operation.judged_call(), census::pace(self.host, self.callers));
         let worker = keeper::choose(workers, call.routine, sightings)?;
-        let mut team = Team::pick(std::slice::from_ref(worker), &call, self.is_whole, pace, self.callers).ok()?;
+        let mut team =
+            Team::pick(std::slice::from_ref(worker), &call, self.is_whole, pace, self.callers, Sizing::AsFound).ok()?;
         let mut device = self.running(&team, operation);
         if device.readiness == Readiness::Running {
             device.queue_seconds = worker.keeping_queue_seconds();
@@ -267,10 +276,9 @@ impl<'a> Router<'a> {
     fn running(&self, team: &Team, operation: Operation) -> DeviceState<'static> {
         let entry = FirstUse::of(operation, self.is_whole).entry();
         // The first use of a routine loads or compiles kernels, which is part of the start. Where
-        // a start is waited for, so is that.
-        let is_cold = self.learning != Learning::Off
-            && !settings().strict
-            && !team.members().iter().all(|worker| worker.is_warm(entry));
+        // the mode waits for a start, it waits for that.
+        let is_cold =
+            self.mode == Mode::Auto && !settings().strict && !team.members().iter().all(|worker| worker.is_warm(entry));
         DeviceState {
             card: &team.leader().card,
             readiness: if is_cold { Readiness::Cold } else { Readiness::Running },

@@ -5,6 +5,7 @@ use crate::route::Rules;
 use crate::routine::{Entry, Routine};
 use once_cell::race::OnceBox;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 /// Those of the environment, as the C API has changed them since.
 pub fn rules() -> &'static Rules {
@@ -17,22 +18,28 @@ pub fn rules() -> &'static Rules {
 pub enum Grounds {
     /// The rules in force.
     Rules,
-    /// The same, but for thresholds: it is a part of a call that has reached its own.
+    /// The same, but for thresholds: it stands for a call that has reached its own.
     Chosen,
+    /// Nor need it save any least time: it is a part of a call that goes.
+    Part,
 }
 
 impl Grounds {
     /// The rules that say so.
     pub fn rules(self) -> &'static Rules {
         static ALWAYS: OnceBox<Rules> = OnceBox::new();
-        if self == Self::Rules || rules().mode() != Mode::Threshold {
-            return rules();
+        static ANY_SAVING: OnceBox<Rules> = OnceBox::new();
+        let in_mode = |mode| {
+            let mut rules = Rules::new(settings());
+            rules.least_saving = Some(Duration::ZERO);
+            rules.set_mode(mode);
+            Box::new(rules)
+        };
+        match (self, rules().mode()) {
+            (Self::Chosen | Self::Part, Mode::Threshold) => ALWAYS.get_or_init(|| in_mode(Mode::Always)),
+            (Self::Part, Mode::Auto) => ANY_SAVING.get_or_init(|| in_mode(Mode::Auto)),
+            (Self::Rules, _) | (Self::Chosen, Mode::Auto) | (_, Mode::Never | Mode::Always) => rules(),
         }
-        ALWAYS.get_or_init(|| {
-            let always = Rules::new(settings());
-            always.set_mode(Mode::Always);
-            Box::new(always)
-        })
     }
 }
 

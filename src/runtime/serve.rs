@@ -1,8 +1,9 @@
 //! One level-3 call, from its first verdict to its tally.
 
 use super::flags::Flags;
-use super::router::{DeviceTime, Routed, Router, screen};
+use super::router::{DeviceTime, Routed, Router};
 use super::rules::{Grounds, rules};
+use super::screen::screen;
 use super::team::Attempt;
 use super::{census, tally};
 use crate::config::settings;

@@ -72,11 +72,12 @@ pub fn is_enclosed() -> bool {
 /// on a device; their time on the CPU is the routine's.
 pub fn enclosing(routine: impl FnOnce()) -> f64 {
     let outer = INNER_DEVICE_SECONDS.replace(Some(0.0));
+    let inner = || INNER_DEVICE_SECONDS.get().unwrap_or(0.0);
     let measured = || {
         routine();
-        INNER_DEVICE_SECONDS.get().unwrap_or(0.0)
+        inner()
     };
-    guest::finally(measured, || INNER_DEVICE_SECONDS.set(outer))
+    guest::finally(measured, || INNER_DEVICE_SECONDS.set(outer.map(|seconds| seconds + inner())))
 }
 
 /// Adds what is known of one call besides its count: times, flops, bytes and reason.

@@ -3,7 +3,8 @@
 use super::job::{Content, Ending, Errand, Job, Piece};
 use super::worker::Worker;
 use crate::device::Class;
-use crate::engine::{Caller, Crew, Effort, Ledger, Pace, Sightings, Stop};
+use crate::engine::{Caller, Crew, Effort, Ledger, Pace, Sightings, Sizing, Stop};
+use crate::model::Card;
 use crate::op::{Call, ValidCall};
 use crate::pack::Specials;
 use crate::plan;
@@ -22,6 +23,7 @@ pub struct Team {
     members: Vec<&'static Worker>,
     /// For each of them.
     pace: Pace,
+    sizing: Sizing,
     callers: usize,
     /// The inputs that its one member is to keep.
     pub sightings: Sightings,
@@ -56,6 +58,7 @@ impl Team {
         is_whole: bool,
         pace: Pace,
         callers: usize,
+        sizing: Sizing,
     ) -> Result<Self, Reason> {
         let mut members: Vec<&Worker> =
             workers.iter().map(Arc::as_ref).filter(|worker| worker.runs(call.routine)).collect();
@@ -63,12 +66,21 @@ impl Team {
             let any_alive = workers.iter().any(|worker| worker.is_alive());
             return Err(if any_alive { Reason::Unsupported } else { Reason::NoDevice });
         }
-        members.sort_by_cached_key(|worker| worker.queue_seconds().to_bits());
+        // On a fixed route, a device may take the place only of one of its own make, which gives the same bits.
+        let make = |worker: &Worker| match sizing {
+            Sizing::AsFound => None,
+            Sizing::Fixed { .. } => workers.iter().position(|other| other.info.label() == worker.info.label()),
+        };
+        members.sort_by_cached_key(|worker| (make(worker), worker.queue_seconds().to_bits()));
         members.truncate(if is_whole { 1 } else { (call.free_len() / LEAST_SHARE).max(1) });
         // A CPU device needs every core for its kernels.
         let has_cores = members.len() <= pace.hands && members.iter().all(|worker| worker.info.class != Class::Cpu);
         let pace = Pace { hands: (pace.hands / members.len()).max(1), spins: pace.spins && has_cores };
-        Ok(Self { members, pace, callers, sightings: Sightings::default() })
+        let sizing = match sizing {
+            Sizing::AsFound => sizing,
+            Sizing::Fixed { hands } => Sizing::Fixed { hands: (hands / members.len()).max(1) },
+        };
+        Ok(Self { members, pace, sizing, callers, sightings: Sightings::default() })
     }
 
     pub fn members(&self) -> &[&'static Worker] {
@@ -79,14 +91,25 @@ impl Team {
         self.members[0]
     }
 
-    /// The threads that copy for each member.
+    /// The threads that are taken to copy for each member.
     pub fn hands(&self) -> usize {
-        self.pace.hands
+        match self.sizing {
+            Sizing::AsFound => self.pace.hands,
+            Sizing::Fixed { hands } => hands,
+        }
+    }
+
+    /// The model that a member's part is priced and cut by.
+    fn card<'w>(&self, worker: &'w Worker) -> &'w Card {
+        match self.sizing {
+            Sizing::AsFound => &worker.card,
+            Sizing::Fixed { .. } => &worker.fixed.card,
+        }
     }
 
     /// How fast each member is on `call`, against the leader.
     fn speeds(&self, call: &Call<()>) -> Vec<f64> {
-        let seconds = |worker: &Worker| Some(worker.card.price(call, self.pace.hands)?.total_seconds);
+        let seconds = |worker: &Worker| Some(self.card(worker).price(call, self.hands())?.total_seconds);
         let others = self.members[1..].iter().map(|worker| seconds(self.leader()).zip(seconds(worker)));
         std::iter::once(1.0).chain(others.map(|times| times.map_or(1.0, |(leader, own)| leader / own))).collect()
     }
@@ -117,7 +140,7 @@ impl Team {
                 // The host's share has the cores, and the caller can wait on only one job at a time.
                 let pace = Pace { spins: self.pace.spins && own.is_empty(), ..self.pace };
                 let caller = if place == 0 && own.is_empty() { Caller::Helps } else { Caller::Absent };
-                Assignment::new(worker, &part, &self.sightings, Crew::new(pace, caller), expected_seconds)
+                Assignment::new(self, worker, &part, Crew::new(pace, caller), expected_seconds)
             })
             .collect();
 
@@ -135,7 +158,13 @@ impl Team {
     /// # Safety
     /// Its arrays are valid until this returns.
     pub unsafe fn run_errand(&self, entry: Entry, errand: Arc<dyn Errand>, expected_seconds: f64) -> Ending {
-        let job = Job::new(entry, Content::Errand(errand), Crew::new(self.pace, Caller::Helps), expected_seconds);
+        let job = Job::new(
+            entry,
+            Content::Errand(errand),
+            Crew::new(self.pace, Caller::Helps),
+            self.sizing,
+            expected_seconds,
+        );
         // SAFETY: as this function requires.
         unsafe { self.see_through(&[(self.leader(), &job)], || ()) };
         job.ending().expect("it has been waited for").clone()
@@ -179,24 +208,26 @@ struct Assignment<'a> {
 
 impl<'a> Assignment<'a> {
     fn new(
+        team: &Team,
         worker: &'static Worker,
         part: &[ValidCall<'a>],
-        sightings: &Sightings,
         crew: Arc<Crew>,
         expected_seconds: f64,
     ) -> Self {
-        let planned = |call: &ValidCall<'a>| call.cut(|call| plan::parts(call, worker.card.limits()));
+        let card = team.card(worker);
+        let planned = |call: &ValidCall<'a>| call.cut(|call| plan::parts(call, card.limits()));
         let calls: Vec<_> = part.iter().flat_map(planned).collect();
         let piece = |call: &ValidCall| Piece {
             call: **call,
-            ways: worker.card.ways(&call.shape(), crew.pace().hands),
-            sightings: sightings.clone(),
+            ways: card.ways(&call.shape(), team.hands()),
+            sightings: team.sightings.clone(),
             ledger: Ledger::default(),
         };
         let job = Job::new(
             part[0].routine.into(),
             Content::Pieces(calls.iter().map(piece).collect()),
-            crew.clone(),
+            crew,
+            team.sizing,
             expected_seconds,
         );
         Self { worker, job, calls }

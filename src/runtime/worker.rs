@@ -5,6 +5,7 @@
 
 use super::activity;
 use super::advisor::advisor;
+use super::fixed::FixedDevice;
 use super::job::{Content, Ending, FirstUse, Job};
 use super::lanes::{Lanes, Placed};
 use crate::config::{DEFAULT_IDLE, settings};
@@ -14,7 +15,7 @@ use crate::engine::{
     self, CopyTrial, Effort, Engine, Ledger, Loan, Release, Shared, Sighting, Standing, Stop, Trust, Unsolved,
 };
 use crate::model::Card;
-use crate::route::FIRST_USE_SHARE;
+use crate::route::{FIRST_KERNEL_SHARE, FIRST_USE_SHARE};
 use crate::routine::{Entry, Routine};
 use crate::sys::{cores, signals, threads};
 use std::sync::Arc;
@@ -54,6 +55,8 @@ pub struct Worker {
     pub info: Info,
     /// Its speeds, and the limits of its plans when it was opened.
     pub card: Card,
+    /// The same for fixed routes.
+    pub fixed: FixedDevice,
     /// The jobs that it has finished.
     pub jobs: AtomicU64,
     /// What its solver's first uses have shown.
@@ -82,6 +85,7 @@ impl Worker {
         let worker = Arc::new(Self {
             index,
             card: advisor().card(&info, limits, copy_trial),
+            fixed: advisor().fixed_device(&info),
             trust: Trust::new(info.label()),
             info,
             jobs: AtomicU64::new(0),
@@ -171,8 +175,6 @@ impl Worker {
 
     /// Begins to load and check them, unless that has begun.
     pub fn warm_up(&self, first_use: FirstUse) {
-        /// The part of a start that is the first kernel's: 0.05 of an H200's 0.5 s.
-        const FIRST_KERNEL_SHARE: f64 = 0.1;
         let (entry, share) = match first_use {
             FirstUse::Kernels(_) => (first_use.entry(), FIRST_KERNEL_SHARE),
             FirstUse::Solver(_) => (first_use.entry(), FIRST_USE_SHARE),
@@ -193,12 +195,23 @@ impl Worker {
         }
     }
 
+    /// Says, once, that a promise of the same bits could not be kept.
+    fn warn_of_shortage(&self, cause: &Fault) {
+        static WARNED: AtomicBool = AtomicBool::new(false);
+        if !WARNED.swap(true, Relaxed) {
+            log::warn!(
+                "{} has too little memory free ({cause}); the CPU finishes such calls, and their last bits may differ from those of other runs and ranks. A lower OFFBLAS_MEMORY may prevent that.",
+                self.info.label()
+            );
+        }
+    }
+
     /// Queues the job of one of so many callers.
     ///
     /// # Safety
     /// Its matrices are as BLAS requires until [`wait`](Self::wait) returns.
     pub unsafe fn submit(&'static self, job: Arc<Job>, callers: usize) {
-        let may_overlap = callers > 1 && !job.keeps();
+        let may_overlap = callers > 1 && !job.needs_first_lane();
         if self.lanes.place(job) == Placed::InTheQueue && may_overlap {
             self.widen();
         }
@@ -296,6 +309,9 @@ impl Worker {
                 self.refuse(engine::kernels_of(routine).last().unwrap_or(routine), stop)
             }
             Err(stop @ Stop::Untrusted(kernel)) => self.refuse(*kernel, stop),
+            Err(Stop::Fault(fault @ Fault::OutOfMemory(_))) if settings().fixing.is_some() => {
+                self.warn_of_shortage(fault)
+            }
             Err(stop @ (Stop::Fault(Fault::OutOfMemory(_)) | Stop::Rejected | Stop::NoRoom | Stop::Revoked)) => {
                 log::info!("{} on {}: {stop}", job.entry, self.info.label())
             }
@@ -304,6 +320,7 @@ impl Worker {
     }
 
     fn work(&self, engine: &mut Engine, job: &Job) -> Result<Effort, Stop> {
+        engine.size_by(job.sizing);
         match &job.content {
             Content::WarmUp(_) | Content::Errand(_) if !self.is_alive() => return Err(Stop::Revoked),
             Content::WarmUp(FirstUse::Kernels(routine)) => engine.prepare(*routine, &Ledger::default())?,

@@ -124,6 +124,12 @@ pub fn count() -> usize {
     JOB.get().count
 }
 
+/// How many cores the whole machine has, whichever of them are the job's.
+pub fn online() -> usize {
+    // SAFETY: this only asks for a number.
+    unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }.max(1) as usize
+}
+
 /// Gives a function that lets the thread that calls it run on all of the job's cores.
 pub(super) fn unbinder() -> impl FnOnce() + Send {
     let cores = JOB.get().cores;

@@ -3,22 +3,12 @@
 //! A library reaches each function of another through a slot of its global offset table.
 
 use super::dl::{Address, Object};
-use libc::{Elf64_Rela, Elf64_Sym};
-use std::ffi::CStr;
+use super::elf::DynamicSection;
 use std::sync::atomic::{AtomicUsize, Ordering::Release};
 
 /// The two relocations that fill a slot with a symbol's address, from `elf.h`.
 const R_GLOB_DAT: u32 = if cfg!(target_arch = "x86_64") { 6 } else { 1025 };
 const R_JUMP_SLOT: u32 = if cfg!(target_arch = "x86_64") { 7 } else { 1026 };
-
-/// The tags of the dynamic section that lead to the slots, from `elf.h`.
-const DT_NULL: usize = 0;
-const DT_PLTRELSZ: usize = 2;
-const DT_STRTAB: usize = 5;
-const DT_SYMTAB: usize = 6;
-const DT_RELA: usize = 7;
-const DT_RELASZ: usize = 8;
-const DT_JMPREL: usize = 23;
 
 /// One symbol that an object refers to.
 pub struct Import<'a> {
@@ -28,57 +18,14 @@ pub struct Import<'a> {
     pub target: Address,
 }
 
-/// One entry of a dynamic section: `Elf64_Dyn`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct DynamicEntry {
-    tag: usize,
-    value: usize,
-}
-
-/// The dynamic section of an object that stays loaded.
-struct DynamicSection<'a> {
-    object: &'a Object,
-    entries: *const DynamicEntry,
-}
-
-impl<'a> DynamicSection<'a> {
-    /// Keeps `object` loaded for good. This also waits for a `dlopen` that is still relocating it.
-    fn pinned(object: &'a Object) -> Option<Self> {
-        object.pin()?;
-        Some(Self { object, entries: object.dynamic_section? as *const DynamicEntry })
-    }
-
-    fn value(&self, tag: usize) -> Option<usize> {
-        // SAFETY: the section is a list of entries that `DT_NULL` ends, and none after that is read.
-        let entries = (0..).map(|index| unsafe { *self.entries.add(index) });
-        entries.take_while(|entry| entry.tag != DT_NULL).find(|entry| entry.tag == tag).map(|entry| entry.value)
-    }
-
-    fn address(&self, tag: usize) -> Option<Address> {
-        let value = self.value(tag)?;
-        // The loader makes these absolute, unless the section is read-only.
-        Some(if self.object.span.contains(&value) { value } else { self.object.base + value })
-    }
-
-    /// The relocations of data, and then those of the procedure linkage table.
-    fn relocations(&self) -> impl Iterator<Item = &Elf64_Rela> {
-        let table = |table_tag, size_tag| {
-            let (Some(table), Some(bytes)) = (self.address(table_tag), self.value(size_tag)) else { return &[][..] };
-            // SAFETY: the loader has read this same table, and it stays mapped.
-            unsafe { std::slice::from_raw_parts(table as *const Elf64_Rela, bytes / size_of::<Elf64_Rela>()) }
-        };
-        table(DT_RELA, DT_RELASZ).iter().chain(table(DT_JMPREL, DT_PLTRELSZ))
-    }
-}
-
 /// Sends each import of `object` where `choose` says, or leaves it. The object stays loaded for good.
 ///
 /// # Safety
 /// What `choose` gives can stand in for that symbol, and stays loaded.
 pub unsafe fn redirect(object: &Object, choose: impl Fn(&Import) -> Option<Address>) -> std::io::Result<()> {
-    let Some(section) = DynamicSection::pinned(object) else { return Ok(()) };
-    let (Some(symbols), Some(names)) = (section.address(DT_SYMTAB), section.address(DT_STRTAB)) else { return Ok(()) };
+    // Pinning also waits for a `dlopen` that is still relocating it.
+    // SAFETY: the object is pinned first, and so stays loaded.
+    let Some(section) = object.pin().and_then(|_| unsafe { DynamicSection::of(object) }) else { return Ok(()) };
 
     for relocation in section.relocations() {
         let kind = relocation.r_info as u32;
@@ -89,9 +36,7 @@ pub unsafe fn redirect(object: &Object, choose: impl Fn(&Import) -> Option<Addre
         let slot = object.base + relocation.r_offset as usize;
         // SAFETY: the relocation names an entry of the symbol table, and an aligned word of the object.
         let import = unsafe {
-            let symbol = &*(symbols as *const Elf64_Sym).add(symbol_index);
-            let name = CStr::from_ptr((names + symbol.st_name as usize) as *const _);
-            Import { name: name.to_str().unwrap_or_default(), target: (slot as *const Address).read_volatile() }
+            Import { name: section.symbol(symbol_index).name, target: (slot as *const Address).read_volatile() }
         };
         if let Some(target) = choose(&import).filter(|&target| target != import.target) {
             // SAFETY: it is the object's slot for this import, and what `choose` gives can stand in for that.

@@ -2,6 +2,7 @@
 
 pub mod cores;
 pub mod dl;
+pub mod elf;
 mod files;
 mod float;
 pub mod guest;

@@ -65,7 +65,7 @@ fn a_wrong_guess_on_a_long_call_costs_only_pieces() {
 fn the_programs_own_cuda_is_not_started_before_the_program_starts_it() {
     let machine = Machine::new().nvidia("NVIDIA H100 80GB HBM3").file("dev/nvidia-uvm", "");
     // The double ends a child that starts CUDA after its parent has.
-    for settings in ["", "OFFBLAS_STRICT=1", "OFFBLAS_LEARN=0"] {
+    for settings in ["", "OFFBLAS_STRICT=1", "OFFBLAS_LEARN=0 OFFBLAS_LEAST_SAVING=0"] {
         let report =
             auto(&machine, "load_runtime product:1000 product:400 start_runtime_in_child").envs(settings).ok().report();
         assert_eq!(
@@ -87,12 +87,14 @@ fn many_calls_start_it_in_the_background_and_are_not_held_up() {
 }
 
 #[test]
-fn without_learning_the_start_comes_at_the_same_call_however_long_it_takes() {
+fn without_learning_a_call_goes_by_its_own_saving_however_long_the_start_takes() {
     let machine = Machine::new().nvidia("NVIDIA H100 80GB HBM3");
-    // By the priors each of these saves 0.14 s of a 0.5 s start.
+    // By the priors these save 0.04 s and 0.14 s, and the start takes 0.5 s.
     for start_ms in [0, 1000] {
-        let run = auto(&machine, "repeat:600:10").env("OFFBLAS_LEARN", 0).env("DOUBLE_START_MS", start_ms);
-        assert_eq!(run.ok().counts("dgemm"), [3, 7, 0]);
+        let run = auto(&machine, "repeat:400:20 repeat:600:3 repeat:400:1").env("OFFBLAS_LEARN", 0);
+        let ended = run.env("DOUBLE_START_MS", start_ms).ok();
+        assert_eq!(ended.counts("dgemm"), [21, 3, 0]);
+        assert_eq!(ended.report()["routines"]["dgemm"]["reasons"], json!({ "small_saving": 21 }));
     }
 }
 
@@ -124,7 +126,7 @@ fn the_host_takes_a_share_beside_a_card_with_slow_doubles() {
     let machine = Machine::new().nvidia("Tesla T4");
     let run = auto(&machine, "product:2000")
         .path(&system("openblas-pthread"))
-        .envs("OFFBLAS_STRICT=1 OFFBLAS_LEARN=0 DOUBLE_NAME=T4 OPENBLAS_NUM_THREADS=2");
+        .envs("OFFBLAS_STRICT=1 OFFBLAS_LEARN=0 OFFBLAS_LEAST_SAVING=0 DOUBLE_NAME=T4 OPENBLAS_NUM_THREADS=2");
     let ended = run.ok();
     let tally = &ended.report()["routines"]["dgemm"];
     let share = tally["host_flops"].as_f64().unwrap() / 16e9;

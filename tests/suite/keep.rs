@@ -162,6 +162,7 @@ fn nothing_is_kept_where_a_write_could_go_unseen() {
         (loading("libcuda.so.1"), "GPU runtime of its own (libcuda.so.1)"),
         (on_card("pin:0 use:0:4"), "pinned pages"),
         (on_card("pinunseen:0 use:0:4"), "pinned pages"),
+        (on_card("use:0:4").env("OFFBLAS_LEARN", 0), "routes are fixed, since OFFBLAS_LEARN is 0"),
         (on_card("userfaultfd use:0:4"), "userfaultfd itself"),
         (on_card("fork use:0:4"), "forked child"),
         (on_card("deny use:0:4"), "refuses userfaultfd (Operation not permitted"),
@@ -242,11 +243,13 @@ fn auto_starts_the_device_for_a_matrix_that_comes_back_and_not_for_one_that_does
     profile["device"] = json!({ "backend": "cuda", "name": "Test Double", "gflops": { "d": 1e4 }, "link_gbs": 0.5, "copy_gbs": 10, "call_seconds": 1e-5, "start_seconds": 0.02 });
     let auto = |steps: &str| {
         let run = on_card(steps).file("p.json", profile.to_string());
-        run.envs("OFFBLAS_MODE=auto OFFBLAS_LEARN=0 OFFBLAS_PROFILE=p.json").ok()
+        run.envs("OFFBLAS_MODE=auto OFFBLAS_PROFILE=p.json").ok()
     };
-    let steady = auto(&format!("quietly:0:100:{GEMV}"));
+    let steady = auto(&format!("quietly:0:3000:{GEMV}"));
+    // The mock turns out slower than its profile says, so it gets few calls. Only the first of them uploads the matrix.
     let [host, device, _] = steady.counts("dgemv");
-    assert!(host > 2 && device > 50 && spared(&steady) > 0.95, "{}", steady.report());
+    let [kept, uploaded] = ["kept_bytes", "upload_bytes"].map(|field| total(&steady, "dgemv", field) / (8 * 740 * 740));
+    assert!(host > 2 && device > 2 && uploaded == 1 && kept >= device - 1, "{}", steady.report());
     let rewritten = auto(&format!("quietly:0:1:{GEMV} rewrite:0 ").repeat(100));
     assert_eq!((rewritten.counts("dgemv"), &rewritten.report()["devices"]), ([100, 0, 0], &json!([])));
 }

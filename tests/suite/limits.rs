@@ -52,7 +52,7 @@ fn the_rank_and_the_count_come_from_one_launcher() {
     ] {
         assert_eq!(rank(&variables).sharers(1), sharers, "{variables}");
     }
-    assert_eq!(rank("PMIX_RANK=3"), Rank { world: Some(3), local: None, local_count: None });
+    assert_eq!(rank("PMIX_RANK=3"), Rank { world: Some(3), ..Rank::default() });
 
     let serial = Run::scenario("product:700").on(Target::Cuda).envs("DOUBLE_MEMORY=16000000 SLURM_NTASKS_PER_NODE=64");
     assert!(serial.ok().offloaded("dgemm").stat("peak") > 4_000_000);

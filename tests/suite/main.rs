@@ -4,6 +4,7 @@ mod support {
     pub mod build;
     mod checks;
     pub mod machine;
+    pub mod main_job;
     pub mod run;
 }
 
@@ -18,6 +19,7 @@ mod drop_in;
 mod engine;
 mod extensions;
 mod faults;
+mod fixed;
 mod guest;
 mod host;
 mod host_process;

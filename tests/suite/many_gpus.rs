@@ -1,6 +1,7 @@
 //! Several devices, and MPI.
 
 use crate::support::build;
+use crate::support::main_job::MPIRUN;
 use crate::support::run::{Ended, Run, Target, on_each};
 
 fn kernels(ended: &Ended) -> [u64; 4] {
@@ -73,11 +74,10 @@ fn a_fault_on_one_of_several_devices_is_recovered() {
 fn hpcc_passes_with_both_ranks_offloading_on_either_side_of_mpirun() {
     let input =
         std::fs::read_to_string(build::need(build::source("tests/programs/hpccinf.txt"), "hpcc's input")).unwrap();
-    let mpirun = "mpirun --allow-run-as-root --oversubscribe --bind-to none -np 2 --mca btl self,vader --mca pml ob1 --mca oob_tcp_if_include lo";
     let offblas = |report| format!("{} run --report {report} --", build::COMMAND);
     let commands = [
-        (format!("{} {mpirun} hpcc", offblas("r.json")), ["r.json", "r.1.json"], 1),
-        (format!("{mpirun} {} hpcc", offblas("r%r.json")), ["r0.json", "r1.json"], 2),
+        (format!("{} {MPIRUN} hpcc", offblas("r.json")), ["r.json", "r.1.json"], 1),
+        (format!("{MPIRUN} {} hpcc", offblas("r%r.json")), ["r0.json", "r1.json"], 2),
     ];
     for (command, reports, summaries) in commands {
         let (program, arguments) = command.split_once(' ').unwrap();

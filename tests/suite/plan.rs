@@ -16,6 +16,18 @@ proptest! {
     #![proptest_config(seeded(300))]
 
     #[test]
+    fn less_room_changes_no_kernel_of_any_tile(call in calls(), megabytes in 64..4000_usize, room_share in 0.0..1.0) {
+        let ample = Limits::of_memory(megabytes << 20);
+        let room_bytes = (room_share * ample.memory_bytes as f64) as usize;
+        let [planned, squeezed] = [None, Some(room_bytes)].map(|room_bytes| Plan::new(&call, &Limits { room_bytes, ..ample }, Ways::STAGED).unwrap());
+        let placed = call.placed(Operand::ALL.map(Origin::of));
+        let sums = |plan: &Plan| (0..plan.commit_count()).map(|tile| format!("{:?}", plan.terms(&placed, tile))).collect::<std::collections::BTreeSet<_>>();
+        prop_assert!(sums(&planned) == sums(&squeezed));
+        let largest_bytes = squeezed.slot_bytes.iter().max().unwrap();
+        prop_assert!(squeezed.slot_bytes.iter().sum::<usize>() <= room_bytes.max(7 * largest_bytes));
+    }
+
+    #[test]
     fn a_plan_fits_its_limits_and_commits_each_element_once(call in calls(), megabytes in 64..4000_usize, largest in 4..64_usize) {
         let limits = Limits { largest_buffer_bytes: largest << 20, ..Limits::of_memory(megabytes << 20) };
         let plan = Plan::new(&call, &limits, Ways::STAGED).unwrap();

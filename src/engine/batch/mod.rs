@@ -12,6 +12,7 @@ use super::drain::drain;
 use super::executor::{Effort, Engine};
 use super::ledger::Loan;
 use super::shared::{Checked, Verdict};
+use super::sizing::Sizing;
 use super::stop::Stop;
 use super::uploads::{Packing, Uploads, pack_chunk};
 use super::{check, pages};
@@ -130,12 +131,16 @@ impl Engine<'_> {
     /// As for [`run_batch`](Self::run_batch).
     unsafe fn run_loads(&mut self, lent: Lent, verifies: bool) -> Result<Effort, Stop> {
         self.memory.pin(&mut *self.device)?;
-        let budget_bytes = self.limits().memory_bytes / BUDGET_PARTS / 2;
-        let block_bytes = self.memory.staging().expect("it was pinned above").block_bytes();
+        let budget_bytes = self.memory.job_limits(&mut *self.device).memory_bytes / BUDGET_PARTS / 2;
+        let block_bytes = self.memory.block_bytes();
+        // A vendor may choose its kernel by the number of members.
+        let hands = match self.memory.sizing {
+            Sizing::AsFound => lent.crew.pace().hands,
+            Sizing::Fixed { hands } => hands,
+        };
         let input_bytes: usize =
             lent.batch.shape.groups.iter().map(|group| group.count * group.own_input_bytes()).sum();
-        let wanted_bytes =
-            (lent.crew.pace().hands * BYTES_PER_HAND).max(LEAST_LOAD_BYTES).max(input_bytes / ENOUGH_LOADS);
+        let wanted_bytes = (hands * BYTES_PER_HAND).max(LEAST_LOAD_BYTES).max(input_bytes / ENOUGH_LOADS);
         let manifest = Manifest::new(lent.batch, wanted_bytes, block_bytes.min(budget_bytes) / IN_FLIGHT);
         // Kernels index a buffer with 32 bits.
         if manifest.shared_bytes / lent.batch.shape.entry.elem().input().bytes() > i32::MAX as usize {

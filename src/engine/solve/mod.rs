@@ -155,7 +155,7 @@ impl Engine<'_> {
         for kernel in program.kernels().map(|kernel| kernel.routine).collect::<BTreeSet<_>>() {
             self.prepare(kernel, loan.ledger)?;
         }
-        let kept = if self.settings.keep {
+        let kept = if self.settings.keeps() {
             KeptA::before(program, task, sightings, loan, &self.shared, &mut self.memory, &mut *self.device)?
         } else {
             KeptA::Nothing
@@ -196,7 +196,7 @@ impl Engine<'_> {
     /// A buffer for each of the program's slots, and then the solver's workspace.
     fn allocate(&mut self, program: &Program, kept: &KeptA) -> Result<Vec<Buffer>, Unsolved> {
         self.memory.pin(&mut *self.device)?;
-        let block_bytes = self.memory.staging().map_or(0, |staging| staging.block_bytes());
+        let block_bytes = self.memory.block_bytes();
         let fits = |slot: &Block<()>| {
             slot.packed_ld().saturating_mul(slot.cols) <= MOST_ELEMENTS && slot.packed_column_bytes() <= block_bytes
         };

@@ -5,7 +5,7 @@ use crate::engine;
 use crate::model::{Card, DeviceSpeed, HostSpeed, Price, gpus};
 use crate::op::{Call, Operation, Problem};
 use crate::plan::Kept;
-use crate::route::{self, FIRST_USE_SHARE, Learning, Machine, Readiness, Rules, Savings, Start};
+use crate::route::{self, FIRST_USE_SHARE, Machine, Readiness, Rules, Savings, Start};
 use crate::routine::Operand;
 use std::collections::BTreeMap;
 
@@ -115,6 +115,9 @@ impl Model {
     fn plain_each(&self, group: &Group, machine: &Machine) -> Option<f64> {
         let operation = group.work.operation();
         route::screen(operation, &self.rules, || machine.host).ok()?;
+        if machine.fixes(operation) && !route::decide(operation, machine).verdict.goes() {
+            return None;
+        }
         let cost = match (&group.work, machine.whole_price(operation)) {
             (Work::Product(call), _) => machine.price(call)?.into(),
             (Work::Driver(_), Ok(price)) => price.into(),
@@ -132,7 +135,7 @@ impl Model {
             Operand::B
         };
         let (matrix, hands, repeats) = (call.block(largest), self.hands(group.callers), group.repeat_share());
-        if repeats == 0.0 || !self.card.limits().can_keep(&matrix) {
+        if repeats == 0.0 || self.rules.fix_all_routes || !self.card.limits().can_keep(&matrix) {
             return None;
         }
         let price = self.card.price_keeping(call, hands, Kept::of(|operand| operand == largest))?;
@@ -153,14 +156,14 @@ impl Model {
     pub fn start_loss(&self, group: &Group, group_gain: f64, own_gain: f64) -> Option<f64> {
         let (host_each, gain_each) = (group.host_seconds / group.count, group_gain / group.count);
         let mut machine = self.machine(group.host_speed(self.threads), group.callers);
-        (machine.learning, machine.callers) = (Learning::Active, group.callers.round() as usize);
+        machine.callers = group.callers.round() as usize;
         let start_seconds = self.card.speed().start_seconds;
         let start_after = |calls: f64| {
             let saved = Savings::of(calls * host_each, calls * (host_each - gain_each));
             let device = machine.device.map(|it| route::DeviceState { readiness: Readiness::Stopped(saved), ..it });
             let by_price = route::decide(group.work.operation(), &Machine { device, ..machine }).start;
             // `decide` does not know here of what is kept.
-            let is_paid = saved.pay_for(Savings::default(), Start::InBackground, start_seconds);
+            let is_paid = saved.pay_for(Savings::default(), start_seconds);
             Some((calls, by_price.or(is_paid.then_some(Start::InBackground))?))
         };
         let counts = std::iter::successors(Some(0.0_f64), |calls| Some((calls * SEARCH_STEP).floor().max(calls + 1.0)));
@@ -171,7 +174,8 @@ impl Model {
             (Ok(_), Start::AndWait) => with_solver,
             // A driver that would go whole ends on the CPU if it has begun there.
             (Ok(_), Start::InBackground) => (with_solver / host_each).ceil() * gain_each,
-            (Err(_), _) => start_seconds / host_each * gain_each,
+            (Err(_), Start::AndWait) => start_seconds,
+            (Err(_), Start::InBackground) => start_seconds / host_each * gain_each,
         };
         Some(calls_before * gain_each + meanwhile)
     }

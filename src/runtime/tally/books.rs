@@ -70,12 +70,17 @@ fn cover(state: State) -> Record {
         local_ranks: settings.rank.local_count,
         threads: state.threads,
         cores: state.cores,
-        keep_refusal: settings.keep.then(watch::refusal).flatten().map(|refusal| refusal.to_string()),
+        keep_refusal: settings.keep.then(keep_refusal).flatten(),
+        fixed_routes: settings.fixing.map(|why| why.to_string()),
         ..Report::default()
     };
     report.end_at(Moment::now());
     let destination = settings.report.as_ref().map(|pattern| Destination::new(pattern, pid, &report));
     Record { pid, destination, report }
+}
+
+fn keep_refusal() -> Option<String> {
+    settings().keep_refusal().or_else(|| Some(watch::refusal()?.to_string()))
 }
 
 /// Small calls need no count of threads, and one that came before `MPI_Init` would be wrong.

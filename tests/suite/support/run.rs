@@ -109,6 +109,12 @@ impl Run {
         self.env("LD_LIBRARY_PATH", list)
     }
 
+    /// Gives the program one of the machine's LAPACKs, and else the reference BLAS. R has a path of its own.
+    pub fn over(self, lapack: &str) -> Self {
+        let folders = format!("{}:{}", system(lapack), system("blas"));
+        self.path(&folders).env("R_LD_LIBRARY_PATH", format!("{folders}:/usr/lib/R/lib"))
+    }
+
     /// Writes a file in the program's folder. The one named `stdin` is that.
     pub fn file(self, name: &str, contents: impl AsRef<[u8]>) -> Self {
         fs::write(self.folder.path().join(name), contents).unwrap();

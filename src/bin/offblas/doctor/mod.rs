@@ -121,7 +121,7 @@ fn solver_json(solver: &Result<std::path::PathBuf, Unusable>) -> Value {
     }
 }
 
-fn text(diagnosis: &Diagnosis, library: &str) -> String {
+fn text(diagnosis: &Diagnosis, library: &str, settings: &Settings) -> String {
     let Diagnosis { cpu, hidden_gpus, selected, .. } = diagnosis;
     let mut gpus = if diagnosis.gpus.is_empty() { "Linux shows none".into() } else { gpu_names(diagnosis).join(", ") };
     if *hidden_gpus > 0 {
@@ -132,6 +132,10 @@ fn text(diagnosis: &Diagnosis, library: &str) -> String {
     let mut text = format!("Library:  {library}\n");
     text += &format!("CPU BLAS: {}, {} threads (a program that has its own keeps it)\n", cpu.name, cpu.threads);
     text += &format!("GPUs:     {gpus}\n");
+    text += &match settings.fixing {
+        Some(why) => format!("Routes:   all are fixed, since {why}\n"),
+        None => "Routes:   learnt from timings, but fixed for eigenvectors and their like\n".into(),
+    };
     text += &format!("Keeping:  OFFBLAS_KEEP=1 {keeping}\n");
     if let Some(blas) = &diagnosis.condas_blas {
         let cure = "preload offblas there, as \"offblas run\" does";
@@ -159,6 +163,7 @@ fn json(diagnosis: &Diagnosis, library: &str, settings: &Settings, in_force: &[S
         "files": settings.files.iter().map(|file| file.path.to_string_lossy()).collect::<Vec<_>>(),
         "problems": settings.problems,
         "solver": diagnosis.solver.as_ref().map(solver_json),
+        "fixed_routes": settings.fixing.map(|why| why.to_string()),
         "keep": { "usable": diagnosis.keep_refusal.is_none(), "cause": diagnosis.keep_refusal },
     })
 }
@@ -174,6 +179,6 @@ pub fn main(options: Options) -> Outcome {
         None => Settings::from_environment(),
     };
     let in_force = settings::in_force(&settings, diagnosis.threads);
-    let text = format!("{}\n{}", text(&diagnosis, &library), settings::text(&settings, &in_force));
+    let text = format!("{}\n{}", text(&diagnosis, &library, &settings), settings::text(&settings, &in_force));
     options.output.print(&json(&diagnosis, &library, &settings, &in_force), text)
 }

@@ -45,6 +45,9 @@ fn values(settings: &Settings, threads: usize) -> Vec<(&'static str, String)> {
         Ok(None) => "none (\"offblas tune\" measures one)".into(),
         Err(problem) => problem,
     };
+    let least_saving = settings
+        .least_saving
+        .map_or("a fifth of the device's start".into(), |least| format!("{} s", least.as_secs_f64()));
     vec![
         ("mode", settings.mode.to_string()),
         ("backend", settings.backend.to_string()),
@@ -59,7 +62,8 @@ fn values(settings: &Settings, threads: usize) -> Vec<(&'static str, String)> {
         ("in_place", settings.in_place.to_string()),
         ("idle", format!("{} s", settings.idle.unwrap_or(DEFAULT_IDLE).as_secs_f64())),
         ("timeout", format!("{} s", settings.timeout.as_secs_f64())),
-        ("learn", settings.learn.to_string()),
+        ("learn", settings.fixing.is_none().to_string()),
+        ("least_saving", least_saving),
         ("verify", settings.verify.to_string()),
         ("strict", settings.strict.to_string()),
         ("report", path(settings.report.as_ref())),
