@@ -16,5 +16,5 @@ pub use columns::{Merge, commit_columns, has_special, pack_columns};
 pub use runs::{Specials, Stores};
 pub use scale::Scale;
 pub use scratch::Scratch;
-pub use vectors::{Vectors, leading_elements, scale_vectors};
+pub use vectors::{Vectors, column, largest_off_diagonal, leading_elements, scale_vectors};
 pub use whole::{commit, pack};

@@ -1,7 +1,7 @@
-//! Searching and scaling the columns or the rows of a block, in a standard type.
+//! Reading, searching and scaling the columns or the rows of a block, in a standard type.
 
 use super::runs::vectorised;
-use crate::op::{Block, Place};
+use crate::op::{Block, Fill, Place, ValidBlock};
 use crate::routine::{Format, Scalar};
 use num_complex::{Complex32, Complex64};
 use std::ops::{Mul, Range};
@@ -35,6 +35,8 @@ impl Vectors {
 trait Number: Copy + Mul<Output = Self> {
     fn narrowed(value: Scalar) -> Self;
 
+    fn widened(self) -> Scalar;
+
     /// The square of its modulus.
     fn square(self) -> f64;
 }
@@ -47,6 +49,11 @@ macro_rules! numbers {
             }
 
             #[inline(always)]
+            fn widened(self) -> Scalar {
+                f64::from(self).into()
+            }
+
+            #[inline(always)]
             fn square(self) -> f64 {
                 f64::from(self) * f64::from(self)
             }
@@ -55,6 +62,11 @@ macro_rules! numbers {
         impl Number for $complex {
             fn narrowed(value: Scalar) -> Self {
                 Self::new(value.re as $real, value.im as $real)
+            }
+
+            #[inline(always)]
+            fn widened(self) -> Scalar {
+                Scalar::new(self.re.into(), self.im.into())
             }
 
             #[inline(always)]
@@ -79,6 +91,54 @@ macro_rules! in_type {
     };
 }
 
+/// One column of a block that is stored in full. This is several times as fast as its elements one by one.
+pub fn column(block: &ValidBlock, col: usize) -> Vec<Scalar> {
+    fn read<T: Number>(block: &ValidBlock, col: usize) -> Vec<Scalar> {
+        let block: &Block = block;
+        // SAFETY: the block is valid and has all of this column, and its elements are of this type.
+        (0..block.rows).map(|row| unsafe { address::<T>(block, row, col).read_unaligned() }.widened()).collect()
+    }
+    assert!(col < block.cols && block.fill == Fill::Full, "a column that is not stored");
+    in_type!(block.format, read(block, col))
+}
+
+/// For each index of a square block that is stored in full: the largest modulus in that row and in that column,
+/// beside the diagonal.
+pub fn largest_off_diagonal(block: &ValidBlock) -> Vec<[f64; 2]> {
+    fn scan<T: Number>(block: &ValidBlock) -> Vec<[f64; 2]> {
+        let (block, n): (Block, _) = (**block, block.rows);
+        // SAFETY: the block is valid and has every element, and those are of this type.
+        let square = |row, col| ordered(unsafe { address::<T>(&block, row, col).read_unaligned() }.square());
+        let (mut of_rows, mut of_cols) = (vec![0; n], vec![0; n]);
+        vectorised(
+            #[inline(always)]
+            || {
+                for (col, of_col) in of_cols.iter_mut().enumerate() {
+                    for rows in [0..col, col + 1..n] {
+                        *of_col = rows.clone().fold(*of_col, |largest, row| square(row, col).max(largest));
+                        rows.clone()
+                            .zip(&mut of_rows[rows])
+                            .for_each(|(row, of_row)| *of_row = square(row, col).max(*of_row));
+                    }
+                }
+            },
+        );
+        of_rows
+            .into_iter()
+            .zip(of_cols)
+            .map(|(row, col)| [row, col].map(|bits| f64::from_bits(bits as u64).sqrt()))
+            .collect()
+    }
+    assert!(block.rows == block.cols && block.fill == Fill::Full, "a block that is not square, or not stored");
+    in_type!(block.format, scan(block))
+}
+
+/// The bits of a square. They sort as it does, and a maximum of integers is vectorised.
+#[inline(always)]
+fn ordered(square: f64) -> i64 {
+    square.to_bits() as i64
+}
+
 /// For each vector, the place and the value of its first element that has at least `share` of the largest modulus.
 ///
 /// # Safety
@@ -94,10 +154,9 @@ pub unsafe fn leading_elements(block: &Block, vectors: Vectors, share: f64) -> V
 /// # Safety
 /// As for [`leading_elements`], where an element is a `T`.
 unsafe fn leading_places<T: Number>(block: &Block, vectors: Vectors, share: f64) -> Vec<usize> {
-    // The bits of a square, which is not negative, sort as it does, and a maximum of integers is vectorised.
     // SAFETY: each use below is of one of the block's elements.
-    let square = |row, col| unsafe { address::<T>(block, row, col).read_unaligned() }.square().to_bits() as i64;
-    let least = |largest: i64| (share * share * f64::from_bits(largest as u64)).to_bits() as i64;
+    let square = |row, col| ordered(unsafe { address::<T>(block, row, col).read_unaligned() }.square());
+    let least = |largest: i64| ordered(share * share * f64::from_bits(largest as u64));
     vectorised(
         #[inline(always)]
         || match vectors {

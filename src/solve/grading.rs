@@ -7,6 +7,7 @@
 
 use super::program::Method;
 use crate::op::{Goal, Pencil, Task, ValidBlock, cuts};
+use crate::pack;
 use crate::routine::Operand;
 use std::ops::Range;
 
@@ -128,14 +129,7 @@ fn is_graded(a: ValidBlock) -> bool {
 /// Whether some row and its column differ much in size, beside the diagonal. This reads all of the matrix,
 /// which geev's time allows.
 fn is_unbalanced(a: ValidBlock) -> bool {
-    let (mut of_rows, mut of_cols) = (vec![0.0; a.rows], vec![0.0; a.cols]);
-    for (col, of_col) in of_cols.iter_mut().enumerate() {
-        for (row, of_row) in of_rows.iter_mut().enumerate().filter(|(row, _)| *row != col) {
-            let size = a.get(row, col).l1_norm();
-            (*of_row, *of_col) = (size.max(*of_row), size.max(*of_col));
-        }
-    }
-    of_rows.iter().zip(&of_cols).any(|(row, col)| row.max(*col) > MOST_IMBALANCE * row.min(*col))
+    pack::largest_off_diagonal(&a).iter().any(|[row, col]| row.max(*col) > MOST_IMBALANCE * row.min(*col))
 }
 
 #[cfg(test)]

@@ -53,6 +53,16 @@ def by_lapacke(prefix, general, hermitian, layout):
     check_svd(general, u, values, vt)
 
 
+def check_geev(a):
+    values, vectors = sl.eig(a)
+    real = np.where(vectors.imag == 0, vectors, 0)
+    assert (
+        obeys(real)
+        and np.allclose(abs(real).max(0), abs(vectors).max(0))
+        and np.allclose(a @ vectors, vectors * values)
+    )
+
+
 def every_routine():
     for prefix in "dz":
         general = rng.standard_normal((N, N)) + (1j * rng.standard_normal((N, N)) if prefix == "z" else 0)
@@ -67,6 +77,9 @@ def every_routine():
         for a in (general[:40], general[:, :40]):
             before_call()
             check_svd(a, *sl.svd(a, lapack_driver="gesvd"))
+        if os.environ["OFFBLAS_BACKEND"] == "cuda":
+            before_call()
+            check_geev(general)
         for layout in (ROW_MAJOR, COLUMN_MAJOR):
             by_lapacke(prefix, general, hermitian, layout)
 

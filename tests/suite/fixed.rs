@@ -13,12 +13,16 @@ const MIB: usize = 1 << 20;
 /// The routines of `histories.py` whose results are not unique.
 const AMBIGUOUS: [&str; 5] = ["dgeqrf", "dgesdd", "dsyevd", "dsygvd", "zheevr"];
 
-/// `auto` on a card with little memory, which a profile calls fast.
-fn after_history(seed: u32, target: Target) -> Run {
+/// What a profile says of a card, where it gives the CPU 1 GFLOPS.
+const FAST_GFLOPS: u32 = 900;
+const SLOW_GFLOPS: u32 = 4;
+
+/// `auto` on a card with little memory.
+fn after_history(seed: u32, target: Target, rate: u32) -> Run {
     let mut profile = tuned();
     profile["host"]["gflops"] = json!({ "s": 2, "d": 1, "c": 2, "z": 1 });
     let name = if target == Target::Cuda { "Test Double".into() } else { oneapi_device() };
-    let gflops = json!({ "s": 900, "d": 900, "c": 900, "z": 900 });
+    let gflops = json!({ "s": rate, "d": rate, "c": rate, "z": rate });
     profile["device"] = json!({ "backend": target.backend(), "name": name, "gflops": gflops, "link_gbs": 10, "copy_gbs": 10, "call_seconds": 1e-5, "start_seconds": 0.05 });
     let run = Run::python(&format!("histories.py {seed}")).on_solver(target).file("p.json", profile.to_string());
     run.envs("OFFBLAS_MODE=auto OFFBLAS_PROFILE=p.json").env("DOUBLE_MEMORY", 24 * MIB)
@@ -28,37 +32,51 @@ fn oneapi_device() -> serde_json::Value {
     Run::command("doctor --json").with(Target::Oneapi).ok().json()["backends"][2]["devices"][0]["name"].clone()
 }
 
-/// Holds the lines of those routines that are `judged` against a run without a history. All must be offloaded.
-fn histories_change_no_bit(target: Target, settings: &str, judged: impl Fn(&str) -> bool, cases: u32) {
-    let lines = |ended: Ended| -> Vec<String> {
+/// Holds the lines of the routines that are `judged` against those of a run without a history, which it gives.
+/// All must have been offloaded.
+fn histories_change_no_bit(run: impl Fn(u32) -> Run, judged: impl Fn(&str) -> bool, cases: u32) -> Ended {
+    let lines = |ended: &Ended| -> Vec<String> {
         ended.stdout.lines().filter(|line| judged(line.split(' ').next().unwrap())).map(String::from).collect()
     };
-    let expected = lines(after_history(0, target).envs(settings).ok());
-    assert!(expected.len() >= AMBIGUOUS.len() && expected.iter().all(|line| line.contains("True")), "{expected:#?}");
+    let first = run(0).ok();
+    let expected = lines(&first);
+    assert!(!expected.is_empty() && expected.iter().all(|line| line.contains("True")), "{expected:#?}");
     let check = |(seed, occupied_bytes, start_ms)| {
-        let run = after_history(seed, target).envs(settings).env("DOUBLE_OCCUPIED", occupied_bytes);
-        prop_assert_eq!(&lines(run.env("DOUBLE_START_MS", start_ms).ok()), &expected);
+        let run = run(seed).env("DOUBLE_OCCUPIED", occupied_bytes).env("DOUBLE_START_MS", start_ms);
+        prop_assert_eq!(&lines(&run.ok()), &expected);
         Ok(())
     };
-    TestRunner::new(ProptestConfig { max_shrink_iters: 0, ..seeded(cases) })
-        .run(&(1..u32::MAX, 0..11 * MIB, 0..400), check)
-        .unwrap();
+    let mut runner = TestRunner::new(ProptestConfig { max_shrink_iters: 0, ..seeded(cases) });
+    runner.run(&(1..u32::MAX, 0..11 * MIB, 0..400), check).unwrap();
+    first
 }
 
 #[test]
 fn vectors_have_the_same_bits_after_any_history() {
-    histories_change_no_bit(Target::Cuda, "", |routine| AMBIGUOUS.contains(&routine), 5);
+    let run = |seed| after_history(seed, Target::Cuda, FAST_GFLOPS);
+    histories_change_no_bit(run, |routine| AMBIGUOUS.contains(&routine), 5);
 }
 
 on_each!(without_learning_every_result_has_the_same_bits_after_any_history: Cuda Oneapi);
 fn without_learning_every_result_has_the_same_bits_after_any_history(target: Target) {
-    histories_change_no_bit(target, "OFFBLAS_LEARN=0", |_| true, if target == Target::Cuda { 6 } else { 3 });
+    let run = |seed| after_history(seed, target, FAST_GFLOPS).env("OFFBLAS_LEARN", 0);
+    histories_change_no_bit(run, |_| true, if target == Target::Cuda { 6 } else { 3 });
+}
+
+#[test]
+fn so_has_a_product_that_two_cards_and_the_cpu_share() {
+    let settings = "OFFBLAS_LEARN=0 OFFBLAS_DEVICE=all DOUBLE_DEVICES=2";
+    let run = |seed| after_history(seed, Target::Cuda, SLOW_GFLOPS).envs(settings);
+    let first = histories_change_no_bit(run, |routine| ["dgemm", "dsyrk", "dtrsm"].contains(&routine), 4);
+    let host_flops = first.report()["routines"]["dgemm"]["host_flops"].as_f64().unwrap();
+    assert!(host_flops > 0.0 && first.stat("device1") > 0, "{}", first.report());
 }
 
 #[test]
 fn free_memory_changes_a_products_bits_only_while_routes_are_learnt() {
     let product = |learns: u8, occupied_bytes| {
-        let run = after_history(0, Target::Cuda).env("OFFBLAS_MODE", "always").env("OFFBLAS_LEARN", learns);
+        let run =
+            after_history(0, Target::Cuda, FAST_GFLOPS).env("OFFBLAS_MODE", "always").env("OFFBLAS_LEARN", learns);
         let stdout = run.env("DOUBLE_OCCUPIED", occupied_bytes).ok().stdout;
         stdout.lines().find(|line| line.starts_with("dgemm True")).unwrap().to_owned()
     };
@@ -88,6 +106,7 @@ fn so_do_those_of_the_cpu_when_it_stands_in_for_one() {
         ["dsyev", "zhegvd", "zgesvd", "zheevd", "dgesdd"].map(|routine| ended.counts(routine)[2]),
         [1, 1, 2, 2, 2]
     );
+    assert_eq!(["dgeev", "zgeev"].map(|routine| ended.counts(routine)[1..].to_vec()), [[1, 1]; 2]);
     signs("fork", Target::Cuda).ok();
     let hung = signs("", Target::Cuda).envs("DOUBLE_START_MS=1000000 OFFBLAS_TIMEOUT=0.3").warns(&["did not start"]);
     assert_eq!(hung.counts("")[1], 0);

@@ -8,7 +8,7 @@
 //! rounding would choose between them.
 
 use crate::engine::crew::Crew;
-use crate::op::{Block, Fill, Goal, Job, Origin, Task};
+use crate::op::{Block, Fill, Goal, Job, Origin, Task, Valid, ValidBlock};
 use crate::pack::{self, Vectors};
 use crate::routine::{Intent, Operand, Role, Scalar};
 use crate::sys::lock;
@@ -28,7 +28,7 @@ pub fn apply(task: &Task, crew: &Arc<Crew>) {
     }
     match problem.goal() {
         Goal::Svd => apply_to_singular_vectors(task, crew),
-        Goal::GeneralEigen => apply_to_general_eigenvectors(task),
+        Goal::GeneralEigen => apply_to_general_eigenvectors(task, crew),
         Goal::Eigen | Goal::GeneralizedEigen => {
             let count = task.try_list(Role::Count).map_or(problem.layout.n, |count| count.get(0).re as usize);
             let z = output(task, problem.eigenvectors(), [problem.layout.n, count]);
@@ -104,22 +104,31 @@ fn apply_to_singular_vectors(task: &Task, crew: &Arc<Crew>) {
 }
 
 /// In a real type, a conjugate pair's two columns are the real and the imaginary part of its first vector.
-fn apply_to_general_eigenvectors(task: &Task) {
+fn apply_to_general_eigenvectors(task: &Task, crew: &Arc<Crew>) {
     let (n, imaginary_parts) = (task.problem.layout.n, task.try_list(Role::ImaginaryParts));
-    let (v, mut col) = (task.matrix(Operand::C), 0);
-    while col < n {
+    let columns_from = |col: usize| {
         let is_pair = col + 1 < n && imaginary_parts.is_some_and(|parts| parts.get(col) != Scalar::ZERO);
-        let element =
-            |row| if is_pair { Scalar::new(v.get(row, col).re, v.get(row, col + 1).re) } else { v.get(row, col) };
-        let vector: Vec<_> = (0..n).map(element).collect();
-        let least = NEARLY_LARGEST.powi(2) * vector.iter().map(Scalar::norm_sqr).fold(0.0, f64::max);
-        let leading = vector.iter().find(|element| element.im == 0.0 && element.norm_sqr() >= least);
-        let cols = col..col + 1 + usize::from(is_pair);
-        col = cols.end;
-        if leading.is_some_and(|element| element.re < 0.0) {
-            let band = Vectors::Columns.band(&output(task, Operand::C, [n, n]), cols);
-            // SAFETY: the band is within an output of the task.
+        (col < n).then(|| col..col + 1 + usize::from(is_pair))
+    };
+    let vectors: Vec<_> = std::iter::successors(columns_from(0), |last| columns_from(last.end)).collect();
+    let matrix = output(task, Operand::C, [n, n]);
+    crew.run(vectors.len(), |index| {
+        let band = Vectors::Columns.band(&matrix, vectors[index].clone());
+        // SAFETY: the band is within an output of the task, and no other thread has any of it.
+        if has_wrong_sign(&unsafe { Valid::new(band) }) {
+            // SAFETY: as above.
             unsafe { pack::scale_vectors(&band, Vectors::Columns, &vec![-Scalar::ONE; band.cols]) };
         }
+    });
+}
+
+/// Of one vector of geev's, in one column or two.
+fn has_wrong_sign(columns: &ValidBlock) -> bool {
+    let mut vector = pack::column(columns, 0);
+    if columns.cols > 1 {
+        vector.iter_mut().zip(pack::column(columns, 1)).for_each(|(element, part)| element.im = part.re);
     }
+    let least = NEARLY_LARGEST.powi(2) * vector.iter().map(Scalar::norm_sqr).fold(0.0, f64::max);
+    let leading = vector.iter().find(|element| element.im == 0.0 && element.norm_sqr() >= least);
+    leading.is_some_and(|element| element.re < 0.0)
 }
