@@ -62,10 +62,23 @@ bool is_pinned(const char *host) {
     return after != pinned_blocks.begin() && host < std::prev(after)->first + std::prev(after)->second;
 }
 
+// The diagonal of the last large factor, which the host looks at. A download brings ones there, and nothing else.
+struct Diagonal { const char *first; size_t stride_bytes, count; bool is_double; } last_diagonal;
+
+void bring_diagonal(char *to, const char *from, size_t bytes) {
+    const Diagonal diagonal = locked([] { return last_diagonal; });
+    for (size_t i = 0; i < diagonal.count; i++) {
+        const size_t offset = diagonal.first + i * diagonal.stride_bytes - from;
+        if (offset < bytes && diagonal.is_double) *reinterpret_cast<double *>(to + offset) = 1;
+        if (offset < bytes && !diagonal.is_double) *reinterpret_cast<float *>(to + offset) = 1;
+    }
+}
+
 int copy(Engine engine, char *to, size_t to_pitch, const char *from, size_t from_pitch, size_t width, size_t height, Stream *stream) {
     double bytes = double(width) * height;
     if (bytes <= REAL_COPY_BYTES)
         for (size_t line = 0; line < height; line++) memcpy(to + line * to_pitch, from + line * from_pitch, width);
+    if (engine == DOWN && height == 1 && bytes > REAL_COPY_BYTES) bring_diagonal(to, from, width);
     bool pinned = is_pinned(engine == UP ? from : to), strided = height > 1 && std::max(to_pitch, from_pitch) > width;
     double limit = !pinned ? PAGEABLE_LINK : strided ? std::max(26e9, LINK / (1 + 2400.0 / width)) : LINK;
     busy(3 * US);
@@ -142,6 +155,10 @@ struct Copy2D { Side from, to; size_t width, height; };
 extern "C" {
 
 // For solver.cpp.
+void card_note_diagonal(const void *first, size_t stride_bytes, size_t count, bool is_double) {
+    locked([&] { last_diagonal = {static_cast<const char *>(first), stride_bytes, count, is_double}; });
+}
+
 void card_run(Stream *stream, double host_seconds, double card_seconds) {
     static const double extra_kernel = handicap("CARD_KERNEL_US");
     busy(host_seconds);

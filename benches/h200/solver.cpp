@@ -1,7 +1,7 @@
 // A stand-in for cuSOLVER that takes as long as it did on an H200. Like card.cpp, its constants are measurements.
 //
 // It computes problems of order 160 at most, which is enough for a first-use check. Of a larger one it writes only
-// pivots, tau, values and info, so that the host's code after it has harmless numbers to work on.
+// pivots, tau, values, a factor's diagonal and info, so that the host's code after it has harmless numbers to work on.
 #include "../../tests/doubles/reference.hpp"
 
 #include <chrono>
@@ -14,6 +14,7 @@ using namespace reference;
 
 // card.cpp's. Takes `host_seconds` of this thread, and then queues a kernel.
 extern "C" void card_run(void *stream, double host_seconds, double card_seconds);
+extern "C" void card_note_diagonal(const void *first, size_t stride_bytes, size_t count, bool is_double);
 
 namespace {
 
@@ -93,6 +94,7 @@ size_t workspace_bytes(const Call &x) {
 
 void leave_harmless_outputs(const Call &x) {
     const int64_t least = std::min(x.m, x.n);
+    if (x.routine == GETRF || x.routine == POTRF || x.routine == GEQRF) card_note_diagonal(x.a.at, (x.a.ld + 1) * x.element_bytes(), least, x.is_double());
     for (int64_t i = 0; i < least; ++i) {
         if (x.routine == GETRF) x.set_pivot(i, i + 1);
         if (x.routine == GEQRF) x.set({x.vector}, i, 0, 0);

@@ -7,13 +7,14 @@ mod batch;
 mod cpu;
 mod drivers;
 mod engine;
+mod fixed;
 mod h200;
 mod keep;
 mod published;
 mod regret;
 mod support;
 
-const BENCHMARKS: [(&str, fn()); 15] = [
+const BENCHMARKS: [(&str, fn()); 17] = [
     ("forwarding", cpu::forwarding),
     ("preload", cpu::preload),
     ("builtin", cpu::builtin),
@@ -25,6 +26,8 @@ const BENCHMARKS: [(&str, fn()); 15] = [
     ("h200-engine", h200::engine),
     ("h200-drivers", drivers::simulated),
     ("drivers", drivers::measured),
+    ("fixed", fixed::against_learning),
+    ("main-job", fixed::main_job),
     ("keep", keep::run),
     ("batch", batch::run),
     ("advice", advice::run),
