@@ -8,7 +8,7 @@ use crate::op::{
 };
 use crate::routine::{Diag, Format, Intent, Kind, Operand, Role, Routine, Scalar, Side, Trans, Uplo};
 use crate::sys::dl::Address;
-use crate::sys::{stack, threads};
+use crate::sys::{deferral, threads};
 use std::ops::Range;
 
 /// One thread swaps the rows of this many columns at a time.
@@ -111,7 +111,7 @@ impl Task<'_> {
             Format::C64 => swap::<16>,
         };
         let chunks: Vec<_> = cuts(cols, SWAPPED_COLUMNS).collect();
-        let threaded = cols * pairs.len() > LEAST_THREADED_SWAPS && !stack::in_loader_or_exit();
+        let threaded = cols * pairs.len() > LEAST_THREADED_SWAPS;
         let (matrix, pairs) = (&block.place, &pairs);
         // SAFETY: the block may be written, every row is within it, and each thread has its own columns.
         let chunk =
@@ -168,6 +168,7 @@ impl<B: Backing> Recursion<'_, B> {
             }
             Factoring::Cholesky => Arguments::of([address(&letter), address(&n), matrix, address(&a.ld), info_address]),
         };
+        deferral::release();
         // SAFETY: this is the routine's list, and the panel and its pivots are within the caller's arrays.
         unsafe { arguments.call(routine.0) };
         info

@@ -5,7 +5,7 @@ use crate::config::Mode;
 use crate::host::system;
 use crate::routine::Entry;
 use crate::runtime::{Counts, rules};
-use crate::sys::dl::Address;
+use crate::sys::dl::{Address, Object};
 use crate::sys::{self, guest::Guest};
 use libc::{c_char, c_int};
 use std::ffi::{CStr, OsStr};
@@ -76,7 +76,7 @@ unsafe extern "C" fn offblas_get_counters(routine: *const c_char, counters: Opti
     unsafe { with_name(routine, get) }.unwrap_or(FAILED)
 }
 
-/// For our `libblas.so.3`: the installed BLAS's function of this name. Without one, the process ends.
+/// For our `libblas.so.3`: our function of this name, or else the installed BLAS's. Without one, the process ends.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn offblas_private_resolve(symbol: *const c_char) -> Address {
     let resolve = |name: Option<&str>| {
@@ -87,18 +87,18 @@ unsafe extern "C" fn offblas_private_resolve(symbol: *const c_char) -> Address {
                  Install one (such as libopenblas0), or set OFFBLAS_HOST to its path."
             ))
         };
-        Some(system::function(name).unwrap_or_else(missing))
+        Some(Object::own()?.symbol(name).or_else(|| system::function(name)).unwrap_or_else(missing))
     };
     // SAFETY: our library passes a C string.
     unsafe { with_name(symbol, resolve) }.unwrap_or_else(|| sys::process::exit_now(1))
 }
 
-/// For our `libblas.so.3`, at its load: adds the installed BLAS's symbols to the program's.
+/// For our `libblas.so.3`, at its load: loads the installed BLAS, as a program's or as a plug-in's.
 #[unsafe(no_mangle)]
-extern "C" fn offblas_private_expose_host() {
+extern "C" fn offblas_private_load_host(is_the_programs: bool) {
     let _guest = Guest::enter();
     // A panic has printed its message, and the program can go on without those symbols.
-    let _ = std::panic::catch_unwind(system::expose);
+    let _ = std::panic::catch_unwind(|| system::load(is_the_programs));
 }
 
 /// Where the loader begins when it runs this library as a program: see `device::rocm::trial`.

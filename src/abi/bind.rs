@@ -33,6 +33,7 @@ pub fn get(symbol: Symbol, caller: Address) -> &'static Binding {
 
 #[cold]
 fn bind(symbol: Symbol, caller: Address) -> &'static Binding {
+    sys::deferral::hold();
     if let Some(binding) = inner::catch_probe(symbol, caller) {
         return binding;
     }
@@ -45,9 +46,7 @@ fn bind(symbol: Symbol, caller: Address) -> &'static Binding {
     };
     let name = entry.to_string();
     if let Some(definition) = &found.definition {
-        // A program may have a `dgemm` of its own, with any arguments. A BLAS also has `dgemm_`.
-        let is_blas = !(spelling.prefix.is_empty() && spelling.suffix.is_empty())
-            || definition.has_sibling(&Spelling::FORTRAN.name(&name));
+        let is_blas = definition.is_routine(&name);
         // On a CPU device oneMKL does our work by calling BLAS, and may reach the program's MKL by way of us.
         let vendor = threads::is_ours().then(|| Object::containing(caller)).flatten().map(|vendor| vendor.span);
         let namesake = || is_optional.then(|| inner::namesake_around(called, caller)).flatten();

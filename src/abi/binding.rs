@@ -1,7 +1,7 @@
 //! What one symbol means to one group of callers, in a form that the entry stub can read.
 //!
-//! Each symbol has a list of bindings. It only grows, and without a lock: a caller may hold the
-//! loader's lock, or fork.
+//! Each symbol has a list of bindings. It changes without a lock: a caller may hold the loader's lock, or fork. A
+//! binding leaves its list when a library that it names is unloaded, and is never freed.
 
 pub use crate::report::{CELL_BITS, CELL_MULTIPLIER};
 
@@ -11,7 +11,8 @@ use crate::host::{Host, Provider, Spelling, Width};
 use crate::route::GateLimits;
 use crate::routine::Entry;
 use crate::runtime::{self, Counts, tally::Counter};
-use crate::sys::{dl::Address, threads};
+use crate::sys::dl::{Address, Object};
+use crate::sys::{threads, unload};
 use std::num::NonZero;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
@@ -20,6 +21,9 @@ use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
 /// The head of each symbol's list.
 pub static BINDINGS: [AtomicPtr<Binding>; Symbol::COUNT] =
     [const { AtomicPtr::new(std::ptr::null_mut()) }; Symbol::COUNT];
+
+/// The last binding that was made, whether or not it is still in a list.
+static NEWEST: AtomicPtr<Binding> = AtomicPtr::new(std::ptr::null_mut());
 
 /// A count that one thread writes, on a cache line of its own.
 #[derive(Default)]
@@ -54,18 +58,38 @@ pub struct Binding {
     pub natural: Option<Provider>,
     /// Runs what does not go to `target` whole.
     pub host: Host,
+    /// The one that was made before it.
+    older: AtomicPtr<Binding>,
+}
+
+fn follow(link: &AtomicPtr<Binding>) -> Option<&'static Binding> {
+    // SAFETY: bindings are published whole and never freed.
+    unsafe { link.load(Acquire).as_ref() }
 }
 
 /// The bindings of one symbol. The first that has the caller applies.
 pub fn list(symbol: Symbol) -> impl Iterator<Item = &'static Binding> {
-    // SAFETY: bindings are published whole and never freed.
-    let load = |link: &AtomicPtr<Binding>| unsafe { link.load(Acquire).as_ref() };
-    std::iter::successors(load(&BINDINGS[symbol.index()]), move |binding| load(&binding.next))
+    std::iter::successors(follow(&BINDINGS[symbol.index()]), |binding| follow(&binding.next))
 }
 
-/// Every binding of the program's calls.
+/// Every binding that the program's calls have had, the oldest last.
 pub fn all() -> impl Iterator<Item = &'static Binding> {
-    Symbol::all().flat_map(list).filter(|binding| !binding.is_transparent())
+    std::iter::successors(follow(&NEWEST), |binding| follow(&binding.older)).filter(|binding| !binding.is_transparent())
+}
+
+/// Takes out of the lists each binding that has an address of a library. One that is added behind such a binding just
+/// then is lost with it, and is made again at its next call.
+fn unbind(library: &Range<Address>) {
+    for head in &BINDINGS {
+        let mut link = head;
+        while let Some(binding) = follow(link) {
+            if binding.addresses().any(|address| library.contains(&address)) {
+                let _ = link.compare_exchange(binding.as_ptr(), binding.next.load(Acquire), AcqRel, Acquire);
+            } else {
+                link = &binding.next;
+            }
+        }
+    }
 }
 
 impl Binding {
@@ -88,6 +112,7 @@ impl Binding {
             width: Width::Lp64,
             natural: None,
             host: Host::new(None),
+            older: AtomicPtr::default(),
         }
     }
 
@@ -110,16 +135,34 @@ impl Binding {
         caller.wrapping_sub(self.first_caller) < self.caller_bytes
     }
 
+    /// An address in each object that it depends on.
+    fn addresses(&self) -> impl Iterator<Item = Address> {
+        let providers = self.natural.iter().chain(self.host.provider()).map(|provider| provider.address);
+        [self.first_caller].into_iter().chain(self.target()).chain(providers)
+    }
+
+    fn as_ptr(&self) -> *mut Self {
+        std::ptr::from_ref(self).cast_mut()
+    }
+
     /// Links the binding in: before the others if it is an exception to them, else after.
     pub fn publish(self, symbol: Symbol) -> &'static Self {
         let binding: &'static Self = Box::leak(Box::new(self));
+        let mut objects: Vec<_> = binding.addresses().filter_map(Object::containing).collect();
+        objects.dedup();
+        // SAFETY: each is the caller, or a library that its call is about to reach.
+        objects.iter().for_each(|object| unsafe { unload::watch(object, unbind) });
+        let _ = NEWEST.fetch_update(AcqRel, Acquire, |older| {
+            binding.older.store(older, Relaxed);
+            Some(binding.as_ptr())
+        });
         loop {
             let last = list(symbol).last().filter(|_| !binding.is_transparent());
             let link = last.map_or(&BINDINGS[symbol.index()], |last| &last.next);
             let next = link.load(Acquire);
             binding.next.store(next, Relaxed);
             if (binding.is_transparent() || next.is_null())
-                && link.compare_exchange(next, std::ptr::from_ref(binding).cast_mut(), AcqRel, Acquire).is_ok()
+                && link.compare_exchange(next, binding.as_ptr(), AcqRel, Acquire).is_ok()
             {
                 return binding;
             }

@@ -45,8 +45,8 @@ pub unsafe extern "C-unwind" fn dispatch(symbol: Symbol, frame: &Frame) -> Next 
         match binding.target().filter(|_| binding.is_transparent()) {
             Some(target) => Then::Jump(target),
             None => {
-                // SAFETY: as this function requires, and the frame has the return address.
-                among_calls(|| unsafe { runtime::called_from(frame.caller, || handle(binding, frame, &mut guest)) })
+                // SAFETY: as this function requires, and the binding is the caller's.
+                among_calls(|| runtime::called_from(frame.caller, || unsafe { handle(binding, frame, &mut guest) }))
             }
         }
     };

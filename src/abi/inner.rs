@@ -6,7 +6,8 @@ use super::symbol::Symbol;
 use crate::host::{Arguments, COLUMN_MAJOR, Convention, Provider, Spelling, find, invoke};
 use crate::op::{Call, Layout, Matrix};
 use crate::routine::{Arg, Driver, Encoded, Entry, Kind, Space};
-use crate::sys::dl::{self, Address, Library, Object};
+use crate::sys::dl::{Address, Object};
+use crate::sys::{elf, global};
 use std::cell::Cell;
 use std::ops::Range;
 
@@ -22,7 +23,7 @@ thread_local!(static PROBE: Cell<Probe> = const { Cell::new(Probe::None) });
 
 /// The return addresses of the calls that a function makes. One that ends it returns to just after it.
 fn body(function: Address) -> Option<Range<Address>> {
-    dl::function_span(function).filter(|span| !span.is_empty()).map(|span| span.start..span.end + 1)
+    elf::function_span(function).filter(|span| !span.is_empty()).map(|span| span.start..span.end + 1)
 }
 
 /// Lets through the calls that `outer` makes to other spellings of `entry`. One from the same library's
@@ -36,7 +37,7 @@ pub fn pass_calls_of(entry: Entry, outer: &Provider) {
             let (symbol, name) = (Symbol::new(entry, position), spelling.name(entry));
             if spelling != outer.spelling()
                 && spelling.suits(entry)
-                && outer.sibling(&name).or(Library::NEXT.symbol(&name)).is_some()
+                && outer.sibling(&name).or_else(|| global::next_symbol(&name, |_| true)).is_some()
                 && !binding::list(symbol).any(|binding| binding.first_caller == body.start)
                 && let Some(inner) = find::callers_blas(&entry.to_string(), spelling, body.start).definition
             {
@@ -52,7 +53,7 @@ pub fn namesake_around(entry: Entry, caller: Address) -> Option<Range<Address>> 
     let object = Object::containing(caller)?;
     let names = |entry: Entry| Spelling::all().into_iter().map(move |spelling| spelling.name(entry));
     let functions =
-        [entry].into_iter().chain(entry.substitute()).flat_map(names).filter_map(|name| object.own_symbol(&name));
+        [entry].into_iter().chain(entry.substitute()).flat_map(names).filter_map(|name| object.symbol(&name));
     functions.filter_map(body).find(|body| body.contains(&caller))
 }
 

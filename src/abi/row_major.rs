@@ -6,6 +6,7 @@ use crate::op::{Block, Fill, Matrix, Valid, ValidBlock};
 use crate::pack::{self, ACROSS_EDGE};
 use crate::routine::Trans;
 use crate::runtime;
+use crate::sys::deferral;
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -16,6 +17,8 @@ const LEAST_SHARED_BYTES: usize = 4 << 20;
 /// Calls `work` with ranges that make up the columns of `block`, on the threads that the caller's BLAS may have.
 fn by_bands(block: &Block, host: &Host, work: impl Fn(Range<usize>) + Sync) {
     let pace = if block.packed_bytes() < LEAST_SHARED_BYTES { Pace::QUIET } else { runtime::pace(host, 1) };
+    // The helpers work on this stack.
+    deferral::hold();
     let crew = Crew::new(pace, Caller::Absent);
     crew.run(block.cols.div_ceil(ACROSS_EDGE), |band| {
         work(band * ACROSS_EDGE..block.cols.min((band + 1) * ACROSS_EDGE))
@@ -53,6 +56,7 @@ pub struct ColumnMajor {
 impl ColumnMajor {
     /// Zeroed room, if there is memory for it.
     pub fn new(given: Block) -> Option<Self> {
+        deferral::hold();
         // SAFETY: it takes two sizes, and checks their product.
         let storage = unsafe { libc::calloc(given.cols.max(1), given.packed_column_bytes().max(1)) };
         Some(Self { given, storage: NonNull::new(storage.cast())? })
@@ -101,6 +105,7 @@ impl ColumnMajor {
 
 impl Drop for ColumnMajor {
     fn drop(&mut self) {
+        deferral::hold();
         // SAFETY: `calloc` gave it.
         unsafe { libc::free(self.storage.as_ptr().cast()) };
     }

@@ -17,10 +17,6 @@ impl Symbol {
         Self(entry.index() * Spelling::COUNT + position)
     }
 
-    pub fn all() -> impl Iterator<Item = Self> {
-        (0..Self::COUNT).map(Self)
-    }
-
     pub const fn index(self) -> usize {
         self.0
     }

@@ -28,7 +28,7 @@ pub fn call(binding: &Binding, position: Position) {
             Convention::Fortran => ("xerbla_", [name.as_ptr() as usize, &raw const position as usize, text.len()]),
         };
 
-        let handler = Library::GLOBAL.symbol(symbol).or_else(|| binding.host.provider()?.sibling(symbol));
+        let handler = sys::global::ask(Library::GLOBAL, symbol).or_else(|| binding.host.provider()?.sibling(symbol));
         if handler.is_none() {
             sys::stderr::write(&format!(
                 "offblas: on entry to {}, parameter number {number} had an illegal value.\n",
@@ -37,6 +37,7 @@ pub fn call(binding: &Binding, position: Position) {
         }
         (handler, Arguments::of(words))
     };
+    sys::deferral::release();
     // SAFETY: these are the handlers' documented arguments.
     handler.inspect(|&handler| _ = unsafe { arguments.call(handler) });
 }

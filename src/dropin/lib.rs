@@ -149,22 +149,23 @@ fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static AT_LOAD: extern "C" fn() = expose_host;
+static AT_LOAD: extern "C" fn() = load_host;
 
 /// A program that was linked with a BLAS sees all of its symbols, and may look for
 /// `openblas_set_num_threads` before its first call. A plug-in's BLAS is not the program's to see.
-extern "C" fn expose_host() {
+///
+/// Both are loaded now, since a first call may come from a thread that cannot have the loader's lock.
+extern "C" fn load_host() {
     keeping_errno(|| {
         let program = Library::open(None, RTLD_LAZY);
         let is_the_programs = program.and_then(|program| program.symbol(c"offblas_drop_in")).is_some();
         // That the library is missing is said at the first call, if there is one.
-        if is_the_programs
-            && let Some(library) = open_library()
-            && let Some(address) = library.symbol(c"offblas_private_expose_host")
+        if resolver().is_some()
+            && let Some(address) = open_library().and_then(|library| library.symbol(c"offblas_private_load_host"))
         {
             // SAFETY: the function has this type in `liboffblas.so`.
-            let expose = unsafe { std::mem::transmute::<*mut c_void, extern "C" fn()>(address) };
-            expose();
+            let load = unsafe { std::mem::transmute::<*mut c_void, extern "C" fn(bool)>(address) };
+            load(is_the_programs);
         }
         // SAFETY: this only clears this thread's last error, which the program must not take for its own.
         unsafe { dlerror() };
@@ -174,7 +175,8 @@ extern "C" fn expose_host() {
 /// Finds the function behind a slot, and stores it there.
 extern "C" fn bind(slot: &Slot) -> *mut c_void {
     let name = CStr::from_bytes_until_nul(slot.name.as_bytes()).expect("`forward!` has added the zero");
-    let Some(target) = keeping_errno(|| resolve(name)) else {
+    // SAFETY: the resolver takes a C string.
+    let Some(target) = keeping_errno(|| resolver().map(|resolve| unsafe { resolve(name.as_ptr()) })) else {
         let message =
             "offblas: libblas.so.3 needs liboffblas.so in its own folder or the one above. Run \"offblas install\".\n";
         let _ = std::io::stderr().write_all(message.as_bytes());
@@ -184,14 +186,15 @@ extern "C" fn bind(slot: &Slot) -> *mut c_void {
     target
 }
 
-/// The function of that name in `liboffblas.so`, or else the CPU BLAS's. `None` without `liboffblas.so`.
-fn resolve(name: &CStr) -> Option<*mut c_void> {
-    type Resolve = unsafe extern "C" fn(*const c_char) -> *mut c_void;
-    let library = open_library()?;
-    if let Some(own) = library.symbol(name) {
-        return Some(own);
+/// It gives the function of a name: that of `liboffblas.so`, or else the CPU BLAS's.
+type Resolver = unsafe extern "C" fn(*const c_char) -> *mut c_void;
+
+/// `None` without `liboffblas.so`.
+fn resolver() -> Option<Resolver> {
+    static FOUND: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
+    if FOUND.load(Ordering::Acquire).is_null() {
+        FOUND.store(open_library()?.symbol(c"offblas_private_resolve")?, Ordering::Release);
     }
-    let resolve = library.symbol(c"offblas_private_resolve")?;
-    // SAFETY: the function has this type in `liboffblas.so`, and takes a C string.
-    Some(unsafe { std::mem::transmute::<*mut c_void, Resolve>(resolve)(name.as_ptr()) })
+    // SAFETY: the function has this type in `liboffblas.so`.
+    Some(unsafe { std::mem::transmute::<*mut c_void, Resolver>(FOUND.load(Ordering::Acquire)) })
 }

@@ -3,11 +3,11 @@
 //! Waking a thread takes longer than copying a mid-sized block, so all of them stay awake from one
 //! copy to the next. They sleep when the call ends, or keeps them waiting.
 
-use super::bell::{Bell, spin_until};
 use crate::op::{Block, Fill};
 use crate::pack::ACROSS_EDGE;
+use crate::sys::bell::{Bell, spin_until};
 use crate::sys::process::PerProcess;
-use crate::sys::{lock, threads};
+use crate::sys::{deferral, lock, threads};
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -158,6 +158,7 @@ impl Crew {
     /// For the calling thread: helps, if it is to, until there is news or `limit` has passed.
     /// Says whether the call is over.
     pub fn attend(&self, limit: Duration) -> bool {
+        deferral::release();
         let heard = self.callers_bell.rings();
         let spin = match self.caller {
             Caller::Helps => {
@@ -170,6 +171,7 @@ impl Crew {
             Caller::Absent => Duration::ZERO,
         };
         if !self.over.load(SeqCst) {
+            deferral::release();
             self.callers_bell.wait(heard, spin, limit);
         }
         self.over.load(SeqCst)

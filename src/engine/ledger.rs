@@ -1,12 +1,12 @@
 //! The caller's matrices, on loan to the engine.
 
-use super::bell::spin_until;
 use super::crew::Crew;
 use super::stop::Stop;
 use crate::device::{Device, Event, Fault, Progress};
 use crate::op::{Call, Place};
 use crate::pack::Specials;
 use crate::plan::Plan;
+use crate::sys::bell::spin_until;
 use crate::sys::lock;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};

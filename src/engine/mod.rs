@@ -1,7 +1,6 @@
 //! Executes plans on one device, and says what is left when it cannot.
 
 pub mod batch;
-mod bell;
 mod check;
 mod clock;
 mod crew;
@@ -26,7 +25,6 @@ mod stop;
 mod uploads;
 mod verify;
 
-pub use bell::Bell;
 pub use clock::thread_seconds;
 pub use crew::{Caller, Crew, MOST_HANDS, Pace};
 pub use executor::{Effort, Engine, kernels_of};

@@ -4,8 +4,8 @@ pub use super::open::chosen_library;
 pub use super::system::blas as system_blas;
 
 use super::{Definition, Spelling, foreign, trampoline};
-use crate::sys::dl::{Address, Library, Object};
-use crate::sys::{self, load};
+use crate::sys::dl::{Address, Object};
+use crate::sys::{self, global};
 use std::ops::Range;
 
 /// The smallest page of either processor: code within one belongs to one mapping.
@@ -27,26 +27,30 @@ pub struct Found {
 /// Finds what the code at `caller` means by `routine` in this spelling.
 pub fn callers_blas(routine: &str, spelling: Spelling, caller: Address) -> Found {
     let search = Search { routine, spelling, name: spelling.name(routine), objects: Object::all() };
+    let object = search.containing(caller);
+    let own = object.and_then(|object| search.candidate(object.scope().symbol(&search.name)));
+
+    // A BLAS that became global after the caller was loaded came too late to be its BLAS.
+    let could_come_first = |other: &Object| match object.zip(own.as_ref()) {
+        Some((object, own)) => other.position < object.position && other.position != own.position,
+        None => true,
+    };
+    let global = search.candidate(global::next_symbol(&search.name, could_come_first));
 
     // A BLAS that was loaded with the program serves every caller.
-    let global = search.candidate(Library::NEXT.symbol(&search.name));
-    if let Some(global) = &global
-        && global.position < load::objects_at_load()
-    {
+    if let Some(global) = global.as_ref().filter(|global| search.objects[global.position].is_initial()) {
         return Found { definition: Some(global.definition.clone()), callers: 0..Address::MAX, guessed: false };
     }
 
-    // The caller is pinned, or another plug-in could take over its addresses and this answer.
-    let Some(object) = search.containing(caller).filter(|object| object.pin().is_some()) else {
+    let Some(object) = object else {
         // Generated code belongs to no object.
         let page = caller - caller % PAGE_BYTES;
         let definition = global.or_else(|| search.anywhere()).map(|candidate| candidate.definition);
         return Found { definition, callers: page..page + PAGE_BYTES, guessed: true };
     };
 
-    // A BLAS that became global after the caller was loaded came too late to be its BLAS.
     let earlier_global = global.clone().filter(|global| global.position < object.position);
-    let certain = earlier_global.or_else(|| search.candidate(object.peek(&search.name))).or(global);
+    let certain = earlier_global.or(own).or(global);
     let guessed = certain.is_none();
     let definition = certain.or_else(|| search.anywhere()).map(|candidate| candidate.definition);
     Found { definition, callers: object.span.clone(), guessed }
@@ -87,7 +91,8 @@ impl Search<'_> {
 
     /// A tail call hides the real caller, so any BLAS of the program's may be its own.
     fn anywhere(&self) -> Option<Candidate> {
-        let programs_own = |object: &Object| object.peek(&self.name).filter(|&address| !self.came_with_bridge(address));
+        let programs_own =
+            |object: &Object| object.symbol(&self.name).filter(|&address| !self.came_with_bridge(address));
         self.objects.iter().find_map(|object| self.candidate(programs_own(object)))
     }
 
@@ -96,7 +101,7 @@ impl Search<'_> {
         let Some(bridge) = self.objects.iter().find(|object| sys::is_named(&object.path, BRIDGE_NAME)) else {
             return false;
         };
-        bridge.peek(&self.name) == Some(address)
+        bridge.scope().symbol(&self.name) == Some(address)
             && self.containing(address).is_some_and(|blas| blas.position > bridge.position)
     }
 }

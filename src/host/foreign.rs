@@ -1,6 +1,6 @@
 //! Telling other libraries' functions from our own, which have the same names.
 
-use crate::sys::dl::{Address, Library, Object};
+use crate::sys::dl::{Address, Object, Scope};
 
 /// Only `liboffblas.so` exports this, whatever it has been renamed to.
 const LIBRARY_MARK: &str = "offblas_version";
@@ -17,9 +17,8 @@ pub fn is_ours(object: &Object) -> bool {
     object.defines(LIBRARY_MARK) || is_drop_in(object)
 }
 
-/// The definition of `name` in `library` or its dependencies, unless it is ours.
-pub fn symbol(library: Library, name: &str) -> Option<Address> {
-    let address = library.symbol(name)?;
-    let object = Object::containing(address)?;
-    (!is_ours(&object)).then_some(address)
+/// The definition of `name` in a library or its dependencies, unless it is ours.
+pub fn symbol(library: &Scope, name: &str) -> Option<Address> {
+    let (object, address) = library.objects().iter().find_map(|object| Some((object, object.symbol(name)?)))?;
+    (!is_ours(object)).then_some(address)
 }

@@ -116,6 +116,7 @@ unsafe fn call(function: Address, task: &Task, workspaces: [Address; 3], lengths
             _ => unreachable!("no driver has {arg:?}"),
         });
     }
+    crate::sys::deferral::release();
     // SAFETY: the list follows the routine's row, and what it points to outlives the call.
     unsafe {
         arguments.call(function);

@@ -22,7 +22,8 @@ pub use spelling::{Convention, Spelling};
 
 use crate::op::ValidCall;
 use crate::routine::{Kind, Routine};
-use crate::sys::dl::{Address, Library, Object};
+use crate::sys::deferral;
+use crate::sys::dl::{Address, Library, Object, Scope};
 use crate::sys::simd::Simd;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -35,26 +36,35 @@ pub struct Definition {
     pub address: Address,
     /// The library's file.
     pub path: PathBuf,
-    library: Library,
+    library: Scope,
     spelling: Spelling,
 }
 
 impl Definition {
-    /// Describes the function at `address`, and keeps its library loaded.
+    /// Describes the function at `address`.
     pub fn new(address: Address, spelling: Spelling) -> Option<Self> {
         let object = Object::containing(address)?;
-        Some(Self { address, library: object.pin()?, path: object.path, spelling })
+        Some(Self { address, library: object.scope(), path: object.path, spelling })
     }
 
-    /// Whether its library also has `name`.
-    pub fn has_sibling(&self, name: &str) -> bool {
-        foreign::symbol(self.library, name).is_some()
+    /// Whether it is the BLAS's or LAPACK's `routine`. A program may have a `dgemm` of its own, with any arguments,
+    /// and that may call `dgemm_` or lie beside it. A BLAS has one function under both names, or else spells its
+    /// other routines in both ways too.
+    pub fn is_routine(&self, routine: &str) -> bool {
+        if !self.spelling.suffix.is_empty() || !self.spelling.prefix.is_empty() {
+            return true;
+        }
+        let Some(object) = Object::containing(self.address) else { return false };
+        object.symbol(&Spelling::FORTRAN.name(routine)).is_some_and(|fortran| {
+            fortran == self.address
+                || ["isamax", "ilaver"].iter().any(|other| object.defines(&self.spelling.name(other)))
+        })
     }
 
     /// The same with the width of its integers, if that can be told.
     pub fn measured(self) -> Option<Provider> {
         let Self { address, path, library, spelling } = self;
-        let width = spelling.width().or_else(|| width::measure(library))?;
+        let width = spelling.width().or_else(|| width::measure(&library))?;
         Some(Provider { address, width, path, library, spelling })
     }
 }
@@ -68,18 +78,19 @@ pub struct Provider {
     pub width: Width,
     /// The library's file.
     pub path: PathBuf,
-    library: Library,
+    library: Scope,
     spelling: Spelling,
 }
 
 impl Provider {
-    /// Describes the function at `address`, if its width can be told, and keeps its library loaded.
+    /// Describes the function at `address`, if its width can be told.
     pub fn new(address: Address, spelling: Spelling) -> Option<Self> {
         Definition::new(address, spelling)?.measured()
     }
 
     /// `routine` in `library`: in the preferred spelling if it has that, else in any.
     pub fn in_library(library: Library, routine: &str, preferred: Spelling) -> Option<Self> {
+        let library = &library.scope()?;
         let mut spellings = std::iter::once(preferred).chain(Spelling::all());
         spellings.find_map(|spelling| Self::new(foreign::symbol(library, &spelling.name(routine))?, spelling))
     }
@@ -91,14 +102,14 @@ impl Provider {
 
     /// Another function of the same library.
     pub fn sibling(&self, name: &str) -> Option<Address> {
-        foreign::symbol(self.library, name)
+        foreign::symbol(&self.library, name)
     }
 
     /// The library that does the work, if this one is a libblastrampoline. It is asked for a routine that nobody sends to offblas.
     fn behind_trampoline(&self) -> Option<Self> {
         let target = trampoline::target(&Object::containing(self.address)?, "dgemv", self.width)?;
         let behind = Object::containing(target).filter(|behind| !trampoline::is_one(behind))?;
-        let library = behind.pin()?;
+        let library = behind.scope();
         Some(Self { address: target, width: self.width, path: behind.path, library, spelling: Spelling::FORTRAN })
     }
 }
@@ -175,7 +186,10 @@ impl Host {
         };
         match self.provider.as_ref().filter(takes_sizes).and_then(|provider| self.function(provider, call.routine)) {
             // SAFETY: the function is this routine's, and its integers hold the sizes.
-            Some(function) => unsafe { invoke(function, Convention::Fortran, call) },
+            Some(function) => unsafe {
+                deferral::release();
+                invoke(function, Convention::Fortran, call)
+            },
             // The library's gemm does all but the blocks on the diagonal.
             None if call.routine.kind == Kind::Gemmtr && self.provider.is_some() && call.n > DIAGONAL_ORDER => {
                 call.cut(|call| call.halves(DIAGONAL_ORDER / 2)).iter().for_each(|part| self.run(part))

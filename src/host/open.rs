@@ -4,7 +4,7 @@ use super::{Provider, Spelling, foreign};
 use crate::config::{HostChoice, settings};
 use crate::sys::dl::{Library, Object};
 use once_cell::race::OnceBox;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// The library that `OFFBLAS_HOST` names, if it names a usable one.
 pub fn chosen_library() -> Option<Library> {
@@ -21,10 +21,24 @@ pub fn chosen_library() -> Option<Library> {
     *CHOSEN.get()?
 }
 
+/// Loads a library once. Only that first time needs the loader's lock.
+fn open(path: &Path) -> Result<Library, String> {
+    /// More than are ever installed.
+    const MOST_REMEMBERED: usize = 32;
+    static OPENED: [OnceBox<(PathBuf, Library)>; MOST_REMEMBERED] = [const { OnceBox::new() }; MOST_REMEMBERED];
+    if let Some((_, library)) = OPENED.iter().map_while(OnceBox::get).find(|(opened, _)| opened == path) {
+        return Ok(*library);
+    }
+    let library = Library::open_lazily(path)?;
+    let _ = OPENED.iter().any(|place| place.set(Box::new((path.into(), library))).is_ok());
+    Ok(library)
+}
+
 /// Loads a library, if it is a BLAS that we can call.
 pub fn open_blas(path: &Path) -> Result<Library, String> {
-    let library = Library::open_lazily(path)?;
-    let dgemm = Spelling::all().into_iter().find_map(|spelling| library.symbol(&spelling.name("dgemm")));
+    let library = open(path)?;
+    let dgemm =
+        library.scope().and_then(|it| Spelling::all().iter().find_map(|spelling| it.symbol(&spelling.name("dgemm"))));
     let Some(object) = dgemm.and_then(Object::containing) else {
         return Err("it is not a BLAS library (it has no dgemm)".into());
     };

@@ -25,7 +25,7 @@ pub fn function(provider: &Provider, name: &str) -> Option<Address> {
 pub fn simd(provider: &Provider) -> Option<Simd> {
     // SAFETY: it takes no argument.
     let name = unsafe { Arguments::default().call(function(provider, "get_corename")?) };
-    // SAFETY: it returns a string constant of the library, which `provider` keeps loaded.
+    // SAFETY: it returns a string constant of the library.
     let name = (name != 0).then(|| unsafe { CStr::from_ptr(name as *const _) }.to_string_lossy())?;
     // A build for one processor gives its name in capitals.
     let is_among = |cores: &str| cores.split(' ').any(|core| core.eq_ignore_ascii_case(&name));

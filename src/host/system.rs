@@ -61,7 +61,7 @@ fn first_with(
     chosen
         .into_iter()
         .chain(installed)
-        .filter_map(|library| Provider::new(foreign::symbol(library, &spelling.name(routine))?, spelling))
+        .filter_map(|library| Provider::new(foreign::symbol(&library.scope()?, &spelling.name(routine))?, spelling))
         .find(|provider| provider.width == Width::Lp64)
 }
 
@@ -81,9 +81,10 @@ pub fn function(symbol: &str) -> Option<Address> {
     Some(complex_return::in_registers(symbol, blas(symbol, AS_GIVEN)?.address))
 }
 
-/// Shows the program that library's other symbols, such as `openblas_set_num_threads`, as it would see
-/// them without us. This runs at load, so it must not fix the settings: the program may yet change them.
-pub fn expose() {
+/// Loads that library. A program that was linked with ours is shown its other symbols, such as
+/// `openblas_set_num_threads`, as it would see them without us. This runs at load, so it must not fix the settings:
+/// the program may yet change them.
+pub fn load(is_the_programs: bool) {
     let settings = Settings::from_environment();
     // What is wrong with the choice is said at the first call.
     let chosen = match &settings.host {
@@ -91,6 +92,7 @@ pub fn expose() {
         HostChoice::Callers | HostChoice::Builtin => None,
     };
     if let Some(provider) = first_with("dgemm", Spelling::FORTRAN, chosen, &LIBRARIES, &settings)
+        && is_the_programs
         && let Err(cause) = Library::open_globally(&provider.path)
     {
         stderr::write(&format!("offblas: the CPU BLAS's own symbols stay hidden: {cause}.\n"));

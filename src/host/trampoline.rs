@@ -15,7 +15,7 @@ pub fn is_one(object: &Object) -> bool {
 
 /// Where `object`, if it is one, sends `routine`.
 pub fn target(object: &Object, routine: &str, width: Width) -> Option<Address> {
-    let get_forward = object.own_symbol(GET_FORWARD)?;
+    let get_forward = object.symbol(GET_FORWARD)?;
     let name = format!("{routine}_\0");
     let integer_bits = 8 * width.bytes();
     let arguments = Arguments::of([name.as_ptr() as usize, integer_bits, PLAIN_CONVENTION]);

@@ -1,14 +1,14 @@
 //! Measuring a library's integers, where its names do not tell their width.
 
 use super::{Arguments, Width, foreign};
-use crate::sys::dl::Library;
+use crate::sys::dl::Scope;
 
 /// The width of the plain names of `library`. `None` if no probe gives a clear answer.
-pub fn measure(library: Library) -> Option<Width> {
+pub fn measure(library: &Scope) -> Option<Width> {
     by_fortran_isamax(library).or_else(|| by_cblas_isamax(library)).or_else(|| by_ilaver(library))
 }
 
-fn by_fortran_isamax(library: Library) -> Option<Width> {
+fn by_fortran_isamax(library: &Scope) -> Option<Width> {
     let isamax = foreign::symbol(library, "isamax_")?;
     let incx = 1_usize;
     by_isamax(1, |n, x| {
@@ -18,7 +18,7 @@ fn by_fortran_isamax(library: Library) -> Option<Width> {
     })
 }
 
-fn by_cblas_isamax(library: Library) -> Option<Width> {
+fn by_cblas_isamax(library: &Scope) -> Option<Width> {
     let isamax = foreign::symbol(library, "cblas_isamax")?;
     let incx = 1;
     // SAFETY: in either width, `n` is the length of `x` or negative.
@@ -45,7 +45,7 @@ fn by_isamax(first_index: u32, isamax: impl Fn(usize, &[f32; 3]) -> usize) -> Op
 }
 
 /// A LAPACK may hide its BLAS, or stand on our `libblas.so.3`. So see how much of its major version it writes.
-fn by_ilaver(library: Library) -> Option<Width> {
+fn by_ilaver(library: &Scope) -> Option<Width> {
     let ilaver = foreign::symbol(library, "ilaver_")?;
     let mut version = [u64::MAX; 3];
     // SAFETY: it writes three integers, and there is room for either width.

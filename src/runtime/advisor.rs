@@ -11,7 +11,7 @@ use crate::plan::Limits;
 use crate::route::learn::{AmongCallers, Class, Experience, Learner};
 use crate::route::{Decision, Route, Savings};
 use crate::sys::process::PerProcess;
-use crate::sys::{lock, threads};
+use crate::sys::{deferral, lock, threads};
 use std::sync::{Mutex, OnceLock};
 use std::time::Instant;
 
@@ -56,6 +56,9 @@ pub struct Recollection {
 /// This process's. The first call reads the profile and looks at the hardware.
 pub fn advisor() -> &'static Advisor {
     static ADVISOR: PerProcess<OnceLock<Advisor>> = PerProcess::new(OnceLock::new);
+    if ADVISOR.get().get().is_none() {
+        deferral::hold();
+    }
     ADVISOR.get().get_or_init(|| {
         let profile = Profile::load(settings()).unwrap_or_else(|problem| {
             log::warn!("{problem}");

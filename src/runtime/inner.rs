@@ -9,7 +9,6 @@ use crate::config::Mode;
 use crate::host::{Convention, Spelling};
 use crate::op::Problem;
 use crate::sys::dl::{Address, Object};
-use crate::sys::elf::DynamicSection;
 use crate::sys::process::PerProcess;
 use crate::sys::{guest, lock};
 use std::cell::Cell;
@@ -45,12 +44,9 @@ struct Known {
 
 static KNOWN: PerProcess<Mutex<Vec<Known>>> = PerProcess::new(Mutex::default);
 
-/// Runs a call of the program.
-///
-/// # Safety
-/// The call returns to `caller`, so that code stays loaded.
+/// Runs a call of the program, which returns to `caller`.
 #[inline]
-pub unsafe fn called_from<T>(caller: Address, call: impl FnOnce() -> T) -> T {
+pub fn called_from<T>(caller: Address, call: impl FnOnce() -> T) -> T {
     let outer = CALLER.replace(Some(caller));
     let result = call();
     CALLER.set(outer);
@@ -96,9 +92,8 @@ fn is_called_by_lapack() -> bool {
     }
     let object = Object::containing(caller);
     let mut spellings = Spelling::all().into_iter().filter(|spelling| spelling.convention == Convention::Fortran);
-    // SAFETY: it stays loaded, as `called_from` requires.
-    let section = object.as_ref().and_then(|object| unsafe { DynamicSection::of(object) });
-    let is_lapack = section.is_some_and(|it| spellings.any(|spelling| it.exports(&spelling.name(MARK_OF_LAPACK))));
+    let is_lapack =
+        object.as_ref().is_some_and(|it| spellings.any(|spelling| it.defines(&spelling.name(MARK_OF_LAPACK))));
     // Code that was compiled as the program ran is in no object.
     let span = object.map_or(caller..caller + 1, |object| object.span);
     lock(KNOWN.get()).push(Known { span, is_lapack });

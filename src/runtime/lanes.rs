@@ -5,7 +5,8 @@
 
 use super::activity::Activity;
 use super::job::Job;
-use crate::engine::{Bell, MOST_LANES};
+use crate::engine::MOST_LANES;
+use crate::sys::bell::Bell;
 use crate::sys::lock;
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};

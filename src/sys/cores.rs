@@ -95,10 +95,9 @@ fn gnu_places(object: &Object) -> Option<Vec<usize>> {
     if !paths::is_named(&object.path, "libgomp") || object.defines("__kmpc_fork_call") {
         return None;
     }
-    let library = object.pin()?;
-    let count_places = library.symbol("omp_get_num_places")?;
-    let count_cores = library.symbol("omp_get_place_num_procs")?;
-    let list_cores = library.symbol("omp_get_place_proc_ids")?;
+    let count_places = object.symbol("omp_get_num_places")?;
+    let count_cores = object.symbol("omp_get_place_num_procs")?;
+    let list_cores = object.symbol("omp_get_place_proc_ids")?;
     let mut all = Vec::new();
     // SAFETY: these are the functions' types in OpenMP 4.5, and the list has room for a place's cores.
     unsafe {

@@ -1,6 +1,6 @@
 //! Leaving the caller's thread as we found it.
 
-use super::float;
+use super::{deferral, float};
 use libc::{c_int, c_void};
 use std::cell::Cell;
 
@@ -18,10 +18,12 @@ type CleanupBuffer = [usize; 4];
 /// Holds off floating-point traps and cancellation while it lives, then restores those and `errno`.
 ///
 /// Our own arithmetic is inexact and may meet a NaN, and a program may have asked to trap on either.
+/// Signals too are [put off](deferral) where they must be.
 pub struct Guest {
     float: float::State,
     errno: c_int,
     cancel_state: c_int,
+    was_in_a_call: bool,
 }
 
 impl Guest {
@@ -30,11 +32,11 @@ impl Guest {
     pub fn enter() -> Self {
         let float = float::State::of_this_thread();
         float.without_traps().apply();
-        let mut cancel_state = 0;
+        let (mut cancel_state, was_in_a_call) = (0, deferral::set_in_a_call(true));
         // SAFETY: the output is a local, and glibc's `errno` is always there.
         unsafe {
             pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut cancel_state);
-            Self { float, errno: *libc::__errno_location(), cancel_state }
+            Self { float, errno: *libc::__errno_location(), cancel_state, was_in_a_call }
         }
     }
 
@@ -46,6 +48,7 @@ impl Guest {
             pthread_setcancelstate(self.cancel_state, &mut 0);
             *libc::__errno_location() = self.errno;
         }
+        deferral::release();
     }
 
     /// Runs the caller's own arithmetic in the caller's own state, which keeps the flags that it raises.
@@ -54,6 +57,7 @@ impl Guest {
         let result = work();
         // Dropping the old value would restore the state from before `work`.
         let outdated = std::mem::replace(self, Self::enter());
+        self.was_in_a_call = outdated.was_in_a_call;
         std::mem::forget(outdated);
         result
     }
@@ -67,6 +71,7 @@ impl Guest {
 impl Drop for Guest {
     #[inline]
     fn drop(&mut self) {
+        deferral::set_in_a_call(self.was_in_a_call);
         self.restore();
     }
 }
@@ -94,7 +99,12 @@ pub fn finally<T>(work: impl FnOnce() -> T, cleanup: impl Fn()) -> T {
         // SAFETY: the data is the `Pending` below, whose frame has not been left yet.
         let pending = unsafe { &*pending.cast::<Pending>() };
         if let Some(cleanup) = pending.take() {
+            // After a jump, nothing else would let signals through again.
+            let was_holding = deferral::is_holding();
             cleanup();
+            if !was_holding {
+                deferral::release();
+            }
         }
     }
 

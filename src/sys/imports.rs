@@ -4,6 +4,8 @@
 
 use super::dl::{Address, Object};
 use super::elf::DynamicSection;
+use super::process::PerProcess;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Release};
 
 /// The two relocations that fill a slot with a symbol's address, from `elf.h`.
@@ -18,14 +20,14 @@ pub struct Import<'a> {
     pub target: Address,
 }
 
-/// Sends each import of `object` where `choose` says, or leaves it. The object stays loaded for good.
+/// Sends each import of `object` where `choose` says, or leaves it.
 ///
 /// # Safety
-/// What `choose` gives can stand in for that symbol, and stays loaded.
+/// The object has been relocated, and stays loaded until this returns. What `choose` gives can stand in for that
+/// symbol, and stays loaded.
 pub unsafe fn redirect(object: &Object, choose: impl Fn(&Import) -> Option<Address>) -> std::io::Result<()> {
-    // Pinning also waits for a `dlopen` that is still relocating it.
-    // SAFETY: the object is pinned first, and so stays loaded.
-    let Some(section) = object.pin().and_then(|_| unsafe { DynamicSection::of(object) }) else { return Ok(()) };
+    // SAFETY: the object stays loaded.
+    let Some(section) = (unsafe { DynamicSection::of(object) }) else { return Ok(()) };
 
     for relocation in section.relocations() {
         let kind = relocation.r_info as u32;
@@ -49,10 +51,9 @@ pub unsafe fn redirect(object: &Object, choose: impl Fn(&Import) -> Option<Addre
 /// # Safety
 /// `slot` is in the global offset table of `object`, and `target` may stand there.
 unsafe fn store(object: &Object, slot: Address, target: Address) -> std::io::Result<()> {
-    // Another thread must not make the page read-only again before our store. Only threads that
-    // load vendors' libraries come here, and a child forked meanwhile loads none.
-    static PROTECTION: std::sync::Mutex<()> = std::sync::Mutex::new(());
-    let _guard = super::lock(&PROTECTION);
+    // Another thread must not make the page read-only again before our store.
+    static PROTECTION: PerProcess<Mutex<()>> = PerProcess::new(Mutex::default);
+    let _guard = super::lock(PROTECTION.get());
     // SAFETY: this only asks for a constant.
     let page_bytes = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
     let page_of = |address: Address| address & !(page_bytes - 1);

@@ -5,7 +5,7 @@
 //! a hook, the main one where possible, and from its end on a watcher looks for the others.
 
 use super::signals::Mask;
-use super::{paths, process, thread_start};
+use super::{deferral, paths, process, thread_start};
 use libc::c_void;
 use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
@@ -55,6 +55,8 @@ pub(super) fn note_spawn() {
 extern "C" fn thread_ends(_: *mut c_void) {
     let process = std::process::id();
     HOOKED.store(NO_PROCESS, SeqCst);
+    // A handler may have jumped out of its last call.
+    deferral::set_in_a_call(false);
     if SPAWNED.load(SeqCst) != process || WATCHED.swap(process, SeqCst) == process {
         return;
     }

@@ -1,21 +1,26 @@
 //! What a library must know about the process that it is a guest in.
 
+pub mod bell;
 pub mod cores;
+pub mod deferral;
 pub mod dl;
 pub mod elf;
 mod files;
 mod float;
+pub mod global;
 pub mod guest;
 pub mod handlers;
 pub mod identity;
 pub mod imports;
 mod last_thread;
-pub mod load;
+mod load;
 pub mod mapped;
 pub mod memory_limit;
+mod object;
 mod paths;
 pub mod private_folder;
 pub mod process;
+mod scope;
 pub mod signals;
 pub mod simd;
 pub mod stack;
@@ -23,6 +28,7 @@ pub mod stderr;
 mod thread_names;
 mod thread_start;
 pub mod threads;
+pub mod unload;
 
 pub use files::{in_turn, read_limited, read_waiting, replace_file};
 pub use paths::{is_named, is_stream, list};
@@ -31,5 +37,6 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// Locks a mutex whose data stays valid even if a holder panicked.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    deferral::hold();
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

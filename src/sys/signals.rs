@@ -1,10 +1,13 @@
 //! Keeping our work and the program's signals apart.
 
+use super::deferral::{self, FAULTS, WRITE_SIGNALS};
 pub use super::handlers::keeping_signal_handlers;
 use libc::c_int;
 
 /// Runs `work` with `signals` blocked on this thread. `work` is told which were blocked before.
 fn blocking<T>(signals: impl IntoIterator<Item = c_int>, work: impl FnOnce(&libc::sigset_t) -> T) -> T {
+    // Were they first put off within `work`, this mask would be taken for the program's.
+    deferral::hold();
     let blocked = signal_set(signals);
     let mut before = signal_set([]);
     // SAFETY: both sets are initialised.
@@ -26,16 +29,14 @@ fn signal_set(signals: impl IntoIterator<Item = c_int>) -> libc::sigset_t {
     }
 }
 
-/// Runs `spawn` so that the threads it makes never receive the program's signals. Faults stay
-/// deliverable: some programs map their matrices in from a `SIGSEGV` handler.
+/// Runs `spawn` so that the threads it makes never receive the program's signals. Faults stay deliverable.
 pub fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
-    let faults = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP, libc::SIGSYS];
-    blocking((1..=libc::SIGRTMAX()).filter(|signal| !faults.contains(signal)), |_| spawn())
+    blocking((1..=libc::SIGRTMAX()).filter(|signal| !FAULTS.contains(signal)), |_| spawn())
 }
 
 /// Runs `write` so that a closed pipe or a limit on file size is an error and not a signal.
 pub fn without_write_signals<T>(write: impl FnOnce() -> T) -> T {
-    let signals = [libc::SIGPIPE, libc::SIGXFSZ];
+    let signals = WRITE_SIGNALS;
     blocking(signals, |before| {
         let result = write();
         // SAFETY: the set is initialised.

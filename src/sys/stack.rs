@@ -1,6 +1,6 @@
 //! What the calling thread is in the middle of.
 
-use super::dl::{Address, Library, Object};
+use super::dl::{Address, Object, Scope};
 use libc::{c_int, c_void};
 use once_cell::race::OnceBox;
 use std::ops::Range;
@@ -24,9 +24,10 @@ struct Sought {
 
 impl Sought {
     fn find() -> Self {
+        let is_libc = |object: &&Object| object.defines("gnu_get_libc_version");
         Self {
-            exit: Library::loaded("libc.so.6").and_then(|libc| libc.symbol("exit")),
-            loader: Object::loader().map_or(0..0, |loader| loader.span),
+            exit: Scope::initial().objects().iter().filter(is_libc).find_map(|libc| libc.symbol("exit")),
+            loader: Object::loader().map_or(0..0, |loader| loader.span.clone()),
         }
     }
 
@@ -59,6 +60,7 @@ pub fn in_loader_or_exit() -> bool {
     static SOUGHT: OnceBox<Sought> = OnceBox::new();
     let sought = SOUGHT.get_or_init(|| Box::new(Sought::find()));
     let mut walk = Walk { sought, frames_left: MOST_FRAMES, found: false };
+    super::deferral::hold();
     // SAFETY: `visit` takes its data for the `Walk` that it is, which outlives the call.
     unsafe { _Unwind_Backtrace(visit, (&raw mut walk).cast()) };
     walk.found

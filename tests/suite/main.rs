@@ -28,6 +28,7 @@ mod lapack;
 mod layers;
 mod libraries;
 mod limits;
+mod loader;
 mod many_gpus;
 mod model;
 mod netlib;

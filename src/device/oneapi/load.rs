@@ -31,7 +31,7 @@ pub fn bridge_path(settings: &Settings) -> Option<PathBuf> {
 
 /// The bridge of the prefix whose `lib` or `bin` this code was loaded from.
 fn installed_bridge() -> Option<PathBuf> {
-    let path = Object::own_path()?.parent()?.parent()?.join(PREFIX_FOLDER).join(BRIDGE_NAME);
+    let path = Object::own()?.file()?.parent()?.parent()?.join(PREFIX_FOLDER).join(BRIDGE_NAME);
     path.exists().then_some(path)
 }
 

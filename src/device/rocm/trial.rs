@@ -198,10 +198,11 @@ impl Trial {
     }
 
     fn ask_child(&self, elems: &[Elem], deadline: Instant) -> Result<Ending, String> {
-        let (loader, own) = Object::loader().zip(Object::own_path()).ok_or("offblas cannot find its own file")?;
+        let (loader, own) =
+            Object::loader().zip(Object::own().and_then(|own| own.file())).ok_or("offblas cannot find its own file")?;
         let seconds =
             deadline.saturating_duration_since(Instant::now()).as_secs_f64().ceil().clamp(1.0, LONGEST_ALARM_SECONDS);
-        let mut command = Command::new(loader.path);
+        let mut command = Command::new(&loader.path);
         command.arg(own).arg(self.subject.flag()).arg(&self.library).args([
             self.device.0.to_string(),
             seconds.to_string(),

@@ -106,6 +106,7 @@ unsafe fn product<T: Number, V: Vector<T::Real>, const TALL: usize>(call: &Call)
     let block_tiles = (block_bytes / (DEPTH * size_of::<[V; TALL]>())).min(call.m.div_ceil(tile_rows));
     let mut block = Vec::<[V; TALL]>::with_capacity(block_tiles * depth * T::PARTS);
     let mut panel = Vec::<[T::Real; COLS]>::with_capacity(call.n.min(PANEL_COLS).div_ceil(COLS) * depth * T::PARTS);
+    crate::sys::deferral::release();
     let (block, panel) = (block.as_mut_ptr(), panel.as_mut_ptr());
 
     for cols in cuts(call.n, PANEL_COLS) {

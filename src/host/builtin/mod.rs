@@ -9,7 +9,7 @@ mod triangle;
 use crate::op::{Call, Fill, Matrix, Place, ValidCall};
 use crate::pack::{self, Scratch};
 use crate::routine::{Elem, Family, Format, Operand, Scalar};
-use crate::sys::{stack, threads};
+use crate::sys::threads;
 use gemm::Vectorised;
 use num_complex::{Complex32, Complex64};
 
@@ -26,10 +26,7 @@ pub fn run(call: &ValidCall) {
         // SAFETY: the call is valid.
         return unsafe { scale(call) };
     }
-    let mut parts = threads::count().min((call.flops() / FLOPS_PER_THREAD) as usize);
-    if parts > 1 && stack::in_loader_or_exit() {
-        parts = 1;
-    }
+    let parts = threads::count().min((call.flops() / FLOPS_PER_THREAD) as usize);
     if parts <= 1 {
         // SAFETY: the call is valid.
         return unsafe { serial(call) };

@@ -22,7 +22,8 @@ pub fn spin_until(limit: Duration, mut is_over: impl FnMut() -> bool) -> bool {
     is_over()
 }
 
-/// A count of events, which one thread can sleep on. It holds no lock, so a signal handler may jump out of a wait.
+/// A count of events, which one thread can sleep on. It holds no lock, so a signal handler may jump out of a wait,
+/// and it may lie in memory that two processes share.
 #[derive(Default)]
 pub struct Bell {
     rings: AtomicU32,
@@ -40,9 +41,7 @@ impl Bell {
         self.rings.fetch_add(1, SeqCst);
         if self.sleeping.load(SeqCst) {
             // SAFETY: the word is ours, and alive.
-            unsafe {
-                libc::syscall(libc::SYS_futex, self.rings.as_ptr(), libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG, 1)
-            };
+            unsafe { libc::syscall(libc::SYS_futex, self.rings.as_ptr(), libc::FUTEX_WAKE, 1) };
         }
     }
 
@@ -54,15 +53,7 @@ impl Bell {
         let limit = libc::timespec { tv_sec: limit.as_secs() as _, tv_nsec: limit.subsec_nanos().into() };
         self.sleeping.store(true, SeqCst);
         // SAFETY: the word is ours, and the limit is a local.
-        unsafe {
-            libc::syscall(
-                libc::SYS_futex,
-                self.rings.as_ptr(),
-                libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG,
-                heard,
-                &limit,
-            )
-        };
+        unsafe { libc::syscall(libc::SYS_futex, self.rings.as_ptr(), libc::FUTEX_WAIT, heard, &limit) };
         self.sleeping.store(false, SeqCst);
     }
 }
