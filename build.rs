@@ -38,8 +38,10 @@ fn library(out: &Path) -> Vec<u8> {
 }
 
 fn main() {
-    // Our threads and exit handlers outlive any `dlclose`. The entry point serves the rocBLAS trial.
+    // Our threads and exit handlers outlive any `dlclose`. The entry point is that of a device process.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete,-soname,liboffblas.so,-e,offblas_private_main");
+    // A device process proves by this that it runs the program's build.
+    println!("cargo::rustc-link-arg=-Wl,--build-id");
     println!("cargo::rerun-if-changed=build.rs");
     if env::var_os("CARGO_FEATURE_COMMAND").is_some() {
         let out = variable("OUT_DIR");

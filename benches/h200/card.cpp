@@ -6,7 +6,8 @@
 // and the card costs the host no more than a card does. It checks no rules: the strict double does that.
 //
 // Two variables make it a worse card: CARD_KERNEL_US is added to each kernel's time on the card, as when others
-// share it, and CARD_LAUNCH_US to the core that each launch takes of the host.
+// share it, and CARD_LAUNCH_US to the core that each launch takes of the host. CARD_STAGED makes it a card that every
+// copy is staged for.
 #include <algorithm>
 #include <chrono>
 #include <cmath>
@@ -177,7 +178,7 @@ int cuDeviceGetName(char *name, int length, int) { strncpy(name, "NVIDIA H200", 
 int cuDeviceTotalMem_v2(size_t *bytes, int) { *bytes = CAPACITY; return 0; }
 int cuDeviceGetAttribute(int *value, int attribute, int) {
     // Clock, multiprocessors, major capability, FP32 per FP64, and that memory can be registered, also read-only.
-    *value = std::map<int, int>{{13, 1980000}, {16, 132}, {75, 9}, {87, 2}, {99, 1}, {113, 1}}[attribute];
+    *value = std::map<int, int>{{13, 1980000}, {16, 132}, {75, 9}, {87, 2}, {99, !getenv("CARD_STAGED")}, {113, 1}}[attribute];
     return 0;
 }
 

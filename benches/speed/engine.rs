@@ -4,17 +4,17 @@ use crate::support::{self, operands, race, symbol, time_call};
 use offblas::op::Call;
 
 pub fn against_mkl() {
-    print!(
-        "{}",
-        support::output(support::child("engine", "oneapi").env("OFFBLAS_MODE", "always").env("OFFBLAS_STRICT", "1"))
-    );
+    for isolate in ["1", "0"] {
+        let settings = [("OFFBLAS_MODE", "always"), ("OFFBLAS_STRICT", "1"), ("OFFBLAS_ISOLATE", isolate)];
+        print!("OFFBLAS_ISOLATE={isolate}: {}", support::output(support::child("engine", "oneapi").envs(settings)));
+    }
 }
 
 pub fn child() {
     let held = operands(&Call::shaped("dgemm".parse().unwrap(), 3000, 3000, 3000));
     let ours = symbol(&support::library(), "dgemm_");
     time_call(ours, &held);
-    // The very MKL that the bridge has loaded.
+    // The very MKL that the bridge uses.
     let bridge = offblas::device::oneapi::bridge_path(offblas::config::settings()).unwrap();
     let mkl = symbol(bridge.to_str().unwrap(), "dgemm_");
     let [direct, through] = race(7, [&mut || time_call(mkl, &held), &mut || time_call(ours, &held)]);

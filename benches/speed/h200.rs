@@ -159,11 +159,11 @@ pub fn auto() {
 }
 
 /// The median seconds of one call, once the device is running. `count` is what fills a moment.
-fn call_seconds(library: &str, mode: &str, [m, n, k, beta]: [usize; 4], setting: Option<(&str, String)>) -> f64 {
+fn call_seconds(library: &str, mode: &str, [m, n, k, beta]: [usize; 4], settings: &[(&str, &str)]) -> f64 {
     let work = if mode == "never" { m * n * k / 300 } else { m * k + k * n + m * n };
     let count = (200_000_000 / work).clamp(if mode == "never" { 1 } else { 5 }, 2000);
     let mut command = calls(library, mode, &format!("1:{count}:{m}:{n}:{k}:{beta}"));
-    figures(command.envs(setting))[0]
+    figures(command.envs(settings.iter().copied()))[0]
 }
 
 /// `explain` against what it predicts.
@@ -176,10 +176,9 @@ pub fn explain() {
     println!("simulated; predicted over measured     device: before tune  after     host: before tune  after");
     let mut errors = [const { Vec::new() }; 4];
     for shape @ [m, n, k, beta] in shapes {
-        let [on_device, on_host] = ["always", "never"].map(|mode| call_seconds(&support::library(), mode, shape, None));
+        let [on_device, on_host] = ["always", "never"].map(|mode| call_seconds(&support::library(), mode, shape, &[]));
         // A profile may change the way that a call takes.
-        let on_tuned_device =
-            call_seconds(&support::library(), "always", shape, Some(("OFFBLAS_PROFILE", profile.clone())));
+        let on_tuned_device = call_seconds(&support::library(), "always", shape, &[("OFFBLAS_PROFILE", &profile)]);
         let [before, after] = [None, Some(&profile)].map(|profile| {
             let mut command = on_card(support::COMMAND, &format!("explain dgemm {m} {n} {k} --beta {beta} --json"));
             serde_json::from_str::<serde_json::Value>(&output(
@@ -221,7 +220,7 @@ fn bound_seconds([m, n, k, beta]: [usize; 4], hands: usize) -> f64 {
     ROUND_TRIP_SECONDS + host.max((a + b).max(c) / LINK_RATE).max(2.0 * (m * n * k) as f64 / DGEMM_RATE)
 }
 
-/// `always` against its bound, and against the build of `liboffblas.so` that `BASELINE` names.
+/// `always` with direct copies against its bound, and against the build of `liboffblas.so` that `BASELINE` names.
 pub fn engine() {
     const ROUNDS: usize = 5;
     let (library, baseline) = (support::library(), std::env::var("BASELINE").ok());
@@ -230,9 +229,9 @@ pub fn engine() {
     println!("simulated; median dgemm      threads        ms  baseline  gain     bound  share");
     for (shape @ [m, n, k, beta], threads) in cases {
         let hands = threads.unwrap_or(offblas::sys::threads::count());
-        let time = |library: &str| {
-            call_seconds(library, "always", shape, threads.map(|threads| ("OFFBLAS_THREADS", threads.to_string())))
-        };
+        let limit = threads.map(|threads| threads.to_string()).unwrap_or_default();
+        let settings = [("OFFBLAS_THREADS", limit.as_str()), ("OFFBLAS_ISOLATE", "0")];
+        let time = |library: &str| call_seconds(library, "always", shape, &settings);
         let rounds: Vec<_> = (0..ROUNDS)
             .map(|_| [time(&library), baseline.as_deref().map_or(f64::NAN, time), bound_seconds(shape, hands)])
             .collect();
@@ -261,4 +260,26 @@ pub fn engine() {
     }
     let idle = figures(&mut calls(&library, "always", "4:20:1024:1024:1024:0 sleep:1 sleep:5"))[2];
     println!("CPU time in 5 idle seconds after offloading: {:.1} ms", idle * 1e3);
+}
+
+/// What the device process costs a running device's calls, against `OFFBLAS_ISOLATE=0` with staged copies.
+pub fn isolation() {
+    const ROUNDS: usize = 9;
+    println!("simulated; the median call of the median process, in microseconds");
+    println!("{:<26} in the program  device process   ratio    added  with direct copies", "");
+    let products = [(16, 3000), (128, 2000), (256, 1000), (512, 300), (1024, 100), (2048, 30), (4096, 9)];
+    let products = products.map(|(n, count)| format!("1:{count}:{n}:{n}:{n}:0"));
+    for program in products.iter().map(String::as_str).chain(["4:1000:256:256:256:0", "potrf:9:2048", "syevd:5:2048"]) {
+        let seconds = |settings: &[(&str, &str)]| {
+            figures(calls(&support::library(), "always", program).envs(settings.iter().copied()))[0]
+        };
+        let staged = [("OFFBLAS_ISOLATE", "0"), ("CARD_STAGED", "1")];
+        let rounds: Vec<_> = (0..ROUNDS).map(|_| [seconds(&staged), seconds(&[]), seconds(&staged[..1])]).collect();
+        let [inside, apart, direct] = [0, 1, 2].map(|way| 1e6 * median(rounds.iter().map(|round| round[way])));
+        println!(
+            "{program:<26} {inside:14.1} {apart:15.1} {:7.3} {:8.1} {direct:19.1}",
+            apart / inside,
+            apart - inside
+        );
+    }
 }

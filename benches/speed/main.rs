@@ -14,7 +14,7 @@ mod published;
 mod regret;
 mod support;
 
-const BENCHMARKS: [(&str, fn()); 17] = [
+const BENCHMARKS: [(&str, fn()); 18] = [
     ("forwarding", cpu::forwarding),
     ("preload", cpu::preload),
     ("builtin", cpu::builtin),
@@ -24,6 +24,7 @@ const BENCHMARKS: [(&str, fn()); 17] = [
     ("h200-auto", h200::auto),
     ("h200-explain", h200::explain),
     ("h200-engine", h200::engine),
+    ("h200-isolation", h200::isolation),
     ("h200-drivers", drivers::simulated),
     ("drivers", drivers::measured),
     ("fixed", fixed::against_learning),

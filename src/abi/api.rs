@@ -101,7 +101,7 @@ extern "C" fn offblas_private_load_host(is_the_programs: bool) {
     let _ = std::panic::catch_unwind(|| system::load(is_the_programs));
 }
 
-/// Where the loader begins when it runs this library as a program: see `device::rocm::trial`.
+/// Where the loader begins when it runs this library as a program: see `device::remote`.
 #[unsafe(no_mangle)]
 #[unsafe(naked)]
 extern "C" fn offblas_private_main() -> ! {
@@ -113,7 +113,7 @@ extern "C" fn offblas_private_main() -> ! {
                 .map(|index| OsStr::from_bytes(CStr::from_ptr(*stack.add(1 + index) as _).to_bytes()).into())
                 .collect()
         };
-        crate::device::rocm::serve_trial(&arguments);
+        crate::device::remote::serve_if_asked(&arguments);
         sys::stderr::fatal("this is a library: preload it, or use the offblas command.")
     }
     #[cfg(target_arch = "x86_64")]

@@ -6,9 +6,14 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
+use toml_parser::lexer::TokenKind;
 
 /// A larger file is something else, and may have no end.
 const LARGEST_BYTES: u64 = 256 << 10;
+/// The parser recurses on the caller's stack, which may be small. No setting needs more brackets within one another
+/// than this, or more dots in a key.
+const MOST_BRACKETS: usize = 3;
+const MOST_DOTS: usize = 8;
 /// The table that holds one for each program.
 const PROGRAMS: &str = "program";
 /// The keys that take a list. For any other, `[4, 500]` would be read as a number.
@@ -67,6 +72,22 @@ fn text_of(key: &str, value: &DeValue) -> Option<String> {
         Some(items) => Some(items.iter().map(|item| scalar(item.get_ref())).collect::<Option<Vec<_>>>()?.join(",")),
         None => scalar(value),
     }
+}
+
+/// The first token that is nested too deeply.
+fn too_deep(text: &str) -> Option<Range<usize>> {
+    let (mut brackets, mut dots) = (0_usize, 0);
+    let token = toml_parser::Source::new(text).lex().find(|token| {
+        match token.kind() {
+            TokenKind::LeftSquareBracket | TokenKind::LeftCurlyBracket => brackets += 1,
+            TokenKind::RightSquareBracket | TokenKind::RightCurlyBracket => brackets = brackets.saturating_sub(1),
+            TokenKind::Dot => dots += 1,
+            TokenKind::Comma | TokenKind::Newline => dots = 0,
+            _ => {}
+        }
+        brackets > MOST_BRACKETS || dots > MOST_DOTS
+    })?;
+    Some(token.span().start()..token.span().end())
 }
 
 /// The parse of one file.
@@ -133,6 +154,10 @@ impl SettingsFile {
     pub(super) fn parse(path: &Path, text: &str) -> Self {
         let file = Self { path: path.into(), assignments: Vec::new(), fault: None };
         let mut parser = Parser { file, line_ends: text.match_indices('\n').map(|(offset, _)| offset).collect() };
+        if let Some(span) = too_deep(text) {
+            parser.file.blame(parser.line(span), "this is nested more deeply than any setting".into());
+            return parser.file;
+        }
         match DeTable::parse(text) {
             Ok(table) => parser.top_level(table.get_ref()),
             Err(error) => {

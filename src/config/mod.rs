@@ -64,6 +64,7 @@ pub struct Settings {
     pub least_saving: Option<Duration>,
     pub verify: bool,
     pub strict: bool,
+    pub isolate: bool,
     pub in_place: bool,
     pub tile: Option<usize>,
     pub panel: usize,

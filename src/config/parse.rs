@@ -93,6 +93,7 @@ impl Settings {
             least_saving: env.optional("OFFBLAS_LEAST_SAVING", values::seconds_or_zero),
             verify,
             strict: env.optional("OFFBLAS_STRICT", values::switch).unwrap_or(false),
+            isolate: env.optional("OFFBLAS_ISOLATE", values::switch).unwrap_or(true),
             in_place: env.optional("OFFBLAS_IN_PLACE", values::switch).unwrap_or(true),
             tile: env.optional("OFFBLAS_TILE", values::count),
             panel: env.optional("OFFBLAS_PANEL", values::count).unwrap_or(DEFAULT_PANEL),
@@ -180,6 +181,7 @@ mod tests {
         assert_eq!((settings.memory, settings.panel, settings.timeout.as_secs()), (Memory::Share(0.5), 256, 300));
         assert!(
             settings.fixing.is_none()
+                && settings.isolate
                 && settings.in_place
                 && !settings.verify
                 && !settings.strict

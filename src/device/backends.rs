@@ -17,6 +17,11 @@ pub const BACKENDS: [(Backend, Lister); 4] = [
     (Backend::Opencl, opencl::list),
 ];
 
+/// Loads a back end into this process, and lists its devices.
+pub(super) fn list(backend: Backend, settings: &Settings) -> Result<Vec<Candidate>, Unusable> {
+    BACKENDS.iter().find(|(name, _)| *name == backend).map_or(Ok(Vec::new()), |(_, list)| list(settings))
+}
+
 /// Loads the LAPACK of a device of `backend`, and gives its file, or why there is none and the cure.
 pub fn solver_status(backend: Backend, device: &mut dyn Device) -> Result<PathBuf, Unusable> {
     let cure = match backend {

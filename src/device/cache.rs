@@ -1,4 +1,4 @@
-//! The files that back ends keep between runs: in the user's cache, or where that cannot be
+//! The files that a back end keeps between runs: in the user's cache, or where that cannot be
 //! written, as on many clusters' nodes, in a private temporary folder.
 
 use crate::sys::{self, private_folder};

@@ -1,20 +1,36 @@
 //! What goes wrong with a device, and with a back end.
 
-use crate::sys::process;
-use serde::Serialize;
+use crate::routine::Routine;
+use crate::sys::{limits, process};
+use serde::{Deserialize, Serialize};
 
 /// Why a device did not do something.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 pub enum Fault {
     /// Smaller buffers may work.
     #[error("out of memory in {0}")]
     OutOfMemory(String),
-    /// This routine in this type will never work; others may.
+    /// This call cannot be run; others may.
     #[error("{0}")]
     Unsupported(String),
     /// Nothing more can be asked of the device.
     #[error("{0}")]
     Lost(String),
+    /// The device process is gone, with all that was on the device. Another may be started.
+    #[error("{}", .0.cause)]
+    #[serde(skip)]
+    Died(Death),
+}
+
+/// The end of a device process.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Death {
+    /// Which of its device's processes it was, counted from 1.
+    pub number: usize,
+    /// How it ended, as a clause.
+    pub cause: String,
+    /// The kernel in which it crashed.
+    pub kernel: Option<Routine>,
 }
 
 impl Fault {
@@ -30,7 +46,7 @@ impl Fault {
 }
 
 /// Why a back end cannot be used, and what the user can do about it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "the names are the documentation")]
 pub struct Unusable {
     pub cause: String,
@@ -40,5 +56,14 @@ pub struct Unusable {
 impl Unusable {
     pub(super) fn new(cause: impl ToString, cure: impl ToString) -> Self {
         Self { cause: cause.to_string(), cure: cure.to_string() }
+    }
+
+    /// Adds the limits that may have caused it: drivers reserve many GiB of addresses, and their errors name no limit.
+    pub(super) fn under_limits(mut self) -> Self {
+        for limit in limits::on_memory() {
+            self.cause += &format!(" (\"{limit}\" is set, and may be too low)");
+            self.cure += &format!("; or raise or remove \"{limit}\"");
+        }
+        self
     }
 }

@@ -1,9 +1,10 @@
 //! The names by which a back end and the engine refer to memory and to queued work.
 
 use crate::plan::Position;
+use serde::{Deserialize, Serialize};
 
 /// Memory on a device, in the back end's own terms. The host cannot read or write it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[repr(transparent)]
 pub struct Buffer(usize);
 
@@ -48,7 +49,7 @@ impl DeviceAddress {
 /// A byte of host memory that a device may reach: in staging, or in the program's own pages.
 ///
 /// Unlike a pointer, it may be sent to another thread.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[repr(transparent)]
 pub struct HostAddress(usize);
 

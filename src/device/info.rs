@@ -1,6 +1,6 @@
 //! What a device is.
 
-use crate::config::Backend;
+use crate::config::{Backend, Settings};
 use crate::routine::Elem;
 use serde::{Deserialize, Serialize};
 
@@ -40,7 +40,7 @@ impl Vendor {
 }
 
 /// What a device is and can do. A number that the driver does not give is 0.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Info {
     /// How it is reached.
     pub backend: Backend,
@@ -59,6 +59,8 @@ pub struct Info {
     /// Whether it can copy straight from and to ordinary host memory:
     /// see [`Device::register`](super::Device::register).
     pub registers: bool,
+    /// Whether it admits only one process at a time.
+    pub is_exclusive: bool,
     /// The host's NUMA node that it is nearest to.
     pub numa_node: Option<usize>,
     /// All of its memory.
@@ -85,6 +87,7 @@ impl Info {
             elems: Elem::ALL.into(),
             reads_in_place: false,
             registers: backend == Backend::Cuda,
+            is_exclusive: false,
             numa_node: None,
             memory_bytes: 0,
             largest_buffer_bytes: usize::MAX,
@@ -92,6 +95,11 @@ impl Info {
             clock_mhz: 0,
             fp32_per_fp64: 0,
         }
+    }
+
+    /// The same as a program with these settings can use it. From a device process it cannot reach the program's memory.
+    pub fn under(self, settings: &Settings) -> Self {
+        if settings.isolate { Self { reads_in_place: false, registers: false, ..self } } else { self }
     }
 
     /// A name for messages.

@@ -7,13 +7,14 @@ use super::solver::Solver;
 use super::work::Work;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 /// What has become of a device since it was last used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Resumed {
     /// It is as it was left.
     Intact,
-    /// The program has reset it, so every buffer and all staging are gone and must be forgotten.
+    /// The program has reset it, or it has a new process, so every buffer and all staging are gone and must be forgotten.
     AfterReset,
 }
 
@@ -49,6 +50,9 @@ pub trait Device: Send {
         Ok(Resumed::Intact)
     }
 
+    /// Says for how long the next calls may spin where they wait.
+    fn set_patience(&mut self, _spin: Duration) {}
+
     /// The memory that is free now, if the back end can tell.
     fn free_bytes(&mut self) -> Option<usize> {
         None
@@ -72,6 +76,21 @@ pub trait Device: Send {
     /// The address came from this device's [`allocate_staging`](Self::allocate_staging). No queued work
     /// uses the memory, and nothing will.
     unsafe fn release_staging(&mut self, staging: HostAddress);
+
+    /// Makes staging of pages that a device process shares with the program, and says whether it has pinned them.
+    /// Copies work without that, only slower.
+    ///
+    /// # Safety
+    /// They stay mapped until they are unpinned.
+    unsafe fn pin(&mut self, _pages: Range<usize>) -> Result<bool, Fault> {
+        Ok(false)
+    }
+
+    /// Undoes that.
+    ///
+    /// # Safety
+    /// Pages were pinned from `start`. No queued work uses them, and none will.
+    unsafe fn unpin(&mut self, _start: HostAddress) {}
 
     /// Lets kernels read host memory where it is.
     ///
@@ -112,6 +131,7 @@ pub trait Device: Send {
     }
 
     /// Queues work, to begin once the events in `after` are complete. It may run at any later time.
+    /// That it could not be queued may show only at the next [`wait`](Self::wait) or [`drain`](Self::drain).
     ///
     /// # Safety
     /// The buffers are live and large enough, and stay so until the work is complete.

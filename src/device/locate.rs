@@ -24,15 +24,23 @@ pub fn environments(settings: &Settings) -> Vec<PathBuf> {
     active.map(PathBuf::from).filter(|prefix| prefix.is_absolute()).collect()
 }
 
-/// The `site-packages` folders that this process has loaded from, or would.
-pub fn site_packages(settings: &Settings) -> Vec<PathBuf> {
+/// The `site-packages` folders that this process has loaded from.
+pub fn loaded_site_packages() -> Vec<PathBuf> {
     let is_site = |folder: &&Path| is_named(folder, "site-packages") || is_named(folder, "dist-packages");
-    let loaded =
-        Object::all().into_iter().filter_map(|object| object.path.ancestors().find(is_site).map(Path::to_owned));
+    let mut folders = Vec::new();
+    for object in Object::all() {
+        let folder = object.path.ancestors().find(is_site).map(Path::to_owned);
+        folders.extend(folder.filter(|folder| !folders.contains(folder)));
+    }
+    folders
+}
+
+/// Those, and the ones that it would load from. A device process is told the program's by `PYTHONPATH`.
+pub fn site_packages(settings: &Settings) -> Vec<PathBuf> {
     let pythons = environments(settings).into_iter().flat_map(|prefix| versions(&prefix.join("lib"), "python3"));
     let listed = std::env::split_paths(settings.vendor_variable("PYTHONPATH").unwrap_or(""))
         .filter(|folder| folder.is_absolute());
-    loaded.chain(pythons.map(|python| python.join("site-packages"))).chain(listed).collect()
+    loaded_site_packages().into_iter().chain(listed).chain(pythons.map(|python| python.join("site-packages"))).collect()
 }
 
 /// Loads the library that goes with the one in `partner`: the program's own copy, or else the first in

@@ -1,13 +1,15 @@
 //! Which back end to try first, and which of its devices to open.
 
-use super::backends::BACKENDS;
 use super::fault::Unusable;
 use super::info::{Class, Info, Vendor};
 use super::interface::{Candidate, Device, Opener};
-use super::{detect, room};
-use crate::config::{Backend, Devices, Settings};
-use crate::sys::{handlers, process};
+use super::remote::{self, NotOpened, Supervisor};
+use super::{backends, detect};
+use crate::config::{Backend, Devices, Mode, Settings};
 use std::collections::VecDeque;
+use std::sync::Arc;
+
+const CROWDED: &str = "the job's other processes have left no room on the device";
 
 /// One try at finding a device.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,17 +61,57 @@ pub fn expected(settings: &Settings) -> Option<Info> {
         Backend::Cuda | Backend::Rocm => Class::Discrete,
         Backend::Oneapi | Backend::Opencl | Backend::Auto | Backend::Cpu => Class::Cpu,
     };
-    Some(Info { backend, ..gpu.unwrap_or_else(|| Info::sketch(backend, Vendor::Other, class)) })
+    Some(Info { backend, ..gpu.unwrap_or_else(|| Info::sketch(backend, Vendor::Other, class)) }.under(settings))
 }
 
-/// Loads one back end and lists its devices.
-pub fn list(backend: Backend, settings: &Settings) -> Result<Vec<Candidate>, Unusable> {
-    let Some((_, list)) = BACKENDS.iter().find(|(name, _)| *name == backend) else { return Ok(Vec::new()) };
-    room::check(backend)?;
-    crate::watch::before_loading_a_runtime();
-    let listed = process::apart_from_forks(|| list(settings));
-    handlers::guard_loaded_libraries();
-    listed.map_err(room::blame_limits)
+/// A device, and its place in its back end's list.
+pub struct Listed {
+    index: usize,
+    /// What it is.
+    pub info: Info,
+    way: Way,
+}
+
+/// Where a device's vendor's code runs.
+enum Way {
+    InTheProgram(Opener),
+    InADeviceProcess(remote::Listed),
+}
+
+/// Loads one back end, where the settings say, and lists its devices.
+pub fn list(backend: Backend, settings: &Settings) -> Result<Vec<Listed>, Unusable> {
+    let found: Result<Vec<_>, _> = if settings.isolate {
+        let apart = |listed: remote::Listed| (listed.info.clone(), Way::InADeviceProcess(listed));
+        remote::list(backend, settings).map(|all| all.into_iter().map(apart).collect())
+    } else {
+        crate::watch::before_loading_a_runtime();
+        let here = |Candidate { info, open }| (info, Way::InTheProgram(open));
+        backends::list(backend, settings).map(|all| all.into_iter().map(here).collect())
+    };
+    let numbered = found.map_err(Unusable::under_limits)?.into_iter().enumerate();
+    Ok(numbered.map(|(index, (info, way))| Listed { index, info, way }).collect())
+}
+
+impl Listed {
+    /// Opens it for one of so many MPI ranks.
+    fn open(self, ranks: usize, settings: &Settings) -> Result<Opened, NotOpened> {
+        let Self { index, info, way } = self;
+        let (device, supervisor, sharers) = match way {
+            Way::InTheProgram(open) => (open().map_err(NotOpened::Unusable)?, None, 1),
+            // Nobody has asked for this card, and the program may yet want it.
+            Way::InADeviceProcess(_) if info.is_exclusive && settings.mode == Mode::Auto => {
+                return Err(NotOpened::Unusable(Unusable::new(
+                    "the card admits only one process, and auto leaves it to the program unless OFFBLAS_ISOLATE=0",
+                    "set OFFBLAS_ISOLATE=0, choose another mode, or start NVIDIA's Multi-Process Service",
+                )));
+            }
+            Way::InADeviceProcess(listed) => {
+                let remote::Connected { device, supervisor, sharers } = listed.open(settings)?;
+                (device, Some(supervisor), sharers)
+            }
+        };
+        Ok(Opened { index, info, device, supervisor, sharers: ranks * sharers })
+    }
 }
 
 /// A device that is ready for work.
@@ -80,7 +122,9 @@ pub struct Opened {
     pub info: Info,
     /// The device.
     pub device: Box<dyn Device>,
-    /// How many MPI ranks use it.
+    /// What looks after its process, if it has one.
+    pub supervisor: Option<Arc<Supervisor>>,
+    /// Among how many its memory is shared: MPI ranks, or a job's workers.
     pub sharers: usize,
 }
 
@@ -93,14 +137,16 @@ pub struct Failure {
     pub unusable: Unusable,
     /// Whether it found a device to try. If so, another process may have had better luck.
     pub found_one: bool,
+    /// Whether that works, and the job's other processes have left no room on it. No further attempt is made.
+    pub is_crowded: bool,
 }
 
 /// Opens the devices of the first attempt that succeeds, or says why each failed.
-/// `carry_on` is asked before each slow step, and told whose it is.
-pub fn open(settings: &Settings, carry_on: impl Fn(Backend) -> bool) -> Result<Vec<Opened>, Vec<Failure>> {
+/// `carry_on` is asked before each slow step.
+pub fn open(settings: &Settings, carry_on: impl Fn() -> bool) -> Result<Vec<Opened>, Vec<Failure>> {
     let mut failures = Vec::new();
     let mut attempts = VecDeque::from(attempts(settings));
-    while let Some(attempt) = attempts.pop_front().filter(|attempt| carry_on(attempt.backend)) {
+    while let Some(attempt) = attempts.pop_front().filter(|_| carry_on()) {
         let mut found_one = false;
         let opened = match list(attempt.backend, settings) {
             Ok(candidates) => {
@@ -114,13 +160,21 @@ pub fn open(settings: &Settings, carry_on: impl Fn(Backend) -> bool) -> Result<V
                 }
                 choose(candidates, &attempt, settings)
                     .inspect(|choice| found_one = !choice.devices.is_empty())
-                    .and_then(|choice| open_chosen(choice, settings, || carry_on(attempt.backend)))
+                    .map_err(NotOpened::Unusable)
+                    .and_then(|choice| open_chosen(choice, settings, &carry_on))
             }
-            Err(unusable) => Err(unusable),
+            Err(unusable) => Err(NotOpened::Unusable(unusable)),
         };
         match opened {
             Ok(opened) => return Ok(opened),
-            Err(unusable) => failures.push(Failure { backend: attempt.backend, unusable, found_one }),
+            Err(NotOpened::Unusable(unusable)) => {
+                failures.push(Failure { backend: attempt.backend, unusable, found_one, is_crowded: false });
+            }
+            Err(NotOpened::Crowded) => {
+                let unusable = Unusable::new(CROWDED, "run fewer of them");
+                failures.push(Failure { backend: attempt.backend, unusable, found_one, is_crowded: true });
+                break;
+            }
         }
     }
     Err(failures)
@@ -135,13 +189,6 @@ fn postpone(attempt: &Attempt, left: &mut VecDeque<Attempt>) {
     }
 }
 
-/// A candidate, and its place in the back end's list.
-struct Listed {
-    index: usize,
-    info: Info,
-    open: Opener,
-}
-
 /// The devices to open, in order.
 struct Choice {
     devices: Vec<Listed>,
@@ -150,14 +197,12 @@ struct Choice {
 }
 
 /// The candidates that the attempt, `OFFBLAS_DEVICE` and the MPI rank allow.
-fn choose(candidates: Vec<Candidate>, attempt: &Attempt, settings: &Settings) -> Result<Choice, Unusable> {
+fn choose(candidates: Vec<Listed>, attempt: &Attempt, settings: &Settings) -> Result<Choice, Unusable> {
     let count = candidates.len();
     let wanted = |info: &Info| {
         info.class <= attempt.class && attempt.vendors.as_ref().is_none_or(|vendors| vendors.contains(&info.vendor))
     };
-    let listed =
-        candidates.into_iter().enumerate().map(|(index, Candidate { info, open })| Listed { index, info, open });
-    let mut chosen: Vec<_> = listed.filter(|listed| wanted(&listed.info)).collect();
+    let mut chosen: Vec<_> = candidates.into_iter().filter(|listed| wanted(&listed.info)).collect();
     let best_class = chosen.iter().map(|listed| listed.info.class).min();
     let mut sharers = settings.rank.sharers(1);
     match &settings.devices {
@@ -186,22 +231,23 @@ fn choose(candidates: Vec<Candidate>, attempt: &Attempt, settings: &Settings) ->
 }
 
 /// Opens all the chosen devices that will open, or by default the first that does.
-fn open_chosen(choice: Choice, settings: &Settings, carry_on: impl Fn() -> bool) -> Result<Vec<Opened>, Unusable> {
+fn open_chosen(choice: Choice, settings: &Settings, carry_on: impl Fn() -> bool) -> Result<Vec<Opened>, NotOpened> {
     let one_will_do = settings.devices == Devices::Default;
-    let mut failure = Unusable::new("it lists no suitable GPU", "install the GPU's driver for this back end");
-    let mut opened = Vec::new();
-    let mut refused = Vec::new();
-    for Listed { index, info, open } in choice.devices {
+    let none = Unusable::new("it lists no suitable GPU", "install the GPU's driver for this back end");
+    let (mut failure, mut opened, mut refused) = (NotOpened::Unusable(none), Vec::new(), Vec::new());
+    for listed in choice.devices {
         if (one_will_do && !opened.is_empty()) || !carry_on() {
             break;
         }
-        match open() {
-            Ok(device) => opened.push(Opened { index, info, device, sharers: choice.sharers }),
-            Err(unusable) => {
-                log::info!("{} does not open: {}", info.label(), unusable.cause);
-                refused.push(format!("{} (device {index}) does not open: {}", info.label(), unusable.cause));
-                failure = room::blame_limits(unusable);
+        let device = format!("{} (device {})", listed.info.label(), listed.index);
+        match listed.open(choice.sharers, settings) {
+            Ok(device) => opened.push(device),
+            Err(NotOpened::Unusable(unusable)) => {
+                log::info!("{device} does not open: {}", unusable.cause);
+                refused.push(format!("{device} does not open: {}", unusable.cause));
+                failure = NotOpened::Unusable(unusable.under_limits());
             }
+            Err(NotOpened::Crowded) => failure = NotOpened::Crowded,
         }
     }
     if opened.is_empty() {

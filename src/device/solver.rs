@@ -5,10 +5,11 @@ use super::handles::Buffer;
 use crate::host::Width;
 use crate::op::SolverCall;
 use crate::plan::View;
+use serde::{Deserialize, Serialize};
 use std::path::Path;
 
 /// How a call of the solver ended, on a device that still works.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Solved {
     /// The outputs are as LAPACK defines them.
     Yes,

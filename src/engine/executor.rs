@@ -96,8 +96,9 @@ impl<'s> Engine<'s> {
         self.heartbeat.clone()
     }
 
-    /// Says what the cuts of the next calls go by.
-    pub fn size_by(&mut self, sizing: Sizing) {
+    /// Says what the cuts of the next calls go by, and what they may take of the host.
+    pub fn begin_job(&mut self, sizing: Sizing, pace: Pace) {
+        self.device.set_patience(pace.patience());
         self.memory.sizing = sizing;
     }
 
@@ -231,7 +232,10 @@ impl<'s> Engine<'s> {
         let ways = Ways { inputs: [fetch; 2], output: Delivery::Staged };
         // SAFETY: the check owns its matrices, and waits for the run.
         let run = |call: &Call| unsafe { self.run_unchecked(call, ways, &Loan { ledger, crew }) }.map(drop);
-        check::passes(kernel, run).map(Verdict::from_success)
+        match check::passes(kernel, run) {
+            Err(Stop::Fault(Fault::Unsupported(cause))) => Err(Stop::Lacking(kernel, cause)),
+            passed => passed.map(Verdict::from_success),
+        }
     }
 
     /// `ways`, with staging wherever the call's matrices, the settings or the device rule another out.
@@ -265,7 +269,7 @@ impl<'s> Engine<'s> {
         let verdict = match direct_check::run(&mut *self.device) {
             Ok(Some(verdict)) => verdict,
             Ok(None) | Err(Fault::OutOfMemory(_)) => return Ok(false),
-            Err(fault @ (Fault::Unsupported(_) | Fault::Lost(_))) => return Err(fault),
+            Err(fault @ (Fault::Unsupported(_) | Fault::Lost(_) | Fault::Died(_))) => return Err(fault),
         };
         let is_first = self.shared.note(Checked::DirectCopies, verdict);
         if is_first && verdict == Verdict::Failed {
@@ -279,7 +283,7 @@ impl<'s> Engine<'s> {
         match self.device.resume()? {
             Resumed::Intact => {}
             Resumed::AfterReset => {
-                log::info!("the program has reset {}; starting it again", self.info.label());
+                log::info!("{} has been reset, or has a new process", self.info.label());
                 self.memory.forget();
             }
         }

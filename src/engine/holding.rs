@@ -26,7 +26,7 @@ impl Holding {
             match device.allocate_staging(bytes) {
                 Ok(start) => *self = Self { start, bytes },
                 Err(Fault::OutOfMemory(_)) => return Ok(None),
-                Err(fault @ (Fault::Unsupported(_) | Fault::Lost(_))) => return Err(fault),
+                Err(fault @ (Fault::Unsupported(_) | Fault::Lost(_) | Fault::Died(_))) => return Err(fault),
             }
         }
         Ok(Some(self.start))

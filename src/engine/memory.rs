@@ -2,7 +2,6 @@
 
 use super::holding::Holding;
 use super::keep::{Copies, Watched};
-use super::pages;
 use super::pool::Pool;
 use super::shared::{Lane, Shared};
 use super::sizing::{self, LEAST_USEFUL_BYTES, Sizing};
@@ -12,6 +11,7 @@ use crate::config::Settings;
 use crate::device::{Buffer, Device, Fault, HostAddress, Info};
 use crate::op::{Block, Call};
 use crate::plan::{Limits, Plan, Ways};
+use crate::sys::numa::near_node;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -149,7 +149,7 @@ impl<'s> Memory<'s> {
         }
         let either = [*self.limits(device), self.fixed_limits];
         let block_bytes = either.iter().map(|limits| sizing::block_bytes(limits, self.lane)).fold(0, usize::max);
-        self.staging = Some(pages::near_node(self.info.numa_node, || Staging::pin(device, block_bytes))?);
+        self.staging = Some(near_node(self.info.numa_node, || Staging::pin(device, block_bytes))?);
         Ok(())
     }
 
@@ -210,7 +210,7 @@ impl<'s> Memory<'s> {
             (Some(Err(Fault::OutOfMemory(_))), Sizing::Fixed { .. }) => {
                 self.provide_or_nothing(device, sizes, 0).map_err(Stop::from)
             }
-            (Some(Err(fault @ (Fault::Unsupported(_) | Fault::Lost(_)))), _) => Err(fault.into()),
+            (Some(Err(fault @ (Fault::Unsupported(_) | Fault::Lost(_) | Fault::Died(_)))), _) => Err(fault.into()),
             (None, _) => Err(Stop::NoRoom),
         };
         self.shared.settle(self.lane, self.bytes());
@@ -248,7 +248,7 @@ impl<'s> Memory<'s> {
         match device.allocate(bytes) {
             Ok(buffer) => Ok(Some(buffer)),
             Err(Fault::OutOfMemory(_)) => Ok(None),
-            Err(fault @ (Fault::Unsupported(_) | Fault::Lost(_))) => Err(fault),
+            Err(fault @ (Fault::Unsupported(_) | Fault::Lost(_) | Fault::Died(_))) => Err(fault),
         }
     }
 
@@ -294,7 +294,7 @@ impl<'s> Memory<'s> {
 
     /// Pinned room for a driver's results, unless they are too large.
     pub fn holding(&mut self, device: &mut dyn Device, bytes: usize) -> Result<Option<HostAddress>, Fault> {
-        pages::near_node(self.info.numa_node, || self.holding.provide(device, bytes))
+        near_node(self.info.numa_node, || self.holding.provide(device, bytes))
     }
 
     /// Plans and allocates, with tighter limits for as long as memory runs out.
@@ -326,7 +326,7 @@ impl<'s> Memory<'s> {
                     }
                     *self.limits(device) = whole;
                 }
-                Err(fault @ (Fault::Unsupported(_) | Fault::Lost(_))) => return Err(fault.into()),
+                Err(fault @ (Fault::Unsupported(_) | Fault::Lost(_) | Fault::Died(_))) => return Err(fault.into()),
             }
         }
     }

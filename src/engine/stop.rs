@@ -12,6 +12,9 @@ pub enum Stop {
     /// The device's answers in this type have failed their first check.
     #[error("{0} answers wrongly, or with too little precision")]
     Untrusted(Routine),
+    /// The device has refused this kernel at its first check.
+    #[error("{1}")]
+    Lacking(Routine, String),
     /// A tile failed `OFFBLAS_VERIFY`'s test.
     #[error("a result failed verification")]
     Rejected,

@@ -3,8 +3,9 @@
 use super::matrices::Matrices;
 use super::timing::{best_seconds, try_best_seconds};
 use crate::device::cuda::cublasxt::Xt;
-use crate::host::{self, Convention, Host, Spelling};
-use crate::routine::{Elem, Kind};
+use crate::host::{self, Arguments, Convention, Host, Spelling};
+use crate::op::Call;
+use crate::routine::{Elem, Kind, Trans};
 use crate::runtime::{self, Counts, Served};
 use crate::sys;
 use crate::sys::dl::{Address, Library, Object};
@@ -55,6 +56,32 @@ pub fn call_preloaded(matrices: &mut Matrices, convention: Convention) -> Result
         Convention::Cblas => (Spelling::CBLAS.name(call.routine), convention),
         Convention::Lapacke | Convention::LapackeWork => return Err(format!("LAPACKE has no {}", call.routine)),
     };
+    // SAFETY: the call is valid, and the name is the routine's in this convention.
+    counted(&name, |function| unsafe { host::invoke(function, convention, call) })
+}
+
+/// The same for a gemm whose B is not transposed, as a batch of so many strips of B and C. They share A.
+pub fn call_preloaded_as_batch(matrices: &mut Matrices, members: usize) -> Result<Went, String> {
+    let call = matrices.call();
+    if call.routine.kind != Kind::Gemm || call.transb != Trans::N || !call.n.is_multiple_of(members) {
+        return Err(format!("{} cannot be cut into {members} strips", call.shape()));
+    }
+    let Call { m, k, a, b, c, .. } = *call;
+    let (n, [transa, transb]) = (call.n / members, [call.transa, call.transb].map(|trans| trans.letter().into()));
+    let [alpha, beta] = [call.alpha, call.beta].map(|scalar| call.routine.elem.output().encode(scalar));
+    // A little-endian library of either width reads these integers alike, and a letter is its first byte.
+    let integers = [transa, transb, m, n, k, a.ld, 0, b.ld, n * b.ld, c.ld, n * c.ld, members];
+    let [transa, transb, m, n, k, lda, stride_a, ldb, stride_b, ldc, stride_c, members] =
+        integers.each_ref().map(|integer| std::ptr::from_ref(integer) as usize);
+    let ([alpha, beta], [a, b, c]) =
+        ([&alpha, &beta].map(|it| it.as_ptr() as usize), [a, b, c].map(|it| it.ptr as usize));
+    let words = [transa, transb, m, n, k, alpha, a, lda, stride_a, b, ldb, stride_b, beta, c, ldc, stride_c, members];
+    // SAFETY: these are that routine's arguments, and the strips make up the matrices of a valid call.
+    counted(&format!("{}_batch_strided_", call.routine), |function| _ = unsafe { Arguments::of(words).call(function) })
+}
+
+/// Makes one call of the preloaded library's function of this name, and says where it went.
+fn counted(name: &str, call: impl FnOnce(Address)) -> Result<Went, String> {
     let address = preloaded_symbol("offblas_get_counters")?;
     // SAFETY: this is the function's type in `offblas.h`.
     let get_counters = unsafe { std::mem::transmute::<Address, GetCounters>(address) };
@@ -65,8 +92,7 @@ pub fn call_preloaded(matrices: &mut Matrices, convention: Convention) -> Result
     };
 
     let before = counters();
-    // SAFETY: the call is valid, and the name is the routine's in this convention.
-    unsafe { host::invoke(preloaded_symbol(&name)?, convention, call) };
+    call(preloaded_symbol(name)?);
     let after = counters();
     if after.host > before.host {
         Ok(Went::Host)

@@ -1,6 +1,6 @@
 //! The calls of the self-test.
 
-use super::calls::{Went, call_preloaded};
+use super::calls::{Went, call_preloaded, call_preloaded_as_batch};
 use super::matrices::{Matrices, Tolerance};
 use crate::host::Convention;
 use crate::op::Call;
@@ -12,6 +12,8 @@ const SMALL_SIZES: [usize; 3] = [67, 45, 53];
 const LARGE_ORDER: usize = 1024;
 /// A large result is checked at one element in so many: a prime, so that they fall in different rows.
 const LARGE_STRIDE: usize = 997;
+/// A batch is a small gemm in so many strips.
+const MEMBERS: usize = 5;
 /// Every format holds these exactly.
 const ALPHA: Scalar = Scalar::new(0.75, -0.5);
 const BETA: Scalar = Scalar::new(-1.5, 0.25);
@@ -52,6 +54,11 @@ impl Case {
         flag_combinations(routine).into_iter().map(case).collect()
     }
 
+    /// The small cases of a gemm that can [run as batches](Self::run_as_batch).
+    pub fn batches(gemm: Routine) -> Vec<Self> {
+        Self::small(gemm).into_iter().filter(|case| case.shape.transb == Trans::N).collect()
+    }
+
     /// Calls of a size that programs offload, for a few of the routines.
     pub fn large(routine: Routine) -> Vec<Self> {
         let shape = Call::shaped(routine, LARGE_ORDER, LARGE_ORDER, LARGE_ORDER);
@@ -67,8 +74,17 @@ impl Case {
 
     /// Makes the call through the preloaded library, and checks its result.
     pub fn run(&self, convention: Convention) -> Result<Outcome, String> {
+        self.judge(|matrices| call_preloaded(matrices, convention))
+    }
+
+    /// The same by way of `gemm_batch_strided`.
+    pub fn run_as_batch(&self) -> Result<Outcome, String> {
+        self.judge(|matrices| call_preloaded_as_batch(matrices, MEMBERS))
+    }
+
+    fn judge(&self, call: impl FnOnce(&mut Matrices) -> Result<Went, String>) -> Result<Outcome, String> {
         let mut matrices = self.matrices();
-        let went = call_preloaded(&mut matrices, convention)?;
+        let went = call(&mut matrices)?;
         let call @ Call { side, uplo, transa, transb, diag, beta, .. } = self.shape;
         let describe = |error| format!("{call} {side:?} {uplo:?} {transa:?}{transb:?} {diag:?} beta={beta}: {error}");
         Ok(Outcome { went, failure: matrices.check(self.tolerance).err().map(describe) })

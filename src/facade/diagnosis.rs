@@ -67,10 +67,12 @@ impl Diagnosis {
         let host = cpu::host();
         let gpus = detect::visible(settings());
         let hidden_gpus = detect::installed(&settings().sysroot).len().saturating_sub(gpus.len());
-        load_the_environments_mkl();
+        if !settings().isolate {
+            load_the_environments_mkl();
+        }
         let cpu = CpuBlas::of(&host);
         let backends = BACKENDS.into_iter().map(|(backend, _)| examine(backend)).collect();
-        let mut opened = select::open(settings(), |_| true).unwrap_or_default();
+        let mut opened = select::open(settings(), || true).unwrap_or_default();
         let selected = opened.first().map_or(Backend::Cpu, |opened| opened.info.backend);
         let solver = opened.first_mut().map(|opened| solver_status(selected, &mut *opened.device));
         let checks = opened.into_iter().flat_map(check_kernels).collect();
@@ -95,7 +97,7 @@ fn load_the_environments_mkl() {
 fn examine(backend: Backend) -> BackendState {
     let candidates = select::list(backend, settings()).unwrap_or_default();
     let devices = candidates.into_iter().map(|candidate| candidate.info).collect();
-    let unusable = match select::open(&Settings { backend, ..settings().clone() }, |_| true) {
+    let unusable = match select::open(&Settings { backend, ..settings().clone() }, || true) {
         Ok(_) => None,
         Err(mut failures) => failures.pop().map(|failure| failure.unusable),
     };

@@ -134,11 +134,11 @@ impl PricedDevice {
         let elem = operation.entry().elem();
         let (info, mut speed, copy_threads);
         if assumed.gpu.is_some() || assumed.gpu_flops.is_some() {
-            info = gpus::described(assumed.gpu.as_deref().unwrap_or(""));
+            info = gpus::described(assumed.gpu.as_deref().unwrap_or("")).under(settings());
             copy_threads = engine::MOST_HANDS;
             speed = DeviceSpeed::prior(&info, copy_threads);
         } else {
-            let mut opened = select::open(settings(), |_| true).ok()?.into_iter().next()?;
+            let mut opened = select::open(settings(), || true).ok()?.into_iter().next()?;
             info = opened.info.clone();
             let lacks_solver = matches!(operation, Operation::Lapack(_)) && opened.device.solver().is_err();
             (copy_threads, speed) = match allotment {

@@ -60,7 +60,7 @@ pub use crate::routine::{Elem, Entry, Kind, Routine};
 pub use crate::config::values::{report_target, routines as parse_routines, threshold as parse_number, unwrapped};
 pub use crate::device::locate::versions as library_versions;
 pub use crate::device::oneapi::BRIDGE_SOURCES;
-pub use crate::device::rocm::serve_trial as serve_rocblas_trial;
+pub use crate::device::remote::serve_if_asked as be_a_device_process_if_asked;
 pub use crate::report::{percent, seconds};
 pub use crate::sys::private_folder::create as create_private_folder;
 pub use crate::sys::stderr::write as write_stderr;

@@ -5,6 +5,7 @@
 use super::matrices::Matrices;
 use super::timing::{best_seconds, try_best_seconds};
 use crate::device::{Buffer, Device, Direction, Fault, HostAddress, Transfer, Work};
+use crate::engine::Pace;
 use crate::op::{Block, Call};
 use crate::pack;
 use crate::plan::View;
@@ -45,6 +46,7 @@ pub fn time(device: &mut dyn Device, matrices: &mut Matrices) -> Option<Plain> {
         return None;
     }
     device.resume().ok()?;
+    device.set_patience(Pace { hands: 1, spins: true }.patience());
     // Each list ends at the first buffer that cannot be had.
     let sizes = Operand::ALL.map(|operand| call.block(operand).packed_bytes());
     let staging: Vec<_> = sizes.iter().map_while(|&bytes| device.allocate_staging(bytes).ok()).collect();

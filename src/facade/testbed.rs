@@ -26,7 +26,7 @@ impl Testbed {
     pub fn open() -> Result<Self, String> {
         let host = cpu::host();
         let began = Instant::now();
-        let opened = match select::open(settings(), |_| true) {
+        let opened = match select::open(settings(), || true) {
             Ok(opened) => opened.into_iter().next(),
             Err(failures) => match failures.first() {
                 Some(select::Failure { backend, unusable: why, .. }) => {

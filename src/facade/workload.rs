@@ -103,7 +103,7 @@ pub struct Workload {
     pub report: Report,
     /// Its calls that a GPU might take.
     pub groups: Vec<Group>,
-    /// The time of the shapes that this release cannot price, by routine.
+    /// The time of the shapes that this release cannot price, or that are the lightest of too many, by routine.
     pub unpriced: BTreeMap<String, f64>,
     /// From the run's start to its end.
     pub elapsed_seconds: f64,
@@ -134,7 +134,8 @@ impl Workload {
     pub fn of(mut reports: Vec<Report>) -> Self {
         reports.sort_by_key(|report| report.started);
         let covered_seconds = elapsed_seconds(&reports);
-        let report = reports.into_iter().reduce(Report::merged).unwrap_or_default();
+        let mut report = reports.into_iter().reduce(Report::merged).unwrap_or_default();
+        let unpriced = report.limit_shapes();
         // Reports that do not say when their processes ran are taken to be the ranks of one job.
         let processes = report.processes.max(1) as f64;
         let (workers, at_once) = match report.workers {
@@ -145,7 +146,7 @@ impl Workload {
         let fixing = report.fixed_routes.as_ref().map(|_| Fixing::Asked);
         let mut workload = Self {
             groups: Vec::new(),
-            unpriced: BTreeMap::new(),
+            unpriced,
             elapsed_seconds: covered_seconds.max(report.wall_seconds / processes),
             at_once,
             on_one_node: (seen_on_a_node.round() as usize).max(report.local_ranks.unwrap_or(1)).max(1),

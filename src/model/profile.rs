@@ -7,6 +7,8 @@ use crate::routine::Elem;
 use crate::sys::{self, simd::Simd};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::path::Path;
 
 /// The version that this release writes, and the newest that it reads.
 pub const FORMAT: u64 = 1;
@@ -15,6 +17,8 @@ const STEPS_IN_A_CALL: f64 = 4.0;
 const HANDOVER_STEPS: f64 = 2.0;
 /// A longer file is not a profile.
 const LARGEST_BYTES: u64 = 64 << 10;
+/// So many machines fit in that, with room to spare.
+const MOST_MACHINES: usize = 48;
 /// Every stored rate and time lies in here, so that no price overflows or divides by zero.
 const SANE: std::ops::Range<f64> = 1e-9..1e9;
 /// The first processor's name is within so many lines of `/proc/cpuinfo`, which is slow to read whole.
@@ -31,6 +35,17 @@ pub struct Profile {
     pub host: HostProfile,
     /// The device, if there was one.
     pub device: Option<DeviceProfile>,
+}
+
+/// What a profile's file holds. Machines that share a home folder share the file.
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    /// That of the machine that was tuned last.
+    #[serde(flatten)]
+    newest: Profile,
+    /// Those of other hardware, the newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    others: Vec<Profile>,
 }
 
 /// Rates by a type's prefix.
@@ -60,7 +75,7 @@ pub struct DeviceProfile {
     pub copy_gbs: f64,
     /// The threads that `copy_gbs` was measured on, if they were not the CPU BLAS's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub copy_threads: Option<std::num::NonZeroUsize>,
+    pub copy_threads: Option<NonZeroUsize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cached_copy_gbs: Option<f64>,
     /// The whole of the smallest call.
@@ -93,35 +108,60 @@ fn apply(measured: &Gflops, flops: &mut ByElem, scale: impl Fn(Elem) -> f64) {
 }
 
 impl Profile {
-    /// Reads a profile of any version up to ours.
-    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        let profile: Self = crate::report::parse_versioned(bytes, FORMAT)?;
-        let device = profile.device.iter();
-        let rates = device.flat_map(|device| {
+    /// Reads a file of any version up to ours, and gives its profiles, the newest first.
+    pub fn parse(bytes: &[u8]) -> Result<Vec<Self>, String> {
+        let Stored { newest, others } = crate::report::parse_versioned(bytes, FORMAT)?;
+        let all: Vec<_> = [newest].into_iter().chain(others).collect();
+        if all.iter().all(Self::is_sane) {
+            Ok(all)
+        } else {
+            Err("it is corrupt: a rate or a time is not a positive number".into())
+        }
+    }
+
+    fn is_sane(&self) -> bool {
+        let rates = self.device.iter().flat_map(|device| {
             device
                 .gflops
                 .values()
                 .chain([&device.link_gbs, &device.copy_gbs, &device.call_seconds, &device.start_seconds])
                 .chain(&device.cached_copy_gbs)
         });
-        let sane =
-            rates.chain(profile.host.gflops.values()).all(|rate| SANE.contains(rate)) && profile.host.threads > 0;
-        if sane { Ok(profile) } else { Err("it is corrupt: a rate or a time is not a positive number".into()) }
+        rates.chain(self.host.gflops.values()).all(|rate| SANE.contains(rate)) && self.host.threads > 0
     }
 
-    /// The stored profile, if there is one and it is of this machine. The file is never changed.
+    fn read(path: &Path) -> Result<Vec<Self>, String> {
+        Self::parse(&sys::read_limited(path, LARGEST_BYTES).map_err(|error| error.to_string())?)
+    }
+
+    /// This machine's stored profile, if there is one. The file is never changed.
     pub fn load(settings: &Settings) -> Result<Option<Self>, String> {
         let Some(path) = settings.profile.as_ref().filter(|path| path.exists()) else { return Ok(None) };
-        let profile = sys::read_limited(path, LARGEST_BYTES)
-            .map_err(|error| error.to_string())
-            .and_then(|bytes| Self::parse(&bytes));
-        let profile = profile.and_then(|profile| match hardware(settings) {
-            here if here == profile.hardware => Ok(Some(profile)),
-            here => Err(format!("it is from other hardware ({}), and this is {here}", profile.hardware)),
+        let profile = Self::read(path).and_then(|all| {
+            let here = hardware(settings);
+            let own = all.iter().find(|profile| profile.hardware == here).cloned();
+            own.ok_or_else(|| format!("it is from other hardware ({}), and this is {here}", all[0].hardware))
         });
-        profile.map_err(|cause| {
+        profile.map(Some).map_err(|cause| {
             format!("ignoring the profile {}: {cause}. \"offblas tune\" writes a new one.", path.display())
         })
+    }
+
+    /// The text of the file at `path` with this profile added. It keeps other machines' measurements, and this one's
+    /// of a device that was hidden or left out this time.
+    pub fn added_to(&self, path: &Path) -> String {
+        let stored = Self::read(path).unwrap_or_default().into_iter();
+        let (own, mut others): (Vec<_>, Vec<_>) = stored.partition(|profile| profile.hardware == self.hardware);
+        others.truncate(MOST_MACHINES - 1);
+        // Without `copy_threads`, a device's copies go by the threads of the host that it was stored with.
+        let earlier_device = own.into_iter().find_map(|Self { host, device, .. }| {
+            device.map(|device| DeviceProfile {
+                copy_threads: device.copy_threads.or(NonZeroUsize::new(host.threads)),
+                ..device
+            })
+        });
+        let newest = Self { device: self.device.clone().or(earlier_device), ..self.clone() };
+        serde_json::to_string_pretty(&Stored { newest, others }).expect("its keys are strings") + "\n"
     }
 }
 

@@ -1,7 +1,7 @@
 //! The report as it is stored, and the sum of several.
 
 use super::moment::Moment;
-use super::shape::{Shape, grouped};
+use super::shape::{MOST_SHAPES, Shape, all_grouped, grouped};
 use super::tally::Tally;
 use super::versioned::parse_versioned;
 use super::workers::Workers;
@@ -197,8 +197,25 @@ impl Report {
         Self { mode, rank, job, run, started: Some(started), ended: Some(ended), ..Self::default() }
     }
 
+    /// Groups the shapes of a file that lists more than we write. Gives the time of those that are left out, by routine.
+    pub fn limit_shapes(&mut self) -> BTreeMap<String, f64> {
+        let mut left_out = BTreeMap::<String, f64>::new();
+        if self.shapes.len() > MOST_SHAPES {
+            let mut groups = all_grouped(std::mem::take(&mut self.shapes));
+            for shape in groups.drain(groups.len().min(MOST_SHAPES)..) {
+                *left_out.entry(shape.routine).or_default() += shape.seconds;
+            }
+            self.shapes = groups;
+        }
+        left_out
+    }
+
     /// The sum of two processes' reports. Their times add up, as a job's core-hours do.
     pub fn merged(mut self, other: Self) -> Self {
+        // A forked child keeps nothing, which says nothing of a job whose parent has.
+        let keeper = [&self, &other].into_iter().find(|report| report.total().kept_bytes > 0);
+        let either = self.keep_refusal.as_ref().or(other.keep_refusal.as_ref());
+        self.keep_refusal = keeper.map_or(either, |keeper| keeper.keep_refusal.as_ref()).cloned();
         self.workers = self.workers.into_iter().chain(other.workers).reduce(Workers::merged);
         self.started = self.started.into_iter().chain(other.started).min();
         self.ended = self.ended.max(other.ended);
@@ -223,7 +240,6 @@ impl Report {
         self.hostnames.extend(other.hostnames);
         self.program = self.program.or(other.program);
         self.hostname = self.hostname.or(other.hostname);
-        self.keep_refusal = self.keep_refusal.or(other.keep_refusal);
         self.fixed_routes = self.fixed_routes.or(other.fixed_routes);
         self.rank = self.rank.filter(|_| self.rank == other.rank);
         self.job = self.job.filter(|job| other.job.as_ref() == Some(job));

@@ -65,21 +65,20 @@ impl Shape {
     }
 }
 
-/// Adds up the shapes that are alike, and keeps the heaviest.
-pub fn grouped(shapes: impl IntoIterator<Item = Shape>) -> Vec<Shape> {
+/// Adds up the shapes that are alike, and sorts them, the heaviest first.
+pub fn all_grouped(shapes: impl IntoIterator<Item = Shape>) -> Vec<Shape> {
     let mut groups = BTreeMap::<ShapeKey, Shape>::new();
     for shape in shapes {
         groups.entry(shape.key()).and_modify(|known| known.add(&shape)).or_insert(shape);
     }
-    heaviest(groups.into_values())
+    let mut shapes: Vec<_> = groups.into_values().collect();
+    shapes.sort_by(|a, b| b.seconds.total_cmp(&a.seconds).then(b.flops.total_cmp(&a.flops)));
+    shapes
 }
 
-/// Sorts shapes, the heaviest first, and keeps at most [`MOST_SHAPES`].
-fn heaviest(shapes: impl IntoIterator<Item = Shape>) -> Vec<Shape> {
-    let mut shapes: Vec<_> = shapes.into_iter().collect();
-    shapes.sort_by(|a, b| b.seconds.total_cmp(&a.seconds).then(b.flops.total_cmp(&a.flops)));
-    shapes.truncate(MOST_SHAPES);
-    shapes
+/// The first [`MOST_SHAPES`] of those.
+pub fn grouped(shapes: impl IntoIterator<Item = Shape>) -> Vec<Shape> {
+    all_grouped(shapes).into_iter().take(MOST_SHAPES).collect()
 }
 
 #[cfg(test)]
@@ -116,9 +115,9 @@ mod tests {
 
     #[test]
     fn the_heaviest_took_the_most_time_and_then_the_most_flops() {
-        let untimed = (1..=300).map(|order| Shape { flops: order as f64, ..cube(order) });
+        let untimed = (1..=300).map(|order| Shape { flops: order as f64, job: order.to_string(), ..cube(order) });
         let timed = Shape { seconds: 1e-6, ..cube(7) };
-        let orders: Vec<_> = heaviest(untimed.chain([timed])).iter().map(|shape| shape.m).collect();
+        let orders: Vec<_> = grouped(untimed.chain([timed])).iter().map(|shape| shape.m).collect();
         assert_eq!((&orders[..3], orders.len()), (&[7, 300, 299][..], MOST_SHAPES));
     }
 }

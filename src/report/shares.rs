@@ -10,7 +10,7 @@ const NOT_ROUTED: &str = "not_routed";
 const NOT_KEPT: &str = "not_kept";
 
 /// For each reason that the user can do something about: why the calls stayed, and what would help.
-const HINTS: [(&str, &str); 11] = [
+const HINTS: [(&str, &str); 10] = [
     ("never", "the mode is never; OFFBLAS_MODE=auto offloads what gains"),
     ("no_threshold", "no threshold is set; set the type's OFFBLAS_?GEMM_THRESH, or OFFBLAS_MODE=auto"),
     ("below_threshold", "it is below the threshold; lower that, or set OFFBLAS_MODE=auto"),
@@ -18,8 +18,7 @@ const HINTS: [(&str, &str); 11] = [
     (NOT_KEPT, "its matrix would be uploaded for each call; if that seldom changes, set OFFBLAS_KEEP=1"),
     ("no_device", "there is no usable GPU; \"offblas doctor\" says why, and \"offblas advise\" whether one would help"),
     ("no_solver", "the device has no solver library; \"offblas doctor\" says how to get one"),
-    ("program_runtime", "the program had not started its own CUDA or HIP; OFFBLAS_MODE=threshold does not wait for it"),
-    ("forked", "the device belongs to the parent process; start workers with spawn or exec"),
+    ("forked", "the device belongs to the parent process; unset OFFBLAS_ISOLATE, or start workers with spawn or exec"),
     ("small_saving", "no one call saves enough to start the device; a long run gains with OFFBLAS_LEAST_SAVING=0"),
     ("not_started", "the device was not yet worth starting, or was starting; a longer run gains more"),
 ];

@@ -73,7 +73,6 @@ reasons! {
     HostFaster "host_faster" "the CPU is faster";
     SmallSaving "small_saving" "its route is fixed, and it would save less than OFFBLAS_LEAST_SAVING";
     NotStarted "not_started" "the device is not worth starting yet, or is starting";
-    ProgramRuntime "program_runtime" "the program has loaded CUDA or HIP and not started it, and starting it first could break its own use";
     NoDevice "no_device" "there is no usable device";
     Unsupported "unsupported" "the device cannot run it";
     NoSolver "no_solver" "the device has no LAPACK that can run it";
@@ -90,7 +89,7 @@ reasons! {
 impl Reason {
     /// Whether a later such call may go to the device, so that this one's time on the CPU is worth knowing.
     pub fn leaves_a_choice(self) -> bool {
-        matches!(self, Self::HostFaster | Self::NotStarted | Self::ProgramRuntime)
+        matches!(self, Self::HostFaster | Self::NotStarted)
     }
 }
 

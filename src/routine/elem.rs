@@ -1,12 +1,13 @@
 //! Element types, as values.
 
 use num_complex::{Complex32, Complex64};
+use serde::{Deserialize, Serialize};
 
 /// Any `alpha`, `beta` or matrix element. Every [`Format`] converts to it exactly.
 pub type Scalar = Complex64;
 
 /// The type of a routine: the `d` of `dgemm`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Elem {
     /// Single precision.
     S,

@@ -1,7 +1,9 @@
 //! Fortran's integers.
 
+use serde::{Deserialize, Serialize};
+
 /// The width of a library's integers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Width {
     /// 32 bits.
     Lp64,

@@ -1,10 +1,10 @@
-//! Keeping vendor calls apart from `exit` and `fork`.
+//! Keeping vendor calls apart from `exit` and `fork`, where `OFFBLAS_ISOLATE=0` has them run in the program.
 
 use super::census;
 use crate::config::settings;
 use crate::route::Reason;
 use crate::sys::process::{self, PerProcess};
-use crate::sys::{guest::Guest, stack, threads};
+use crate::sys::{stack, threads};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
@@ -17,7 +17,6 @@ const PAUSE: Duration = Duration::from_micros(200);
 /// How many of our threads are inside a vendor's library.
 static BUSY: PerProcess<AtomicUsize> = PerProcess::new(AtomicUsize::default);
 static FORKED: AtomicBool = AtomicBool::new(false);
-static TEARDOWN_HANGS: AtomicBool = AtomicBool::new(false);
 
 thread_local!(static IS_BUSY: Cell<bool> = const { Cell::new(false) });
 
@@ -48,30 +47,17 @@ pub fn watch() {
     extern "C" fn in_child() {
         FORKED.store(true, SeqCst);
     }
-    extern "C" fn before_fork() {
-        if FORKED.load(SeqCst) || threads::is_ours() {
-            return;
-        }
-        let _guest = Guest::enter();
-        // This is the parent's work, since in the child the lock of the exit handlers may be held for good.
-        if TEARDOWN_HANGS.load(SeqCst) {
-            process::skip_earlier_exit_handlers_if(&FORKED);
-        }
+    if !settings().isolate {
+        process::in_forked_child(in_child);
+        precede_new_destructors();
     }
-    // In this order, so that a fork has its turn, and a load has ended, before the hook above runs.
-    process::before_fork(before_fork);
-    process::take_turns_with_forks();
-    process::in_forked_child(in_child);
-    precede_new_destructors();
-}
-
-/// Notes that a library is being loaded whose destructors wait for threads, which a forked child lacks.
-pub fn teardown_hangs_in_children() {
-    TEARDOWN_HANGS.store(true, SeqCst);
 }
 
 /// Comes after a vendor's library may have made new static objects.
 pub fn precede_new_destructors() {
+    if settings().isolate {
+        return;
+    }
     // `exit` is about to destroy what our threads are using: stop them first.
     process::when_exit_begins(|| {
         let (began, own) = (Instant::now(), usize::from(IS_BUSY.get()));

@@ -2,7 +2,7 @@
 
 use super::fixed::FixedDevice;
 use crate::config::settings;
-use crate::device::{Allotment, Info, Vendor, select};
+use crate::device::{Allotment, Info, select};
 use crate::engine::{self, CopyTrial, MOST_HANDS};
 use crate::host::Host;
 use crate::model::profile::{self, Profile};
@@ -15,16 +15,14 @@ use crate::sys::{deferral, lock, threads};
 use std::sync::{Mutex, OnceLock};
 use std::time::Instant;
 
-/// What is taken to be free on a device that has not been opened.
-const EXPECTED_FREE_BYTES: usize = 8 << 30;
-/// Its fixed routes leave it to the real device to say that a call does not fit.
+/// What a device is taken to have until it has been opened. It is left to the real one to say that a call does not fit,
+/// since the calls that would not are the longest, and lose least by a start that was in vain.
 const EXPECTED_MEMORY_BYTES: usize = 1 << 40;
 
 /// The device that a start is expected to find.
 pub struct Expected {
     pub card: Card,
     pub fixed: FixedDevice,
-    pub vendor: Vendor,
 }
 
 /// The model of this machine.
@@ -40,7 +38,6 @@ pub struct Advisor {
 struct Memory {
     learner: Learner,
     savings: Savings,
-    held_back: bool,
 }
 
 /// What is remembered that bears on one class of calls.
@@ -49,8 +46,6 @@ pub struct Recollection {
     pub experience: Experience,
     /// What the device would have saved, until it is started.
     pub savings: Savings,
-    /// Whether the last start that was due had to be left to the program.
-    pub held_back: bool,
 }
 
 /// This process's. The first call reads the profile and looks at the hardware.
@@ -67,9 +62,8 @@ pub fn advisor() -> &'static Advisor {
         let mut advisor =
             Advisor { profile, allotment: Allotment::new(settings()), expected: None, memory: Mutex::default() };
         advisor.expected = select::expected(settings()).map(|info| Expected {
-            card: advisor.card(&info, engine::limits(&info, settings(), EXPECTED_FREE_BYTES, 1), None),
+            card: advisor.card(&info, engine::limits(&info, settings(), EXPECTED_MEMORY_BYTES, 1), None),
             fixed: advisor.fixed_device(&Info { memory_bytes: EXPECTED_MEMORY_BYTES, ..info.clone() }),
-            vendor: info.vendor,
         });
         advisor
     })
@@ -92,8 +86,8 @@ impl Advisor {
     }
 
     pub fn recall(&self, class: Class) -> Recollection {
-        let Memory { learner, savings, held_back } = &*lock(&self.memory);
-        Recollection { experience: learner.experience(class), savings: *savings, held_back: *held_back }
+        let Memory { learner, savings } = &*lock(&self.memory);
+        Recollection { experience: learner.experience(class), savings: *savings }
     }
 
     /// Remembers what a decision asks for.
@@ -114,12 +108,6 @@ impl Advisor {
     /// Learns what more an offloaded call shows among several callers.
     pub fn record_among_callers(&self, class: Class, call: AmongCallers) {
         lock(&self.memory).learner.record_among_callers(class, call, Instant::now());
-    }
-
-    /// Notes that a start was left to the program. The savings must pay for another.
-    pub fn hold_back(&self) {
-        let mut memory = lock(&self.memory);
-        (memory.savings, memory.held_back) = (Savings::default(), true);
     }
 
     /// The model of a device.

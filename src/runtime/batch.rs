@@ -75,7 +75,7 @@ impl Work<'_> {
             Ok(effort) => {
                 (self.total.upload_bytes, self.total.download_bytes) = (effort.upload_bytes, effort.download_bytes)
             }
-            Err(Stop::Fault(_)) => self.total.recovered = 1,
+            Err(Stop::Fault(_) | Stop::Lacking(..)) => self.total.recovered = 1,
             Err(Stop::Rejected) => {
                 team.leader().warn_of_rejection(&entry);
                 (self.total.recovered, self.total.rejected) = (1, 1);

@@ -3,12 +3,18 @@
 use super::activity::{self, Activity};
 use super::job::FirstUse;
 use super::worker::Worker;
-use crate::config::{Backend, Mode, settings};
+use crate::config::{Backend, Mode, Settings, settings};
+use crate::device::remote;
 use crate::device::select::{self, Failure};
 use crate::sys::process::PerProcess;
-use crate::sys::{lock, signals, threads};
+use crate::sys::stopwatch::Stopwatch;
+use crate::sys::{deferral, threads};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+/// A caller that waits for the start sleeps this long at a time. It holds no lock, so a signal handler may jump away.
+const PAUSE: Duration = Duration::from_millis(1);
 
 /// Those of this process.
 pub static DEVICES: PerProcess<Devices> = PerProcess::new(Devices::default);
@@ -20,9 +26,6 @@ pub struct Devices {
     /// Whether the start has shown that this machine has no device to open, or no library for it.
     are_absent: AtomicBool,
     workers: OnceLock<Vec<Arc<Worker>>>,
-    /// Only for waiting on the next.
-    waiting: Mutex<()>,
-    finished: Condvar,
     activity: Activity,
 }
 
@@ -44,7 +47,11 @@ impl Devices {
 
     /// Begins the start, if nobody has. The kernels of the `first` routine are made ready straight after.
     pub fn start(&'static self, mode: Mode, first: Option<FirstUse>) {
-        if self.have_begun() || self.begun.swap(true, Relaxed) {
+        if self.have_begun() {
+            return;
+        }
+        deferral::hold();
+        if self.begun.swap(true, Relaxed) {
             return;
         }
         if select::attempts(settings()).is_empty() {
@@ -58,8 +65,11 @@ impl Devices {
             return self.finish(Vec::new());
         }
         activity::watch();
+        if settings().isolate {
+            remote::note_the_program(settings());
+        }
         let start = move || {
-            let workers = self.activity.run(|| signals::keeping_signal_handlers(|| open(self))).unwrap_or_else(|| {
+            let workers = self.activity.run(|| open(self, mode)).unwrap_or_else(|| {
                 if activity::obstacle().is_ok() {
                     settings().complain("the device's start met a bug in offblas; using the CPU.");
                 }
@@ -80,11 +90,15 @@ impl Devices {
     pub fn wait(&'static self, mode: Mode) -> &'static [Arc<Worker>] {
         if self.ready().is_none() {
             self.start(mode, None);
-            let waited =
-                self.finished.wait_timeout_while(lock(&self.waiting), settings().timeout, |()| self.ready().is_none());
-            drop(waited.unwrap_or_else(PoisonError::into_inner));
+            let mut stopwatch = Stopwatch::start(settings().timeout);
+            deferral::release();
+            while self.ready().is_none() && stopwatch.elapsed() < settings().timeout {
+                std::thread::sleep(PAUSE);
+            }
+            deferral::hold();
             if self.workers.set(Vec::new()).is_ok() {
                 self.activity.abandon();
+                remote::end_all();
                 settings().complain("the device did not start within OFFBLAS_TIMEOUT; using the CPU.");
             }
         }
@@ -92,20 +106,17 @@ impl Devices {
     }
 
     fn finish(&self, workers: Vec<Arc<Worker>>) {
-        let _held = lock(&self.waiting);
         let _ = self.workers.set(workers);
-        self.finished.notify_all();
+    }
+
+    /// Whether the start is still of use to anybody.
+    fn is_awaited(&self) -> bool {
+        activity::obstacle().is_ok() && self.ready().is_none()
     }
 }
 
-fn open(devices: &Devices) -> Vec<Arc<Worker>> {
-    let loading = |backend| {
-        if backend == Backend::Oneapi {
-            activity::teardown_hangs_in_children();
-        }
-        activity::obstacle().is_ok()
-    };
-    let opened = select::open(settings(), loading);
+fn open(devices: &Devices, mode: Mode) -> Vec<Arc<Worker>> {
+    let opened = select::open(&Settings { mode, ..settings().clone() }, || devices.is_awaited());
     activity::precede_new_destructors();
     let failures = match opened {
         Ok(opened) => {
@@ -119,17 +130,18 @@ fn open(devices: &Devices) -> Vec<Arc<Worker>> {
                 };
                 Worker::spawn(opened).map_err(complain).ok()
             };
-            return opened.into_iter().take_while(|_| activity::obstacle().is_ok()).filter_map(spawn).collect();
+            return opened.into_iter().take_while(|_| devices.is_awaited()).filter_map(spawn).collect();
         }
         Err(failures) => failures,
     };
     devices.are_absent.store(!failures.iter().any(|failure| failure.found_one), Relaxed);
-    if activity::obstacle().is_ok() {
-        let causes: Vec<_> = failures
-            .iter()
-            .map(|Failure { backend, unusable, .. }| format!("{backend} is unusable: {}", unusable.cause))
-            .collect();
-        settings().complain(format_args!("{}; using the CPU. Run \"offblas doctor\".", causes.join("; ")));
+    let cause = |Failure { backend, unusable, .. }: &Failure| format!("{backend} is unusable: {}", unusable.cause);
+    let causes = failures.iter().map(cause).collect::<Vec<_>>().join("; ");
+    // Most of a large pool's workers may find no room, and nothing is wrong then.
+    if failures.last().is_some_and(|failure| failure.is_crowded) && !settings().strict {
+        log::info!("{causes}; using the CPU.");
+    } else if devices.is_awaited() {
+        settings().complain(format_args!("{causes}; using the CPU. Run \"offblas doctor\"."));
     }
     Vec::new()
 }

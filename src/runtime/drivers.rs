@@ -89,7 +89,7 @@ pub fn drive<'a>(task: &Task, host: &'a Host, guest: &Guest, is_valid: impl Fn()
 fn diverts(reason: Reason) -> bool {
     use Reason::*;
     match reason {
-        Forked | StartOrExit | ProgramRuntime | Unsupported | Untrusted | Unsolved => true,
+        Forked | StartOrExit | Unsupported | Untrusted | Unsolved => true,
         NoDevice => !DEVICES.get().are_absent(),
         Never | Invalid | Query | Skipped | NotRouted | NotKept | Degenerate | NoThreshold | BelowThreshold | Small
         | HostFaster | SmallSaving | NotStarted | NoSolver | ExtremeInput | Graded | Overlap | Rounding => false,
@@ -176,7 +176,7 @@ fn offload(
         (_, Some(Err(Declined::Untrusted))) => Driven::NotWhole(Reason::Untrusted),
         (_, Some(Err(Declined::NoSolver))) => Driven::NotWhole(Reason::NoSolver),
         (_, Some(Err(Declined::Lacking | Declined::NoRoom | Declined::Unverifiable)))
-        | (Ok(_) | Err(Stop::Untrusted(_) | Stop::NoRoom | Stop::Revoked), Some(Ok(_)) | None) => {
+        | (Ok(_) | Err(Stop::Untrusted(_) | Stop::Lacking(..) | Stop::NoRoom | Stop::Revoked), Some(Ok(_)) | None) => {
             Driven::NotWhole(Reason::Unsupported)
         }
     }
@@ -205,6 +205,8 @@ impl Errand for Solving {
                 let _ = self.outcome.set(Ok(solution.allocating_seconds));
                 Ok(solution.effort)
             }
+            // Another lane may have the room.
+            Err(Unsolved::Declined(Declined::NoRoom)) => Err(Stop::NoRoom),
             Err(Unsolved::Declined(declined)) => {
                 let _ = self.outcome.set(Err(declined));
                 Ok(Effort::default())

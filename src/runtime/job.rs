@@ -4,8 +4,14 @@ use crate::engine::{Caller, Crew, Effort, Engine, Ledger, Pace, Sightings, Sizin
 use crate::op::{Call, Operation, Problem};
 use crate::plan::Ways;
 use crate::routine::{Entry, Routine};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
+
+const NO_LANE: usize = usize::MAX;
+/// A solver shows no progress until it is done. It is hung only if it takes this many times its price, which a device
+/// that is shared or badly priced does not.
+const SLOWEST_PER_PRICE: f64 = 50.0;
 
 /// One call of a job, and how far it has come.
 pub struct Piece {
@@ -92,8 +98,10 @@ pub struct Job {
     pub sizing: Sizing,
     /// Its price, for as long as it is in the device's backlog.
     pub expected_seconds: f64,
-    /// The number of the lane that has taken it.
-    pub lane: OnceLock<usize>,
+    /// The number of the lane that has it, or else [`NO_LANE`].
+    lane: AtomicUsize,
+    /// Whether a further lane has had no room for it.
+    is_too_large: AtomicBool,
     ending: OnceLock<Ending>,
 }
 
@@ -105,7 +113,8 @@ impl Job {
             crew,
             sizing,
             expected_seconds,
-            lane: OnceLock::new(),
+            lane: AtomicUsize::new(NO_LANE),
+            is_too_large: AtomicBool::new(false),
             ending: OnceLock::new(),
         })
     }
@@ -121,9 +130,33 @@ impl Job {
         )
     }
 
-    /// Only the first lane has room for the fixed cuts, and copies of matrices.
+    /// The number of the lane that has it.
+    pub fn lane(&self) -> Option<usize> {
+        Some(self.lane.load(SeqCst)).filter(|&number| number != NO_LANE)
+    }
+
+    pub fn set_lane(&self, number: Option<usize>) {
+        self.lane.store(number.unwrap_or(NO_LANE), SeqCst);
+    }
+
+    /// Whether it is a LAPACK routine that goes whole, and so writes nothing unless it writes everything.
+    pub fn is_driver(&self) -> bool {
+        matches!((&self.content, self.entry), (Content::Errand(_), Entry::Lapack(..)))
+    }
+
+    /// How long it may show no progress, besides `OFFBLAS_TIMEOUT`.
+    pub fn allowance(&self) -> Duration {
+        let seconds = if self.is_driver() { SLOWEST_PER_PRICE * self.expected_seconds } else { 0.0 };
+        Duration::try_from_secs_f64(seconds).unwrap_or_default()
+    }
+
+    /// Only the first lane has room for the fixed cuts, for copies of matrices, and for the largest drivers.
     pub fn needs_first_lane(&self) -> bool {
-        self.sizing != Sizing::AsFound || self.keeps()
+        self.sizing != Sizing::AsFound || self.keeps() || self.is_too_large.load(SeqCst)
+    }
+
+    pub fn note_too_large(&self) {
+        self.is_too_large.store(true, SeqCst);
     }
 
     /// Whether it reads or makes such a copy.

@@ -11,6 +11,7 @@ use crate::sys::lock;
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
 /// One thread of a device, as others see it.
 #[derive(Default)]
@@ -20,6 +21,8 @@ pub struct Lane {
     pub activity: Activity,
     /// Rings when it has been given a job.
     pub bell: Bell,
+    /// The [`Job::allowance`] of the job that it has.
+    allowance_millis: AtomicU64,
 }
 
 #[derive(Default)]
@@ -67,12 +70,18 @@ impl Lanes {
 
     /// The lane that has `job`, or all of them while it waits for one.
     pub fn working_for(&self, job: &Job) -> &[Lane] {
-        job.lane.get().map_or(&self.lanes, |&number| &self.lanes[number..=number])
+        job.lane().map_or(&self.lanes, |number| &self.lanes[number..=number])
     }
 
     /// A count that goes up while those lanes make progress.
     pub fn heartbeats(&self, job: &Job) -> u64 {
         self.working_for(job).iter().filter_map(|lane| lane.heartbeat.get()).map(|beats| beats.load(Relaxed)).sum()
+    }
+
+    /// How long those lanes may show none, besides `OFFBLAS_TIMEOUT`.
+    pub fn allowance(&self, job: &Job) -> Duration {
+        let millis = self.working_for(job).iter().map(|lane| lane.allowance_millis.load(Relaxed));
+        Duration::from_millis(millis.max().unwrap_or(0))
     }
 
     /// The number of a lane to open, if fewer than `most` have been tried, none is opening, and `reserve` gets its memory.
@@ -100,6 +109,7 @@ impl Lanes {
     /// Gives the job to the first idle lane, or else to the next that comes free.
     pub fn place(&self, job: Arc<Job>) -> Placed {
         let mut board = lock(&self.board);
+        job.set_lane(None);
         board.backlog_seconds += job.expected_seconds;
         let is_idle = |number: &usize| matches!(board.slots[*number], Slot::Idle);
         let Some(number) = (0..MOST_LANES).find(is_idle).filter(|&number| may_take(number, &job)) else {
@@ -116,6 +126,7 @@ impl Lanes {
     pub fn come_free(&self, number: usize, finished: Option<&Job>) {
         let mut board = lock(&self.board);
         board.backlog_seconds -= finished.map_or(0.0, |job| job.expected_seconds);
+        self.lanes[number].allowance_millis.store(0, Relaxed);
         let next = board.queue.iter().position(|job| may_take(number, job));
         board.slots[number] = next.and_then(|index| board.queue.remove(index)).map_or(Slot::Idle, Slot::Given);
     }
@@ -126,7 +137,8 @@ impl Lanes {
         let Slot::Given(job) = slot else { return None };
         let job = job.clone();
         *slot = Slot::Busy;
-        let _ = job.lane.set(number);
+        job.set_lane(Some(number));
+        self.lanes[number].allowance_millis.store(job.allowance().as_millis() as u64, Relaxed);
         Some(job)
     }
 

@@ -12,7 +12,6 @@ mod inner;
 mod job;
 mod keeper;
 mod lanes;
-mod rival;
 mod router;
 mod rules;
 mod screen;

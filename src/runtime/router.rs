@@ -1,14 +1,14 @@
 //! Gathers the state that [`route::decide`] goes by, and does what a decision asks for.
 
 use super::activity::{self, may_wait};
-use super::advisor::{Advisor, Recollection, advisor};
+use super::advisor::{Advisor, Recollection};
 use super::census::HostTime;
 use super::devices::DEVICES;
 use super::job::FirstUse;
 use super::rules::{Grounds, rules, warn_of_missing_threshold};
 use super::screen::{Screened, screen};
 use super::team::Team;
-use super::{census, keeper, rival};
+use super::{census, keeper};
 use crate::config::{Mode, settings};
 use crate::engine::{Sightings, Sizing};
 use crate::host::Host;
@@ -41,7 +41,6 @@ pub fn first_call(routine: Entry) {
         && mode != Mode::Never
         && activity::obstacle().is_ok()
         && may_wait().is_ok()
-        && !(mode == Mode::Auto && is_left_to_the_program(advisor()))
     {
         DEVICES.get().wait(mode);
     }
@@ -169,15 +168,14 @@ impl<'a> Router<'a> {
         let decision = route::decide(operation, &machine);
         self.advisor.note(self.class, &decision);
         let verdict = match (decision.start, machine.device.map(|device| device.readiness)) {
+            // The device is running, and cold. Another thread has just left `auto`, and the other modes wait for a first use.
+            (Some(Start::AndWait), Ok(Readiness::Cold)) => decision.verdict,
             (Some(start), _) => match self.start(start, first_use) {
+                // The start is over now, for good or ill, so this happens once.
                 Ok(()) if start == Start::AndWait => return self.route_with(operation, sightings),
                 Ok(()) => decision.verdict,
                 Err(reason) => Verdict::Host(reason),
             },
-            (None, Ok(Readiness::Stopped(_))) => {
-                let is_held_back = recalled.held_back && decision.verdict == Verdict::Host(Reason::NotStarted);
-                if is_held_back { Verdict::Host(Reason::ProgramRuntime) } else { decision.verdict }
-            }
             // A solver is too large to load for a routine that looks slower on the device.
             (None, Ok(Readiness::Cold)) if self.is_whole && decision.verdict != Verdict::Host(Reason::NotStarted) => {
                 decision.verdict
@@ -187,7 +185,7 @@ impl<'a> Router<'a> {
                 team.iter().flat_map(Team::members).for_each(|worker| worker.warm_up(first_use));
                 decision.verdict
             }
-            (None, Ok(Readiness::Starting | Readiness::Running) | Err(_)) => decision.verdict,
+            (None, Ok(Readiness::Stopped(_) | Readiness::Starting | Readiness::Running) | Err(_)) => decision.verdict,
         };
         let verdict = match verdict {
             Verdict::Device { .. } | Verdict::DevicePiece { .. } => may_wait().map_or_else(Verdict::Host, |()| verdict),
@@ -294,9 +292,6 @@ impl<'a> Router<'a> {
 
     fn start(&self, start: Start, first_use: FirstUse) -> Result<(), Reason> {
         may_wait()?;
-        if self.mode == Mode::Auto && is_left_to_the_program(self.advisor) {
-            return Err(Reason::ProgramRuntime);
-        }
         match start {
             Start::InBackground => DEVICES.get().start(self.mode, Some(first_use)),
             Start::AndWait => _ = DEVICES.get().wait(self.mode),
@@ -336,15 +331,4 @@ impl<'a> Router<'a> {
     pub fn host_seconds(&self, call: &Call<()>) -> f64 {
         self.host_speed.seconds(call) * self.advisor.recall(self.class).experience.ratio(Route::Host)
     }
-}
-
-/// Whether `auto` must not be the first to start the vendor's runtime. Looking takes a while, so
-/// it is not asked again until the savings have paid for another start.
-fn is_left_to_the_program(advisor: &Advisor) -> bool {
-    let vendor = advisor.expected.as_ref().map(|expected| expected.vendor);
-    let held_back = !DEVICES.get().have_begun() && vendor.is_some_and(rival::is_loaded_but_not_started);
-    if held_back {
-        advisor.hold_back();
-    }
-    held_back
 }

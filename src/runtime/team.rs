@@ -244,7 +244,7 @@ impl<'a> Attempt<'a> {
                 self.effort += *effort;
                 self.succeeded = true;
             }
-            Err(Stop::Fault(_)) => self.faulted = true,
+            Err(Stop::Fault(_) | Stop::Lacking(..)) => self.faulted = true,
             Err(Stop::Rejected) => {
                 worker.warn_of_rejection(&job.pieces()[0].call);
                 self.faulted = true;

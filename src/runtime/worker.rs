@@ -9,17 +9,19 @@ use super::fixed::FixedDevice;
 use super::job::{Content, Ending, FirstUse, Job};
 use super::lanes::{Lanes, Placed};
 use crate::config::{DEFAULT_IDLE, settings};
+use crate::device::remote::Supervisor;
 use crate::device::select::Opened;
-use crate::device::{Fault, Info, LaneOpener};
+use crate::device::{Death, Fault, Info, LaneOpener};
 use crate::engine::{
     self, CopyTrial, Effort, Engine, Ledger, Loan, Release, Shared, Sighting, Standing, Stop, Trust, Unsolved,
 };
 use crate::model::Card;
 use crate::route::{FIRST_KERNEL_SHARE, FIRST_USE_SHARE};
 use crate::routine::{Entry, Routine};
-use crate::sys::{cores, signals, threads};
+use crate::sys::stopwatch::Stopwatch;
+use crate::sys::{cores, threads};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 /// After a call, its thread stays awake for this long, since calls come in runs.
@@ -29,7 +31,7 @@ const LONG_SLEEP: Duration = Duration::from_secs(24 * 3600);
 /// Even on one core, a second lane packs while the first waits for the device.
 const LEAST_LANES: usize = 2;
 
-/// A set that only grows, without a lock.
+/// A set without a lock.
 struct RoutineSet([AtomicBool; Entry::COUNT]);
 
 impl RoutineSet {
@@ -44,6 +46,10 @@ impl RoutineSet {
     /// Adds one, and says whether it is new.
     fn add(&self, routine: Entry) -> bool {
         !self.has(routine) && !self.0[routine.index()].swap(true, Relaxed)
+    }
+
+    fn clear(&self) {
+        self.0.iter().for_each(|member| member.store(false, Relaxed));
     }
 }
 
@@ -66,6 +72,9 @@ pub struct Worker {
     shared: Arc<Shared>,
     lane_opener: Option<LaneOpener>,
     lanes: Lanes,
+    supervisor: Option<Arc<Supervisor>>,
+    /// How many of its processes are known to have died.
+    deaths: AtomicUsize,
     retired: AtomicBool,
     /// The kernels that are turned off.
     refused: RoutineSet,
@@ -78,7 +87,7 @@ impl Worker {
     /// Pins the device's staging, and starts its first thread.
     pub fn spawn(opened: Opened) -> std::io::Result<Arc<Self>> {
         let (index, info, sharers) = (opened.index, opened.info.clone(), opened.sharers);
-        let lane_opener = opened.device.lane_opener();
+        let (lane_opener, supervisor) = (opened.device.lane_opener(), opened.supervisor.clone());
         let mut engine = Engine::new(opened, settings());
         let (copy_trial, limits) = (engine.warm_up(None), *engine.limits());
         log::debug!("{} has {limits:?}; one core has {copy_trial:?}", info.label());
@@ -95,6 +104,8 @@ impl Worker {
             // Where nothing overlaps, two calls at once are no faster.
             lane_opener: lane_opener.filter(|_| limits.overlaps),
             lanes: Lanes::default(),
+            supervisor,
+            deaths: AtomicUsize::new(0),
             retired: AtomicBool::new(false),
             refused: RoutineSet::new(),
             warming: RoutineSet::new(),
@@ -122,6 +133,7 @@ impl Worker {
                 index: self.index,
                 info: self.info.clone(),
                 device,
+                supervisor: None,
                 sharers: self.sharers,
             });
             let mut engine = Engine::in_lane(opened?, settings(), lane, self.shared.clone());
@@ -133,6 +145,8 @@ impl Worker {
                 self.lanes.come_free(number, None);
                 self.serve(number, engine);
             }
+            // The lane that was working has said so.
+            Some(Err(Fault::Died(_))) => self.lanes.fail_opening(number),
             Some(Err(fault)) => give_up(&fault),
             None => give_up(&"a bug in offblas"),
         };
@@ -220,26 +234,50 @@ impl Worker {
     /// Helps with a job, or waits for it, for as long as the device shows signs of life. Then takes the matrices back.
     pub fn wait(&self, job: &Job) {
         let timeout = settings().timeout;
-        let (mut beats, mut since) = (self.lanes.heartbeats(job), Instant::now());
-        while !job.crew.attend(timeout.saturating_sub(since.elapsed())) {
-            if since.elapsed() < timeout {
-                continue;
-            }
+        let (mut beats, mut silence) = (self.lanes.heartbeats(job), Stopwatch::start(timeout));
+        while !job.crew.attend(silence.slice()) {
             if self.lanes.heartbeats(job) == beats {
-                let seconds = timeout.as_secs_f64();
-                let fault = Fault::Lost(format!("no answer for {seconds} s, the limit of OFFBLAS_TIMEOUT"));
-                self.retire(&fault);
-                self.lanes.working_for(job).iter().for_each(|lane| lane.activity.abandon());
-                job.withdraw();
-                job.end(Ending::stopped(fault.into()));
+                if silence.elapsed() < timeout.saturating_add(self.lanes.allowance(job)) {
+                    continue;
+                }
+                self.give_up_on(job, timeout);
             }
-            (beats, since) = (self.lanes.heartbeats(job), Instant::now());
+            (beats, silence) = (self.lanes.heartbeats(job), Stopwatch::start(timeout));
         }
+    }
+
+    /// Ends a job that hangs. Its lane does that itself once the device process has been killed.
+    fn give_up_on(&self, job: &Job, timeout: Duration) {
+        if self.supervisor.as_ref().is_some_and(|supervisor| supervisor.end_as_hung(timeout)) {
+            return;
+        }
+        let fault = Fault::Lost(format!("no answer for {} s, the limit of OFFBLAS_TIMEOUT", timeout.as_secs_f64()));
+        self.retire(&fault);
+        self.lanes.working_for(job).iter().for_each(|lane| lane.activity.abandon());
+        job.withdraw();
+        job.end(Ending::stopped(fault.into()));
     }
 
     fn retire(&self, cause: &Fault) {
         if !self.retired.swap(true, Relaxed) {
             log::warn!("{} failed ({cause}); using the CPU from now on.", self.info.label());
+        }
+        self.supervisor.iter().for_each(|supervisor| supervisor.dismiss());
+    }
+
+    /// Says once that a device process has died, and lets the next call start another. Until that runs, the device is cold.
+    fn note_death(&self, death: &Death) {
+        if let Some(kernel) = death.kernel {
+            self.refused.add(kernel.into());
+        }
+        if !self.supervisor.as_ref().is_some_and(|supervisor| supervisor.allow_another(death)) {
+            return self.retire(&Fault::Died(death.clone()));
+        }
+        if self.deaths.fetch_max(death.number, Relaxed) < death.number {
+            self.warm.clear();
+            self.warming.clear();
+            let later = death.kernel.map(|kernel| format!(", and for {kernel} from now on")).unwrap_or_default();
+            log::warn!("on {}, {}; using the CPU for this call{later}.", self.info.label(), death.cause);
         }
     }
 
@@ -265,8 +303,15 @@ impl Worker {
                 let ending = self.run(number, &mut engine, &job);
                 // A caller that comes straight back must find this lane free.
                 self.lanes.come_free(number, Some(&job));
+                if number > 0 && job.is_driver() && matches!(ending.result, Err(Stop::NoRoom)) {
+                    job.note_too_large();
+                    self.lanes.place(job);
+                    continue;
+                }
                 // Not sooner, or a call could be priced as waiting for a warm-up that is over.
-                self.warm.add(job.entry);
+                if !matches!(ending.result, Err(Stop::Fault(Fault::Died(_)))) {
+                    self.warm.add(job.entry);
+                }
                 job.end(ending);
                 self.give_back(number, &mut engine, |engine| engine.is_crowding().then_some(Release::Everything));
                 let pace = job.crew.pace();
@@ -282,19 +327,13 @@ impl Worker {
     }
 
     fn run(&self, number: usize, engine: &mut Engine, job: &Job) -> Ending {
-        let (routine, began) = (job.entry.routine(), engine::thread_seconds());
+        let began = engine::thread_seconds();
         let result = self.lanes.get(number).activity.run(|| {
-            if self.is_warm(job.entry) {
-                // Other jobs of a driver may call other routines of the solver.
-                let (first_uses, result) = (self.trust.first_uses(), self.work(engine, job));
-                if self.trust.first_uses() > first_uses {
-                    activity::precede_new_destructors();
-                }
-                return result;
+            let (first_uses, result) = (self.trust.first_uses(), self.work(engine, job));
+            // A first use loads and compiles, which brings new static objects. Each job of a driver may have one.
+            if !self.is_warm(job.entry) || self.trust.first_uses() > first_uses {
+                activity::precede_new_destructors();
             }
-            // A first use loads and compiles, and so brings new static objects and signal handlers.
-            let result = signals::keeping_signal_handlers(|| self.work(engine, job));
-            activity::precede_new_destructors();
             result
         });
         let result = result.unwrap_or_else(|| match activity::obstacle() {
@@ -305,14 +344,18 @@ impl Worker {
             Ok(effort) => _ = self.jobs.fetch_add((effort.download_bytes > 0).into(), Relaxed),
             Err(Stop::Fault(Fault::Lost(_))) if activity::obstacle().is_err() => {}
             Err(Stop::Fault(fault @ Fault::Lost(_))) => self.retire(fault),
-            Err(stop @ Stop::Fault(Fault::Unsupported(_))) => {
-                self.refuse(engine::kernels_of(routine).last().unwrap_or(routine), stop)
-            }
-            Err(stop @ Stop::Untrusted(kernel)) => self.refuse(*kernel, stop),
+            Err(Stop::Fault(Fault::Died(death))) => self.note_death(death),
+            Err(stop @ (Stop::Untrusted(kernel) | Stop::Lacking(kernel, _))) => self.refuse(*kernel, stop),
             Err(Stop::Fault(fault @ Fault::OutOfMemory(_))) if settings().fixing.is_some() => {
                 self.warn_of_shortage(fault)
             }
-            Err(stop @ (Stop::Fault(Fault::OutOfMemory(_)) | Stop::Rejected | Stop::NoRoom | Stop::Revoked)) => {
+            // A kernel that has passed its check may still refuse a shape.
+            Err(
+                stop @ (Stop::Fault(Fault::OutOfMemory(_) | Fault::Unsupported(_))
+                | Stop::Rejected
+                | Stop::NoRoom
+                | Stop::Revoked),
+            ) => {
                 log::info!("{} on {}: {stop}", job.entry, self.info.label())
             }
         }
@@ -320,7 +363,7 @@ impl Worker {
     }
 
     fn work(&self, engine: &mut Engine, job: &Job) -> Result<Effort, Stop> {
-        engine.size_by(job.sizing);
+        engine.begin_job(job.sizing, job.crew.pace());
         match &job.content {
             Content::WarmUp(_) | Content::Errand(_) if !self.is_alive() => return Err(Stop::Revoked),
             Content::WarmUp(FirstUse::Kernels(routine)) => engine.prepare(*routine, &Ledger::default())?,
@@ -351,12 +394,15 @@ impl Worker {
         engine: &mut Engine<'s>,
         what: impl FnOnce(&mut Engine<'s>) -> Option<Release>,
     ) {
-        if !self.is_alive() {
-            engine.abandon_copies();
+        // A process that has died holds nothing, and only a call starts another.
+        let is_running = self.is_alive() && self.supervisor.as_ref().is_none_or(|supervisor| supervisor.is_running());
+        if !is_running {
+            return engine.abandon_copies();
         }
-        let release = || self.is_alive().then(|| what(engine)).flatten().map_or(Ok(()), |what| engine.release(what));
-        if let Some(Err(fault)) = self.lanes.get(number).activity.run(release) {
-            self.retire(&fault);
+        match self.lanes.get(number).activity.run(|| what(engine).map_or(Ok(()), |what| engine.release(what))) {
+            // The next call hears of a death.
+            None | Some(Ok(()) | Err(Fault::Died(_))) => {}
+            Some(Err(fault @ (Fault::OutOfMemory(_) | Fault::Unsupported(_) | Fault::Lost(_)))) => self.retire(&fault),
         }
     }
 }

@@ -1,7 +1,6 @@
 //! Keeping our work and the program's signals apart.
 
 use super::deferral::{self, FAULTS, WRITE_SIGNALS};
-pub use super::handlers::keeping_signal_handlers;
 use libc::c_int;
 
 /// Runs `work` with `signals` blocked on this thread. `work` is told which were blocked before.
@@ -69,7 +68,8 @@ impl Mask {
     }
 }
 
-/// Lets the calling thread receive every signal.
-pub fn unblock_all() {
-    Mask(signal_set([])).apply();
+/// Lets the calling thread receive a signal.
+pub fn unblock(signal: c_int) {
+    // SAFETY: the set is initialised, and null asks for no output.
+    unsafe { libc::pthread_sigmask(libc::SIG_UNBLOCK, &signal_set([signal]), std::ptr::null_mut()) };
 }

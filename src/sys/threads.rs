@@ -1,6 +1,6 @@
 //! Our own threads, and a pool of them for loops.
 
-pub use super::thread_names::{DEVICE, START, is_ours};
+pub use super::thread_names::{DEVICE, START, is_ours, set as set_name};
 
 use super::bell::Bell;
 use super::process::PerProcess;

@@ -48,26 +48,30 @@ fn thin() -> usize {
     cases.map(|case| case.check().unwrap_or_else(|error| panic!("{case:?}: {error}"))).count()
 }
 
-/// A function of the double, which `DOUBLE_LIBRARY` names.
+/// A function of `control.h`, whose library `DOUBLE_CONTROL` names.
 fn double(name: &str) -> usize {
-    let path = std::ffi::CString::new(std::env::var("DOUBLE_LIBRARY").unwrap()).unwrap();
+    let path = std::ffi::CString::new(std::env::var("DOUBLE_CONTROL").unwrap()).unwrap();
     // SAFETY: the path is a C string.
     symbol(unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_NOW) } as usize, name)
 }
 
 fn stat(name: &CStr) -> i64 {
-    // SAFETY: this is its type in gpu.hpp.
+    // SAFETY: this is its type in control.h.
     unsafe { std::mem::transmute::<usize, extern "C" fn(*const c_char) -> i64>(double("double_stat"))(name.as_ptr()) }
 }
 
 /// Fails each step of each routine in turn, in a child of its own, until a step is beyond the last.
-fn faults(fault: usize, beta: usize) -> usize {
-    // SAFETY: this is its type in gpu.hpp.
+fn faults(fault: usize, beta: usize, only: Option<&String>) -> usize {
+    // SAFETY: this is its type in control.h.
     let arm = unsafe { std::mem::transmute::<usize, extern "C" fn(usize, usize)>(double("double_arm")) };
+    // SAFETY: likewise.
+    let use_log = unsafe { std::mem::transmute::<usize, extern "C" fn(*const c_char)>(double("double_use_log")) };
     let fail_step = |case: &Case, step| {
         // SAFETY: this process has one thread, and no device.
         unsafe {
             if libc::fork() == 0 {
+                let _ = std::fs::remove_file("child.log");
+                use_log(c"child.log".as_ptr());
                 // The start and the first-use checks are the same for all: gemm and trsm go through them.
                 if !["gemm", "trsm"].contains(&case.kind) {
                     Case { sizes: [1; 3], ..case.clone() }.check().unwrap();
@@ -77,6 +81,7 @@ fn faults(fault: usize, beta: usize) -> usize {
                 let fired = stat(c"faults") > 0;
                 case.check().unwrap();
                 assert_eq!(stat(c"registered"), 0, "{case:?} with step {step} failing left memory registered");
+                assert_eq!(stat(c"violations"), 0, "{case:?} with step {step} failing");
                 let is_direct = std::env::var("DOUBLE_REGISTERS").is_ok() && !case.kind.starts_with("tr");
                 assert!(fired || !is_direct || stat(c"direct_up") > 8 * 130 * 100, "{case:?} was staged");
                 libc::_exit(if fired { 0 } else { 7 });
@@ -87,24 +92,25 @@ fn faults(fault: usize, beta: usize) -> usize {
             status == 0
         }
     };
-    let steps = KINDS.into_iter().enumerate().map(|(index, kind)| {
-        let flags = [index % 2, index / 2 % 2, index % 3, 0, 0];
-        let case = Case {
-            kind,
-            elem: 'd',
-            layout: Layout::Fortran,
-            spelling: 0,
-            flags,
-            sizes: [140, 130, 135],
-            padding: [1; 3],
-            alpha: [1.5, 0.0],
-            beta: [beta as f64, 0.0],
-        }
-        .valid();
-        let steps = (1..).take_while(|&step| fail_step(&case, step)).count();
-        assert!(steps > 15, "{kind} took only {steps} steps");
-        steps
-    });
+    let steps =
+        KINDS.into_iter().enumerate().filter(|(_, kind)| only.is_none_or(|only| only == kind)).map(|(index, kind)| {
+            let flags = [index % 2, index / 2 % 2, index % 3, 0, 0];
+            let case = Case {
+                kind,
+                elem: 'd',
+                layout: Layout::Fortran,
+                spelling: 0,
+                flags,
+                sizes: [140, 130, 135],
+                padding: [1; 3],
+                alpha: [1.5, 0.0],
+                beta: [beta as f64, 0.0],
+            }
+            .valid();
+            let steps = (1..).take_while(|&step| fail_step(&case, step)).count();
+            assert!(steps > 15, "{kind} took only {steps} steps");
+            steps
+        });
     steps.sum()
 }
 
@@ -123,7 +129,9 @@ fn soak(calls: usize, threads: usize) -> usize {
         std::thread::scope(|scope| (0..threads).for_each(|thread| _ = scope.spawn(move || work(thread))));
         // SAFETY: this only reads the allocator's counters.
         let heap = unsafe { libc::mallinfo2() };
-        ((heap.uordblks + heap.hblkhd) as i64 - stat(c"held") - stat(c"pinned"), stat(c"held") + stat(c"pinned"))
+        let doubles = stat(c"held") + stat(c"pinned");
+        let is_here = stat(c"process") == std::process::id().into();
+        ((heap.uordblks + heap.hblkhd) as i64 - if is_here { doubles } else { 0 }, doubles)
     };
     let [(first_heap, _), .., (last_heap, last_device)] = [0, 1, 2, 3].map(quarter);
     assert!(last_heap - first_heap < 1 << 20, "the heap grew from {first_heap} to {last_heap} bytes");
@@ -137,7 +145,7 @@ fn main() {
     let count = match arguments[0].as_str() {
         "properties" => properties(number(1), number(2), number(3)),
         "thin" => thin(),
-        "faults" => faults(number(1), number(2)),
+        "faults" => faults(number(1), number(2), arguments.get(3)),
         "soak" => soak(number(1), number(2)),
         other => panic!("no such command: {other}"),
     };

@@ -28,6 +28,7 @@ char contexts[64];
 
 CUresult cuInit(unsigned flags) {
     gpu::require(flags == 0, "cuInit's flags must be 0");
+    if (const char *visible = getenv("CUDA_VISIBLE_DEVICES"); visible && !*visible) return CUDA_ERROR_NO_DEVICE;
     gpu::init();
     if (gpu::setting("DOUBLE_EVENT_THREAD", 0)) {
         std::thread([] {
@@ -54,6 +55,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     case CU_DEVICE_ATTRIBUTE_INTEGRATED: return give(value, gpu::setting("DOUBLE_INTEGRATED", 0));
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return give(value, 9);
     case CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO: return give(value, 512);
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE: return give(value, gpu::setting("DOUBLE_EXCLUSIVE", 0) ? CU_COMPUTEMODE_EXCLUSIVE_PROCESS : CU_COMPUTEMODE_DEFAULT);
     case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID: return give(value, 0x41 + device);
     case CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED:
     case CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED: return give(value, gpu::setting("DOUBLE_REGISTERS", 0) > 0);
@@ -93,7 +95,8 @@ CUresult cuEventSynchronize(CUevent event) { return result(gpu::wait(own(event))
 CUresult cuEventQuery(CUevent event) { return gpu::query(own(event)) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY; }
 CUresult cuMemHostRegister(void *start, size_t bytes, unsigned flags) {
     gpu::require(flags == 0 || flags == CU_MEMHOSTREGISTER_READ_ONLY, "the double registers memory only for copies");
-    return gpu::register_pages(start, bytes, flags) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+    const Fault fault = gpu::register_pages(start, bytes, flags);
+    return fault == REFUSED ? CUDA_ERROR_INVALID_VALUE : result(fault);
 }
 CUresult cuMemHostUnregister(void *start) { return gpu::unregister_pages(start), CUDA_SUCCESS; }
 CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D *x, CUstream stream) {

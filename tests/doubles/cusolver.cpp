@@ -4,6 +4,10 @@
 
 #include <cusolverDn.h>
 
+#include <atomic>
+
+#include <unistd.h>
+
 using namespace solver;
 
 struct cusolverDnParams {};
@@ -58,7 +62,13 @@ Status run(cusolverDnHandle_t handle, Call x, void *work, size_t bytes, void *ho
     gave_up = false;
     Fault fault = submit(handle->handle, x, {{work, bytes}, {info, sizeof *info}, {}, host, bytes_on_host, perturbation, &gave_up});
     // Part of geev runs on the host.
-    if (fault == NONE && x.routine == GEEV) fault = gpu::wait(handle->stream);
+    if (fault == NONE && x.routine == GEEV) {
+        static std::atomic<bool> is_running;
+        require(!is_running.exchange(true), "before CUDA 13.0 Update 1, geev is not safe on two threads at once");
+        usleep(2000);
+        fault = gpu::wait(handle->stream);
+        is_running = false;
+    }
     switch (fault) {
     case NONE: return gave_up ? CUSOLVER_STATUS_INTERNAL_ERROR : OK;
     case OUT_OF_MEMORY: return CUSOLVER_STATUS_ALLOC_FAILED;

@@ -6,10 +6,12 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <deque>
+#include <fstream>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -66,43 +68,21 @@ struct Buffer : Owned {
     bool pinned;
     uint64_t id;
     long queued = 0;
-    bool read_only = false;
+    bool read_only = false, is_lent = false;
 };
 
-// The numbers that tests read. Each exists from the start, so that a name that is not one is an error and not a 0.
+// The numbers that tests read. Several processes may add to them.
 struct Stats {
-    std::map<std::string, long> values;
-    Stats() {
-        for (const char *name : {"allocations", "batches", "busy_handles", "direct_down", "direct_up", "dying", "faults", "handles", "held", "kernels",
-                                 "near_node", "peak", "pinned", "pinnings", "refusals", "registered", "uploaded"}) {
-            values[name] = 0;
-        }
-        for (const char *name : {"calls", "getrf", "getrs", "potrf", "geqrf", "orgqr", "ormqr", "syevd", "gesvd", "gesvdp", "geev"}) {
-            values[std::string("solver_") + name] = 0;
-        }
-        for (const char type : std::string("sdczbi")) {
-            values[std::string("pedantic_") + type] = 0;
-        }
-    }
-    void add_device(int device) {
-        values.emplace("device" + std::to_string(device), 0);
-        values.emplace("held" + std::to_string(device), 0);
-    }
-    long &operator[](const std::string &name) {
-        const auto found = values.find(name);
-        if (found == values.end()) {
-            require(false, ("there is no number named " + name).c_str());
-        }
-        return found->second;
-    }
+    std::atomic<long> &operator[](const std::string &name) { return *reinterpret_cast<std::atomic<long> *>(double_number(name.c_str())); }
+    void at_least(const char *name, long value) { (*this)[name] = std::max((*this)[name].load(), value); }
 };
 
 struct State {
     std::recursive_mutex mutex;
     pid_t pid = 0;
-    bool torn_down = false, lost = false;
-    long generation = 0, countdown = 0;
-    Fault armed = NONE;
+    bool torn_down = false, lost = false, dying = false;
+    long generation = 0, kernels = 0;
+    std::map<int, long> held;
     std::map<const char *, Buffer> buffers, registered;
     std::vector<Handle *> handles;
     std::vector<Stream *> streams;
@@ -122,12 +102,6 @@ struct Teardown {
         }
         const std::lock_guard lock(state.mutex);
         state.torn_down = true;
-        if (FILE *log = getenv("DOUBLE_LOG") ? fopen(getenv("DOUBLE_LOG"), "w") : nullptr) {
-            for (const auto &[name, value] : state.stats.values) {
-                fprintf(log, "%s %ld\n", name.c_str(), value);
-            }
-            fclose(log);
-        }
     }
 } teardown;
 
@@ -142,9 +116,11 @@ std::unique_lock<std::recursive_mutex> enter() {
 // The fault of this step, if any.
 Fault step(std::unique_lock<std::recursive_mutex> &lock) {
     static const long rate = setting("DOUBLE_FAULT_RATE", 0), honest = setting("DOUBLE_HONEST_KERNELS", 0);
-    Fault fault = state.countdown > 0 && --state.countdown == 0 ? state.armed : NONE;
-    fault = rate && state.stats["kernels"] >= honest && state.random() % rate == 0 ? OUT_OF_MEMORY : fault;
-    state.stats["faults"] += fault != NONE;
+    Fault fault = double_step();
+    if (rate && state.kernels >= honest && state.random() % rate == 0) {
+        fault = OUT_OF_MEMORY;
+        ++state.stats["faults"];
+    }
     if (fault == HANG) {
         lock.unlock();
         for (;;) {
@@ -153,7 +129,7 @@ Fault step(std::unique_lock<std::recursive_mutex> &lock) {
     }
     if (fault == LATE) {
         // Work that is queued from here on never runs, and only a wait tells.
-        state.stats["dying"] = 1;
+        state.dying = true;
         return NONE;
     }
     state.lost |= fault == LOST;
@@ -178,7 +154,7 @@ void enqueue(Stream *stream, std::vector<Buffer *> uses, std::function<void()> r
     for (auto *buffer : uses) {
         ++buffer->queued;
     }
-    stream->queue.push_back({{}, [=, dead = state.stats["dying"]] {
+    stream->queue.push_back({{}, [=, dead = state.dying] {
                                  if (!dead) {
                                      run();
                                  }
@@ -201,7 +177,7 @@ Fault run_until(Position position) {
             stream->run_next();
         }
     }
-    state.lost |= state.stats["dying"] != 0;
+    state.lost |= state.dying;
     return state.lost ? LOST : NONE;
 }
 
@@ -301,6 +277,7 @@ bool Position::reached() const { return !stream || stream->done >= count; }
 void require(bool condition, const char *rule) {
     if (!condition) {
         fprintf(stderr, "double: VIOLATION: %s\n", rule);
+        ++state.stats["violations"];
         abort();
     }
 }
@@ -312,10 +289,8 @@ const char *name() { return getenv("DOUBLE_NAME") ? getenv("DOUBLE_NAME") : "Tes
 void init() {
     require(state.pid == 0 || state.pid == getpid(), "initialisation in a forked child");
     state.pid = getpid();
-    for (int device = 0; device < devices(); ++device) {
-        const std::lock_guard lock(state.mutex);
-        state.stats.add_device(device);
-    }
+    state.stats["process"] = getpid();
+    ++state.stats["starts"];
     usleep(1000 * setting("DOUBLE_START_MS", 0));
 }
 
@@ -332,16 +307,17 @@ void select(int device) {
 size_t free_bytes() {
     const auto lock = enter();
     // The memory that it admits to may be more than it will give.
-    return setting("DOUBLE_STATED_MEMORY", setting("DOUBLE_MEMORY", 1L << 30)) - setting("DOUBLE_OCCUPIED", 0) - state.stats["held" + std::to_string(current)];
+    return setting("DOUBLE_STATED_MEMORY", setting("DOUBLE_MEMORY", 1L << 30)) - setting("DOUBLE_OCCUPIED", 0) - state.held[current];
 }
 
-Fault allocate(void **address, size_t bytes, bool pinned) {
+// Pinned memory is at `*address` if that is given.
+static Fault add_buffer(void **address, size_t bytes, bool pinned) {
     auto lock = enter();
     require(bytes > 0, "an empty allocation");
     if (const Fault fault = step(lock)) {
         return fault;
     }
-    long &held = state.stats["held" + std::to_string(current)];
+    long &held = state.held[current];
     const long size = bytes;
     if (!pinned && (held + size > setting("DOUBLE_MEMORY", 1L << 30) - setting("DOUBLE_OCCUPIED", 0) || size > setting("DOUBLE_LARGEST_BUFFER", 1L << 40))) {
         return OUT_OF_MEMORY;
@@ -349,27 +325,33 @@ Fault allocate(void **address, size_t bytes, bool pinned) {
     if (pinned && size > setting("DOUBLE_LARGEST_PINNING", 1L << 40)) {
         return OUT_OF_MEMORY;
     }
-    char *contents = static_cast<char *>(memset(malloc(bytes), 0xff, bytes));
+    const bool is_lent = *address;
+    char *contents = static_cast<char *>(memset(is_lent ? *address : malloc(bytes), 0xff, bytes));
     *address = pinned ? contents : mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    state.buffers.emplace(static_cast<char *>(*address), Buffer{{}, bytes, contents, pinned, static_cast<uint64_t>(++state.stats["allocations"])});
+    state.buffers.emplace(static_cast<char *>(*address), Buffer{{}, bytes, contents, pinned, static_cast<uint64_t>(++state.stats["allocations"]), 0, false, is_lent});
     held += pinned ? 0 : size;
     state.stats[pinned ? "pinned" : "held"] += size;
     int policy = 0;
     syscall(SYS_get_mempolicy, &policy, nullptr, 0, nullptr, 0);
     state.stats["pinnings"] += pinned;
     state.stats["near_node"] += pinned && policy != 0;
-    state.stats["peak"] = std::max(state.stats["peak"], held);
+    state.stats.at_least("peak", held);
     return NONE;
+}
+
+Fault allocate(void **address, size_t bytes, bool pinned) {
+    *address = nullptr;
+    return add_buffer(address, bytes, pinned);
 }
 
 static void destroy(std::map<const char *, Buffer>::iterator found) {
     const auto &[address, buffer] = *found;
     state.stats[buffer.pinned ? "pinned" : "held"] -= buffer.bytes;
     if (!buffer.pinned) {
-        state.stats["held" + std::to_string(buffer.device)] -= buffer.bytes;
+        state.held[buffer.device] -= buffer.bytes;
         munmap(const_cast<char *>(address), buffer.bytes);
     }
-    free(buffer.contents);
+    free(buffer.is_lent ? nullptr : buffer.contents);
     state.buffers.erase(found);
 }
 
@@ -388,11 +370,23 @@ uint64_t buffer_id(const void *address) {
     return found == state.buffers.end() ? 0 : found->second.id;
 }
 
-bool register_pages(void *address, size_t bytes, bool read_only) {
-    auto lock = enter();
+static bool is_in_a_device_process() {
+    static const bool answer = [] {
+        std::string name;
+        std::ifstream("/proc/self/comm") >> name;
+        return name == "offblas-device";
+    }();
+    return answer;
+}
+
+Fault register_pages(void *address, size_t bytes, bool read_only) {
     char *const start = static_cast<char *>(address);
     const size_t page = sysconf(_SC_PAGESIZE);
     require(bytes > 0 && bytes % page == 0 && reinterpret_cast<uintptr_t>(start) % page == 0, "registering part of a page, which a neighbour may share");
+    if (is_in_a_device_process()) {
+        return add_buffer(&address, bytes, true);
+    }
+    auto lock = enter();
     const auto after = state.registered.lower_bound(start + bytes);
     const bool overlaps = after != state.registered.begin() && std::prev(after)->first + std::prev(after)->second.bytes > start;
     // Pinning faults every page in, for writing unless it is read-only.
@@ -400,14 +394,17 @@ bool register_pages(void *address, size_t bytes, bool read_only) {
     if (step(lock) != NONE || overlaps || state.stats["registered"] + long(bytes) > setting("DOUBLE_REGISTERS", 0) ||
         madvise(start, bytes, read_only ? POPULATE_READ : POPULATE_WRITE) != 0) {
         ++state.stats["refusals"];
-        return false;
+        return REFUSED;
     }
     state.registered.emplace(start, Buffer{{}, bytes, start, true, 0, 0, read_only});
     state.stats["registered"] += bytes;
-    return true;
+    return NONE;
 }
 
 void unregister_pages(void *start) {
+    if (is_in_a_device_process()) {
+        return release(start, true);
+    }
     const auto lock = enter();
     const auto found = state.registered.find(static_cast<char *>(start));
     require(found != state.registered.end(), "unregistering what is not registered");
@@ -509,14 +506,22 @@ Fault launch(Handle *handle, const Kernel &given) {
         x.a = place(x.a, x.k, x.k, x.lda, 0, false);
     }
     x.c = place(x.c, x.m, x.n, x.ldc, batch.c, true);
-    if (const Fault fault = lists("DOUBLE_LACKS", x.type) ? REFUSED : step(lock)) {
+    // On compute capability 12, cuBLAS reads past an input that the members share.
+    for (const auto &[shared, stride] : {std::pair{given.a, batch.a}, {given.b, batch.b}}) {
+        char *contents;
+        if (setting("DOUBLE_OVER_READS", 0) && batch.count > 1 && stride == 0) {
+            buffer_at(shared, 1 << 20, false, &contents);
+        }
+    }
+    if (const Fault fault = lists("DOUBLE_LACKS", x.type) || (x.n == 1 && setting("DOUBLE_LACKS_ONE_COLUMN", 0)) ? REFUSED : step(lock)) {
         return fault;
     }
     // Scalars on the host are read before the call returns.
     std::array<std::array<double, 2>, 2> scalars{};
     memcpy(&scalars[0], x.alpha, element_bytes(x.type, true));
     memcpy(&scalars[1], x.beta ? x.beta : x.alpha, element_bytes(x.type, true));
-    const long number = ++state.stats["kernels"];
+    const long number = ++state.kernels;
+    ++state.stats["kernels"];
     state.stats["batches"] += batch.count > 1;
     ++state.stats["device" + std::to_string(current)];
     state.stats[std::string("pedantic_") + x.type] += handle->pedantic;
@@ -524,7 +529,7 @@ Fault launch(Handle *handle, const Kernel &given) {
     for (const Handle *other : state.handles) {
         busy += other == handle || (other->stream && !other->stream->queue.empty());
     }
-    state.stats["busy_handles"] = std::max(state.stats["busy_handles"], busy);
+    state.stats.at_least("busy_handles", busy);
     enqueue(handle->stream, uses, [=, tf32 = handle->tf32]() mutable {
         x.alpha = &scalars[0];
         x.beta = &scalars[1];
@@ -606,17 +611,6 @@ Fault wait(Stream *stream) {
 }
 
 } // namespace gpu
-
-void double_arm(long step, Fault fault) {
-    const std::lock_guard lock(gpu::state.mutex);
-    gpu::state.countdown = step;
-    gpu::state.armed = fault;
-}
-
-long double_stat(const char *name) {
-    const std::lock_guard lock(gpu::state.mutex);
-    return gpu::state.stats[name];
-}
 
 void double_reset() {
     const std::lock_guard lock(gpu::state.mutex);

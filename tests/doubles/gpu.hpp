@@ -11,33 +11,25 @@
 // DOUBLE_FAULT_RATE=N     one step in N runs out of memory, after DOUBLE_HONEST_KERNELS good kernels
 // DOUBLE_CORRUPT=d        kernels of that type give a wrong element, after DOUBLE_HONEST_KERNELS good ones
 // DOUBLE_LACKS=dz         kernels of those types are refused
+// DOUBLE_LACKS_ONE_COLUMN=1   and so are those for one column, as by cuBLAS 13.5.1
+// DOUBLE_OVER_READS=1     a batch reads 1 MiB from the start of an input that its members share
 // DOUBLE_SLOW_KERNEL=N    kernel N takes two seconds
 // DOUBLE_REGISTERS=N      the program's memory may be registered, up to N bytes at a time
 // DOUBLE_LARGEST_PINNING=N   no more than N bytes are pinned at once
 // DOUBLE_SKEWED=1         copies from registered memory leave out their last column
-// DOUBLE_LOG=FILE         `double_stat`'s numbers, at exit
+// DOUBLE_EXCLUSIVE=1      it admits only one process
+// DOUBLE_LOG=FILE         see control.h
 #pragma once
+
+#include "control.h"
 
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <vector>
 
-extern "C" {
-// What a step can fail with. A lost device stays lost. LATE is a loss that shows only at a wait.
-enum Fault { NONE, OUT_OF_MEMORY, LOST, LATE, HANG, REFUSED };
-
-// Makes the `step`th allocation, copy, kernel or wait from now fail.
-void double_arm(long step, Fault fault);
-// faults, kernels, uploaded, allocations, held, pinned, peak, handles, or device0, device1, ... for kernels.
-// Also registered (bytes now), refusals, direct_up, direct_down, pinnings, near_node (pinnings under a NUMA
-// preference), busy_handles (the most with kernels queued at once), and pedantic_s, pedantic_d, ... for kernels.
-// batches counts the kernels with several members, and solver.hpp has more.
-// Any other name aborts the process.
-long double_stat(const char *name);
 // What the program's cudaDeviceReset does to us.
-void double_reset();
-}
+extern "C" void double_reset();
 
 namespace gpu {
 
@@ -90,8 +82,8 @@ void release(void *buffer, bool pinned);
 // 0 if this is no buffer.
 uint64_t buffer_id(const void *buffer);
 
-// Says whether the pages were accepted.
-bool register_pages(void *start, size_t bytes, bool read_only);
+// Within a device process these are of staging, and elsewhere of the program's matrices.
+Fault register_pages(void *start, size_t bytes, bool read_only);
 void unregister_pages(void *start);
 
 Stream *create_stream();

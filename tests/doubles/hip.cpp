@@ -62,6 +62,8 @@ hipError_t hipMalloc(void **buffer, size_t bytes) { return result(gpu::allocate(
 hipError_t hipHostMalloc(void **buffer, size_t bytes, unsigned) { return result(gpu::allocate(buffer, bytes, true)); }
 hipError_t hipFree(void *buffer) { return gpu::release(buffer, false), hipSuccess; }
 hipError_t hipHostFree(void *buffer) { return gpu::release(buffer, true), hipSuccess; }
+hipError_t hipHostRegister(void *start, size_t bytes, unsigned) { return result(gpu::register_pages(start, bytes, false)); }
+hipError_t hipHostUnregister(void *start) { return gpu::unregister_pages(start), hipSuccess; }
 hipError_t hipPointerGetAttribute(void *value, hipPointer_attribute attribute, hipDeviceptr_t buffer) {
     const uint64_t id = attribute == HIP_POINTER_ATTRIBUTE_BUFFER_ID ? gpu::buffer_id(buffer) : 0;
     return id ? give(static_cast<uint32_t *>(value), id) : hipErrorInvalidValue;

@@ -140,7 +140,7 @@ int main(int argc, char **argv) {
         long step;
 #define STEP(name) else if (!strcmp(argv[arg], #name)) name()
         if (sscanf(argv[arg], "arm:%ld:%d", &step, &fault) == 2)
-            ((void (*)(long, int))dlsym(dlopen(getenv("DOUBLE_LIBRARY"), RTLD_NOW), "double_arm"))(step, fault);
+            ((void (*)(long, int))dlsym(dlopen(getenv("DOUBLE_CONTROL"), RTLD_NOW), "double_arm"))(step, fault);
         else if (!strcmp(argv[arg], "eigh")) eigh(NULL);
         STEP(values); STEP(subset); STEP(svd); STEP(solve); STEP(invert); STEP(indefinite); STEP(workspace); STEP(unrouted); STEP(threads);
         else return 2;

@@ -65,40 +65,6 @@ static void fork_children(void (*leave)(int)) {
 static void fork_and_vanish(void) { fork_children(_exit); }
 static void fork_and_exit(void) { fork_children(exit); }
 
-#ifdef SLOW_REGISTRATIONS
-/* A child's `exit` hangs if its fork fell inside `__cxa_atexit` or `on_exit`. While forks go on, these two linger. */
-static const char *_Atomic registrant;
-static atomic_int registering, has_forked;
-
-static int register_slowly(const char *name, const void *caller, void *handler, void *data, void *library) {
-    int (*real)(void *, void *, void *) = dlsym(RTLD_NEXT, name);
-    if (gettid() == getpid()) return real(handler, data, library);
-    Dl_info place;
-    registrant = dladdr(caller, &place) ? place.dli_fname : "unknown code";
-    registering++;
-    if (atomic_exchange(&has_forked, 0)) usleep(20000);
-    const int status = real(handler, data, library);
-    registering--;
-    return status;
-}
-int __cxa_atexit(void *handler, void *data, void *library) {
-    return register_slowly("__cxa_atexit", __builtin_return_address(0), handler, data, library);
-}
-int on_exit(void (*handler)(int, void *), void *data) {
-    return register_slowly("on_exit", __builtin_return_address(0), handler, data, 0);
-}
-
-static void name_the_registrant(int status) {
-    if (registering) dprintf(1, "forked while %s registered an exit handler\n", registrant);
-    _exit(status);
-}
-static void note_the_fork(void) { has_forked = 1; }
-static void fork_beside_registrations(void) {
-    pthread_atfork(0, note_the_fork, 0);
-    fork_children(name_the_registrant);
-}
-#endif
-
 static void say_goodbye(void) { product(99), puts("exit handler"); }
 static void be_terminated(void) { kill(getpid(), SIGTERM), pause(); }
 
@@ -150,9 +116,6 @@ static void cores_after_narrowing(void) {
 static const struct { const char *name; void (*run)(void); } cases[] = {
     CASE(signals), CASE(fork_and_vanish), CASE(fork_and_exit), CASE(main_ends_last), CASE(main_ends_early),
     CASE(main_ends_before_the_start), CASE(terminated_at_the_end), CASE(cores), CASE(cores_after_narrowing),
-#ifdef SLOW_REGISTRATIONS
-    CASE(fork_beside_registrations),
-#endif
 };
 
 int main(int count, char **arguments) {

@@ -105,7 +105,8 @@ static void multiply(struct Subject *s, enum Form form) {
 }
 
 static void *of_double(const char *name) { return dlsym(dlopen(getenv("DOUBLE_LIBRARY"), RTLD_NOW | RTLD_NOLOAD), name); }
-static long stat_of(const char *name) { return of_double("double_stat") ? ((long (*)(const char *))of_double("double_stat"))(name) : 0; }
+static void *of_control(const char *name) { return dlsym(dlopen(getenv("DOUBLE_CONTROL"), RTLD_NOW), name); }
+static long stat_of(const char *name) { return of_control("double_stat") ? ((long (*)(const char *))of_control("double_stat"))(name) : 0; }
 
 /* Multiplies, and says whether the matrix was spared its upload. */
 static int is_kept(struct Subject *s, enum Form form) {
@@ -254,7 +255,11 @@ static void store_and_keep_another_view(struct Subject *s) {
 }
 
 /* The last two are only for a program with one thread. */
-static void store_after_a_reset(struct Subject *s) { ((void (*)(void))of_double("double_reset"))(), multiply(s, PLAIN), store(s); }
+/* No program can reset a device that is in another process. */
+static void store_after_a_reset(struct Subject *s) {
+    if (of_double("double_reset")) ((void (*)(void))of_double("double_reset"))();
+    multiply(s, PLAIN), store(s);
+}
 
 /* Each number is reused, and must be left as the program has it. */
 static void store_after_closing_everything(struct Subject *s) {
@@ -352,7 +357,7 @@ static void do_neighbours(void) { numbered(x)->mapping[0]++, *at(numbered(x), OR
 static void do_product(void) { product(x); }
 static void do_sleep(void) { usleep(1000 * x); }
 static void do_held(void) { dprintf(1, "%ld ", stat_of("held") >> 20); }
-static void do_arm(void) { ((void (*)(long, int))of_double("double_arm"))(x, y); }
+static void do_arm(void) { ((void (*)(long, int))of_control("double_arm"))(x, y); }
 static void do_load(void) { CHECK(dlopen(getenv("LOADED"), RTLD_NOW)); }
 
 /* The rest of the steps run in a child. */

@@ -34,17 +34,19 @@ static double *filled(long count, double value) {
 }
 
 static void *of_double(const char *name) { return dlsym(dlopen(getenv("DOUBLE_LIBRARY"), RTLD_NOW), name); }
-static long stat_of(const char *name) { return ((long (*)(const char *))of_double("double_stat"))(name); }
+static void *of_control(const char *name) { return dlsym(dlopen(getenv("DOUBLE_CONTROL"), RTLD_NOW), name); }
+static long stat_of(const char *name) { return ((long (*)(const char *))of_control("double_stat"))(name); }
 
 static void do_product(void) { product_of(x, y ? y : x, z ? z : x); }
 static void do_overwrite(void) { scaled_product(x, y ? y : x, z ? z : x, 0); }
 static void do_repeat(void) { for (long i = 0; i < y; i++) product(x); }
 static void do_sleep(void) { usleep(1000 * x); }
 static void do_exit(void) { exit(x); }
-static void do_arm(void) { ((void (*)(long, int))of_double("double_arm"))(x, y); }
+static void do_arm(void) { ((void (*)(long, int))of_control("double_arm"))(x, y); }
 static void do_reset(void) { ((void (*)(void))of_double("double_reset"))(); }
 static void do_held(void) { printf("%ld\n", stat_of("held") + stat_of("pinned")); }
 static void do_allocations(void) { printf("%ld\n", stat_of("allocations")); }
+static void do_allocate(void) { void *volatile memory = malloc(x << 20); CHECK(memory); }
 static void do_chdir(void) { CHECK(chdir("/") == 0); }
 static void do_inventory(void) {
     char command[99];
@@ -60,11 +62,22 @@ static long offloaded(void) {
 
 /* Products until the double has begun its start, and then its first kernel. None may have waited for either. */
 static void do_until_offloaded(void) {
-    while (!dlopen(getenv("DOUBLE_LIBRARY"), RTLD_NOW | RTLD_NOLOAD)) product(x);
+    while (!stat_of("starts")) product(x);
     CHECK(!offloaded());
     while (stat_of("kernels") < y) product(x);
     CHECK(!offloaded());
     while (!offloaded()) product(x);
+}
+
+/* Another thread sets the mode to x as soon as the double begins its start. */
+static void *set_mode_at_the_start(void *mode) {
+    while (!stat_of("starts")) usleep(1000);
+    ((int (*)(int))dlsym(RTLD_DEFAULT, "offblas_set_mode"))((long)mode);
+    return 0;
+}
+static void do_change_mode_soon(void) {
+    pthread_t thread;
+    pthread_create(&thread, 0, set_mode_at_the_start, (void *)x);
 }
 
 static void do_cblas(void) {
@@ -366,12 +379,7 @@ static void do_idle(void) {
 }
 
 static void do_load_runtime(void) { CHECK(of_double("cuInit")); }
-/* A real driver keeps this file open from then on. */
-static void do_start_runtime(void) {
-    char path[4096];
-    snprintf(path, sizeof path, "%s/dev/nvidia-uvm", getenv("OFFBLAS_SYSROOT"));
-    CHECK(((int (*)(unsigned))of_double("cuInit"))(0) == 0 && open(path, O_RDONLY) >= 0);
-}
+static void do_start_runtime(void) { CHECK(((int (*)(unsigned))of_double("cuInit"))(0) == 0); }
 static void do_start_runtime_in_child(void) {
     int status;
     if (fork() == 0) do_start_runtime(), _exit(0);
@@ -380,12 +388,12 @@ static void do_start_runtime_in_child(void) {
 
 #define STEP(name) {#name, do_##name}
 static const struct { const char *name; void (*run)(void); } steps[] = {
-    STEP(product), STEP(repeat), STEP(sleep), STEP(exit), STEP(arm), STEP(reset), STEP(held), STEP(allocations), STEP(chdir),
+    STEP(product), STEP(repeat), STEP(sleep), STEP(exit), STEP(arm), STEP(reset), STEP(held), STEP(allocations), STEP(allocate), STEP(chdir),
     STEP(inventory), STEP(cblas), STEP(bad_argument), STEP(beta_zero), STEP(alpha_zero), STEP(single), STEP(double), STEP(complex),
     STEP(huge_lda), STEP(hidden_lengths), STEP(other_triangle), STEP(wild_values), STEP(background), STEP(exit_on_thread),
     STEP(threads), STEP(small_threads), STEP(small_during_hang), STEP(fork), STEP(atexit), STEP(plugin), STEP(guest), STEP(round_up),
     STEP(break_stderr), STEP(until_offloaded), STEP(overwrite), STEP(read_only_into_fresh), STEP(flags), STEP(jump), STEP(overlap),
-    STEP(idle), STEP(load_runtime), STEP(start_runtime), STEP(start_runtime_in_child),
+    STEP(idle), STEP(change_mode_soon), STEP(load_runtime), STEP(start_runtime), STEP(start_runtime_in_child),
 };
 
 int main(int count, char **arguments) {

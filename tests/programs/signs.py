@@ -92,7 +92,7 @@ def before_call():
 mock = None
 every_routine()
 if sys.argv[1:] == ["fault"]:
-    mock = ctypes.CDLL(os.environ["DOUBLE_LIBRARY"])
+    mock = ctypes.CDLL(os.environ["DOUBLE_CONTROL"])
     every_routine()
 if sys.argv[1:] == ["fork"]:
     if child := os.fork():

@@ -27,6 +27,20 @@ fn number(value: &Value) -> f64 {
 }
 
 #[test]
+fn a_report_of_very_many_shapes_is_priced_by_its_heaviest_groups_and_loses_no_time() {
+    let mut run = report("dgemm", [100; 3], 20_000, 200.0, 300.0);
+    let shape = |index: u64| {
+        let [m, n, k] = [index % 29, index / 29 % 29, index / 29 / 29].map(|step| 100 + 12 * step * step);
+        json!({ "routine": "dgemm", "m": m, "n": n, "k": k, "calls": 1, "flops": 2 * m * n * k, "seconds": 0.01 })
+    };
+    run["shapes"] = (0..20_000).map(shape).collect();
+    let ended = advise(&run, "--json --html page.html --gpu H100").exits(0).says(&["too many shapes"]);
+    let unpriced = number(&ended.json()["unpriced_seconds"]["dgemm"]);
+    assert!((100.0..200.0 - 2.56).contains(&unpriced), "{unpriced}");
+    assert!(ended.run.read("page.html").unwrap().matches("<circle").count() < 300);
+}
+
+#[test]
 fn the_prediction_is_the_models_price_plus_the_start_and_the_rest_of_the_run() {
     // 100 products at 100 GFLOPS, in a run that does something else for 100 s.
     let run = report("dgemm", [8192; 3], 100, 1099.5, 1199.5);

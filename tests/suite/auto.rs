@@ -3,6 +3,7 @@
 use crate::support::build::{self, system};
 use crate::support::machine::Machine;
 use crate::support::run::{Run, Target};
+use offblas::config::Mode;
 use offblas::routine::Entry;
 use serde_json::{Value, json};
 
@@ -62,19 +63,22 @@ fn a_wrong_guess_on_a_long_call_costs_only_pieces() {
 }
 
 #[test]
-fn the_programs_own_cuda_is_not_started_before_the_program_starts_it() {
-    let machine = Machine::new().nvidia("NVIDIA H100 80GB HBM3").file("dev/nvidia-uvm", "");
+fn the_programs_own_cuda_is_still_unstarted_after_an_offload() {
+    let machine = Machine::new().nvidia("NVIDIA H100 80GB HBM3");
     // The double ends a child that starts CUDA after its parent has.
-    for settings in ["", "OFFBLAS_STRICT=1", "OFFBLAS_LEARN=0 OFFBLAS_LEAST_SAVING=0"] {
-        let report =
-            auto(&machine, "load_runtime product:1000 product:400 start_runtime_in_child").envs(settings).ok().report();
-        assert_eq!(
-            (&report["devices"], &report["routines"]["dgemm"]["reasons"]),
-            (&json!([]), &json!({ "program_runtime": 2 }))
-        );
+    for steps in
+        ["load_runtime product:1000 start_runtime_in_child", "product:1000 start_runtime_in_child start_runtime"]
+    {
+        auto(&machine, steps).env("OFFBLAS_LEARN", 0).ok().offloaded("dgemm");
     }
-    let started = auto(&machine, "load_runtime product:1000 start_runtime product:1000").env("OFFBLAS_LEARN", 0).ok();
-    assert_eq!(started.counts("dgemm"), [1, 1, 0]);
+}
+
+#[test]
+fn the_mode_may_change_during_a_call_whose_routine_is_cold() {
+    let machine = Machine::new().nvidia("NVIDIA H100 80GB HBM3");
+    let always = Mode::ALL.iter().position(|&mode| mode == Mode::Always).unwrap();
+    let run = auto(&machine, &format!("change_mode_soon:{always} product:1200"));
+    run.envs("DOUBLE_START_MS=200 DOUBLE_SLOW_KERNEL=2").ok().offloaded("dgemm");
 }
 
 #[test]

@@ -58,20 +58,25 @@ fn an_exception_passes_through_a_call_that_is_timed() {
 #[test]
 fn a_thread_that_cannot_start_gets_one_warning_or_under_strict_an_error() {
     let preload = format!("{}:{}", build::library(), build::program("few_threads.c", "-shared -fPIC"));
-    for allowed in [0, 1] {
-        let run = || {
-            Run::scenario("repeat:99:2").on(Target::Cuda).env("LD_PRELOAD", &preload).env("THREADS_ALLOWED", allowed)
-        };
-        assert_eq!(run().warns(&["cannot start a thread", "using the CPU"]).counts("dgemm"), [2, 0, 0]);
-        run().env("OFFBLAS_STRICT", 1).exits(1).says(&["cannot start a thread"]);
+    let limited = |steps, isolate, allowed: usize| {
+        let run = Run::scenario(steps).on(Target::Cuda).env("LD_PRELOAD", &preload);
+        run.env("OFFBLAS_ISOLATE", isolate).env("THREADS_ALLOWED", allowed)
+    };
+    // The start and the first lane, and two more that start a device process and listen to it.
+    for (isolate, needed) in [(0, 2), (1, 4)] {
+        for allowed in 0..needed {
+            let run = || limited("repeat:99:2", isolate, allowed);
+            let cause = "Resource temporarily unavailable";
+            assert_eq!(run().warns(&[cause, "using the CPU"]).counts("dgemm"), [2, 0, 0]);
+            run().env("OFFBLAS_STRICT", 1).exits(1).says(&[cause]);
+        }
+        // Four more are callers.
+        let ended = limited("product:99 threads:4:30", isolate, needed + 4).exits(0);
+        assert!(
+            ended.counts("dgemm") == [0, 121, 0] && ended.stderr.lines().all(|line| line.contains("cannot")),
+            "{ended}"
+        );
     }
-    // The start, the first lane and four callers.
-    let run = Run::scenario("product:99 threads:4:30").on(Target::Cuda).env("LD_PRELOAD", &preload);
-    let ended = run.env("THREADS_ALLOWED", 6).exits(0);
-    assert!(
-        ended.counts("dgemm") == [0, 121, 0] && ended.stderr.lines().all(|line| line.contains("cannot")),
-        "{ended}"
-    );
 }
 
 #[test]

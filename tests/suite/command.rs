@@ -26,15 +26,23 @@ fn run_keeps_the_status_the_streams_and_other_preloads() {
 }
 
 #[test]
-fn run_passes_signals_on() {
-    let run = run("-q", "trap 'exit 9' TERM; touch ready; while :; do sleep 0.01; done");
-    let mut child = run.spawn();
-    while run.read("ready").is_none() && child.try_wait().unwrap().is_none() {
-        std::thread::sleep(std::time::Duration::from_millis(5));
+fn run_passes_each_signal_on_once_whether_it_was_sent_to_the_job_or_to_the_command() {
+    // Real-time signals queue up, so a second delivery cannot hide behind the first.
+    for signal in [libc::SIGTERM, libc::SIGXFSZ, libc::SIGWINCH, libc::SIGRTMIN(), libc::SIGRTMAX()] {
+        for is_for_the_job in [true, false] {
+            let run = Run::command(&format!("run -q {} {signal}", build::program("count_signal.c", "")));
+            let mut child = run.spawn();
+            let (pid, children) = (child.id() as i32, format!("/proc/{0}/task/{0}/children", child.id()));
+            let has_witness = || std::fs::read_to_string(&children).unwrap().split_whitespace().count() == 2;
+            while !(run.read("ready").is_some() && has_witness()) && child.try_wait().unwrap().is_none() {
+                std::thread::sleep(std::time::Duration::from_millis(5));
+            }
+            // SAFETY: the process is our child and leads its group, and has not been waited for.
+            unsafe { libc::kill(if is_for_the_job { -pid } else { pid }, signal) };
+            assert!(child.wait().unwrap().success());
+            assert_eq!(run.read("stdout").unwrap(), "1\n", "signal {signal}, for the job: {is_for_the_job}");
+        }
     }
-    // SAFETY: the process is our child, and has not been waited for.
-    unsafe { libc::kill(child.id() as i32, libc::SIGTERM) };
-    assert_eq!(child.wait().unwrap().code(), Some(9));
 }
 
 #[test]

@@ -88,7 +88,7 @@ fn only_the_libraries_of_present_hardware_are_loaded() {
         (Machine::new().amd(90402), "rocm", "libamdhip"),
         (Machine::new(), "none", ""),
     ] {
-        let ended = unaided(&machine, "product:99 inventory").exits(0);
+        let ended = unaided(&machine, "product:99 inventory").in_process().exits(0);
         let mapped: String =
             ["libcuda", "libamdhip", "libOpenCL"].into_iter().filter(|name| ended.stdout.contains(name)).collect();
         assert_eq!((backend(&ended).as_str(), mapped.as_str()), (expected, loaded));

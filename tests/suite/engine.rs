@@ -11,7 +11,10 @@ use serde_json::json;
 pub fn direct(run: Run) -> Run {
     let mut profile = tuned();
     profile["device"] = json!({ "backend": "cuda", "name": "Test Double", "gflops": {}, "link_gbs": 50, "copy_gbs": 1e-4, "call_seconds": 1e-4, "start_seconds": 1 });
-    run.on(Target::Cuda).file("p.json", profile.to_string()).envs("OFFBLAS_PROFILE=p.json DOUBLE_REGISTERS=1000000000")
+    run.on(Target::Cuda)
+        .in_process()
+        .file("p.json", profile.to_string())
+        .envs("OFFBLAS_PROFILE=p.json DOUBLE_REGISTERS=1000000000")
 }
 
 fn client(arguments: &str) -> Run {
@@ -82,7 +85,7 @@ fn direct_copies_that_fail_their_check_are_not_used() {
 
 #[test]
 fn one_thread_registers_a_large_matrix_unless_a_slow_link_hides_its_copy() {
-    let settings = "OFFBLAS_THREADS=1 OFFBLAS_LEARN=0 DOUBLE_REGISTERS=1000000000";
+    let settings = "OFFBLAS_ISOLATE=0 OFFBLAS_THREADS=1 OFFBLAS_LEARN=0 DOUBLE_REGISTERS=1000000000";
     let direct_up = |card, steps| {
         let run = Run::scenario(steps).on(Target::Cuda).envs(settings).env("DOUBLE_NAME", card);
         run.ok().offloaded("dgemm").stat("direct_up")

@@ -121,12 +121,12 @@ fn in_many_loads(run: Run) -> Run {
 const LONG_BATCHES: &str = "6 40 300 dgemm_batch dgemm_batch_strided";
 
 #[test]
-fn members_share_kernels_and_a_shared_input_goes_up_once() {
+fn members_share_kernels_and_a_shared_input_goes_up_once_with_room_to_spare() {
     let ended = agreeing(&Library::reference(), LONG_BATCHES, in_many_loads);
     assert!(ended.counts("") == [0, 12, 0] && (30..300).contains(&ended.stat("batches")), "{}", ended.stat("batches"));
 
     let program = build::program("shared_input.c", "");
-    let ended = in_many_loads(Run::new(&program, "")).ok().offloaded("dgemm_batch_strided");
+    let ended = in_many_loads(Run::new(&program, "")).env("DOUBLE_OVER_READS", 1).ok().offloaded("dgemm_batch_strided");
     let matrix_bytes = 32 * 32 * 8;
     assert_eq!(ended.report()["routines"]["dgemm_batch_strided"]["upload_bytes"], (1 + 500) * matrix_bytes);
 }

@@ -3,11 +3,13 @@
 use crate::support::build;
 use crate::support::run::{Run, Target, on_each};
 
-// `Fault` in gpu.hpp.
+// `Fault` in control.h.
 pub const OUT_OF_MEMORY: u32 = 1;
 pub const LOST: u32 = 2;
 pub const LATE: u32 = 3;
 pub const HANG: u32 = 4;
+pub const KILL: u32 = 6;
+pub const CRASH: u32 = 7;
 
 on_each!(every_step_of_every_routine_may_fail: Cuda Rocm6);
 fn every_step_of_every_routine_may_fail(target: Target) {
@@ -59,11 +61,15 @@ fn a_product_larger_than_the_device_is_tiled(target: Target) {
 
 #[test]
 fn a_device_that_stops_answering_is_given_up_and_holds_up_no_small_call() {
-    let run = Run::scenario(&format!("product:200 arm:90:{HANG} small_during_hang product:200")).on(Target::Cuda);
-    let ended = run
-        .envs("OFFBLAS_MODE=threshold OFFBLAS_DGEMM_THRESH=100 OFFBLAS_TILE=32 OFFBLAS_TIMEOUT=2")
-        .warns(&["no answer", "OFFBLAS_TIMEOUT"]);
-    assert_eq!(ended.counts("dgemm"), [1001, 1, 1]);
+    // A device process is started again.
+    for (isolate, counts) in [(0, [1001, 1, 1]), (1, [1000, 2, 1])] {
+        let run = Run::scenario(&format!("product:200 arm:90:{HANG} small_during_hang product:200")).on(Target::Cuda);
+        let ended = run
+            .envs("OFFBLAS_MODE=threshold OFFBLAS_DGEMM_THRESH=100 OFFBLAS_TILE=32 OFFBLAS_TIMEOUT=2")
+            .env("OFFBLAS_ISOLATE", isolate)
+            .warns(&["no answer", "OFFBLAS_TIMEOUT"]);
+        assert_eq!(ended.counts("dgemm"), counts);
+    }
 }
 
 #[test]
@@ -79,6 +85,7 @@ on_each!(the_program_may_reset_the_device: Cuda Rocm6);
 fn the_program_may_reset_the_device(target: Target) {
     let ended = Run::scenario("product:99 reset product:99 reset sleep:600 product:99")
         .on(target)
+        .in_process()
         .env("OFFBLAS_IDLE", 0.2)
         .ok();
     assert_eq!((ended.counts("dgemm"), ended.stat("handles")), ([0, 3, 0], 3));
@@ -103,17 +110,10 @@ fn memory_is_given_back_when_idle_or_short() {
 }
 
 #[test]
-fn rocblas_may_abort_and_is_asked_only_once() {
-    let memory = tempfile::tempdir().unwrap();
-    let aborts = memory.path().join("aborts");
-    for _ in 0..2 {
-        let run = Run::scenario("repeat:99:2")
-            .on(Target::Rocm6)
-            .env("DOUBLE_ABORTS", aborts.display())
-            .env("XDG_CACHE_HOME", memory.path().display());
-        assert_eq!(run.warns(&["aborts on gfx942", "using the CPU"]).counts("dgemm"), [2, 0, 0]);
-    }
-    assert_eq!(std::fs::read_to_string(aborts).unwrap(), "abort\n");
+fn a_kernel_that_refuses_one_shape_goes_on_with_others() {
+    let ended =
+        Run::scenario("product:99 product:99:1:99 product:99").on(Target::Cuda).env("DOUBLE_LACKS_ONE_COLUMN", 1);
+    assert_eq!(ended.ok().counts("dgemm"), [0, 2, 1]);
 }
 
 #[test]
@@ -184,8 +184,10 @@ fn a_soak_with_random_faults_is_right_and_does_not_grow() {
 
 on_each!(valgrind_finds_nothing: Cuda Rocm6);
 fn valgrind_finds_nothing(target: Target) {
+    // It follows no other process, so the back ends' common code is seen once, and the program's side of a channel once.
+    let (isolate, reset) = if target == Target::Cuda { (0, "reset") } else { (1, "") };
     let steps = format!(
-        "product:150 threads:2:1 reset other_triangle arm:30:{OUT_OF_MEMORY} product:150 arm:50:{LATE} product:150"
+        "product:150 threads:2:1 {reset} other_triangle arm:30:{OUT_OF_MEMORY} product:150 arm:50:{LATE} product:150"
     );
     let options = "-q --error-exitcode=9 --leak-check=full --errors-for-leak-kinds=definite --show-leak-kinds=definite";
     let run = Run::new(
@@ -197,5 +199,8 @@ fn valgrind_finds_nothing(target: Target) {
         ),
     )
     .path(&build::system("blas"));
-    assert_eq!(run.on(target).envs("OFFBLAS_TILE=48 OFFBLAS_VERIFY=1").exits(0).counts(""), [0, 5, 2]);
+    assert_eq!(
+        run.on(target).envs("OFFBLAS_TILE=48 OFFBLAS_VERIFY=1").env("OFFBLAS_ISOLATE", isolate).exits(0).counts(""),
+        [0, 5, 2]
+    );
 }

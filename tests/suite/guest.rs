@@ -82,11 +82,24 @@ fn fifty_runs_of_one_opencl_sgemm_all_end_well() {
     }
 }
 
-on_each!(a_forked_child_uses_the_cpu_and_ends: Cuda Rocm6 Oneapi Opencl);
-fn a_forked_child_uses_the_cpu_and_ends(target: Target) {
+on_each!(a_child_may_be_forked_at_any_moment: Cuda Rocm6 Oneapi Opencl);
+fn a_child_may_be_forked_at_any_moment(target: Target) {
     assert_eq!(Run::scenario("product:99 fork product:99").on(target).ok().counts("dgemm"), [0, 2, 0]);
-    Run::scenario("background:1 fork:8").on(target).env("OFFBLAS_HOST", "builtin").ok().offloaded("dgemm");
-    Run::scenario("background:0:20 fork:8").on(target).ok();
+    Run::scenario("background:1 fork:3").on(target).env("OFFBLAS_HOST", "builtin").ok().offloaded("dgemm");
+    Run::scenario("background:0:20 fork:3").on(target).ok();
+}
+
+#[test]
+fn a_child_leaves_alone_a_device_that_is_in_its_parent() {
+    let ended = Run::scenario("product:99 fork product:99").on(Target::Cuda).in_process().ok();
+    assert_eq!((ended.counts("dgemm"), ended.stat("starts")), ([0, 2, 0], 1));
+}
+
+#[test]
+fn exit_stops_a_device_that_is_in_the_program_before_its_destructors_run() {
+    for steps in ["0:1 exit:4", "0:30 exit:4", "3:1 exit:4", "3:1 exit_on_thread:4"] {
+        assert_eq!(Run::scenario(&format!("background:{steps}")).on(Target::Cuda).in_process().exits(4).stderr, "");
+    }
 }
 
 #[test]

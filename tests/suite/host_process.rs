@@ -23,12 +23,6 @@ fn children_that_are_forked_during_the_start_end(target: Target) {
     }
 }
 
-on_each!(no_child_is_forked_while_an_exit_handler_is_registered: Cuda Rocm6 Oneapi Opencl);
-fn no_child_is_forked_while_an_exit_handler_is_registered(target: Target) {
-    let ended = case("fork_beside_registrations", "-DSLOW_REGISTRATIONS -rdynamic").on(target).ok().offloaded("dgemm");
-    assert_eq!(ended.stdout, "");
-}
-
 on_each!(the_process_ends_with_the_programs_last_thread: Cuda Rocm6 Oneapi Opencl);
 fn the_process_ends_with_the_programs_last_thread(target: Target) {
     let run = |name| case(name, "").on(target).env("DOUBLE_EVENT_THREAD", 1);
@@ -38,10 +32,10 @@ fn the_process_ends_with_the_programs_last_thread(target: Target) {
         let ended = run(name).ok();
         assert_eq!((ended.stdout.as_str(), ended.counts("dgemm")), (stdout, [1, offloaded, 0]), "{name}");
     }
-    // Intel's CPU device does not open in a process whose main thread has ended.
-    let late = run("main_ends_before_the_start");
-    let late =
-        if target == Target::Oneapi { late.warns(&["oneapi is unusable"]) } else { late.ok().offloaded("dgemm") };
+    let late = run("main_ends_before_the_start").ok().offloaded("dgemm");
     assert_eq!(late.stdout, "last thread\nexit handler\n");
+    if target == Target::Cuda {
+        assert_eq!(run("main_ends_early").in_process().ok().stdout, "last thread\nexit handler\n");
+    }
     assert_eq!(run("terminated_at_the_end").end().status.signal(), Some(libc::SIGTERM));
 }

@@ -33,8 +33,6 @@ on_each!(a_sanitised_program_runs_and_offloads: Oneapi Opencl);
 fn a_sanitised_program_runs_and_offloads(target: Target) {
     let program = products("-fsanitize=address");
     let run = Run::command(&format!("run --quiet --report report.json -- {program} 3")).path(&system("blas"));
-    // PoCL's own threads leak when they compile.
-    let run = run.file("leaks", "leak:libpocl\n").env("LSAN_OPTIONS", "suppressions=leaks:print_suppressions=0");
     assert_eq!(run.on(target).ok().counts("dgemm"), [0, 3, 0]);
 }
 
@@ -50,16 +48,19 @@ fn calls_are_seen_behind_a_preloaded_sanitiser_and_blas() {
 }
 
 #[test]
-fn a_clash_with_the_programs_own_mkl_is_named_by_the_warning_and_by_doctor() {
+fn the_programs_own_mkl_clashes_only_in_its_own_process_and_is_then_named() {
     // Another release has the same soname, and lacks functions that the bridge's release needs.
     let script = "mkdir lib; gcc -shared -x c /dev/null -o lib/libmkl_core.so.3 -Wl,-soname,libmkl_core.so.3";
     let prefix = build::once("other-mkl", |folder| _ = shell(folder, script));
     let core = format!("{prefix}/lib/libmkl_core.so.3");
-    let run = Run::scenario("product:99").on(Target::Oneapi).env("LD_PRELOAD", format!("{}:{core}", build::library()));
-    assert_eq!(run.warns(&["the program's own MKL", &core, "clashes"]).counts("dgemm"), [1, 0, 0]);
+    let preload = format!("{}:{core}", build::library());
+    let run = || Run::scenario("product:99").on(Target::Oneapi).env("LD_PRELOAD", &preload);
+    run().ok().offloaded("dgemm");
+    assert_eq!(run().in_process().warns(&["the program's own MKL", &core, "clashes"]).counts("dgemm"), [1, 0, 0]);
 
-    let doctor =
-        |prefix: &str| Run::command("doctor --json").on(Target::Oneapi).env("CONDA_PREFIX", prefix).ok().json();
+    let doctor = |prefix: &str| {
+        Run::command("doctor --json").on(Target::Oneapi).in_process().env("CONDA_PREFIX", prefix).ok().json()
+    };
     let (clashing, agreeing) = (doctor(&prefix), doctor(&dependency("oneapi")));
     assert_eq!([&clashing["selected"], &agreeing["selected"]], ["cpu", "oneapi"]);
     let says = |field: &str, phrase: &str| clashing["backends"][2][field].as_str().unwrap().contains(phrase);

@@ -62,17 +62,25 @@ fn limited(limit: &str, mib: usize, command: &str) -> Run {
     Run::new("sh", "-c").arg(&format!("ulimit {limit} {}; exec {command}", mib << 10)).path(&system("blas"))
 }
 
-on_each!(a_runtime_that_does_not_fit_is_not_loaded: Oneapi Opencl);
-fn a_runtime_that_does_not_fit_is_not_loaded(target: Target) {
+on_each!(a_runtime_that_does_not_fit_ends_only_its_own_process: Oneapi Opencl);
+fn a_runtime_that_does_not_fit_ends_only_its_own_process(target: Target) {
     let run = |limit, mib| limited(limit, mib, &format!("{} repeat:99:2", build::scenarios())).on(target);
-    for (limit, mib) in [("-v", 200), ("-v", 450), ("-v", 600), ("-v", 750), ("-d", 60), ("-d", 100)] {
-        let named = format!("ulimit {limit}");
-        assert_eq!(run(limit, mib).warns(&[&named, "using the CPU"]).counts("dgemm"), [2, 0, 0]);
-        run(limit, mib).env("OFFBLAS_STRICT", 1).exits(1).says(&[&named]);
+    let named = run("-v", 200).warns(&["ulimit -v", "using the CPU"]);
+    assert_eq!(named.counts("dgemm"), [2, 0, 0]);
+    run("-v", 200).env("OFFBLAS_STRICT", 1).exits(1).says(&["ulimit -v"]);
+    // Whether it fits, fails or crashes under these depends on the machine.
+    for (limit, mib) in [("-v", 450), ("-v", 600), ("-v", 750), ("-d", 60), ("-d", 100)] {
+        assert_eq!(run(limit, mib).env("OFFBLAS_TIMEOUT", 30).exits(0).counts("dgemm").iter().sum::<u64>(), 2);
     }
-    run("-v", 2048 + 128 * own_cores()).ok().offloaded("dgemm");
-    let doctor = limited("-v", 600, &format!("{} doctor", build::COMMAND)).on(target).unset("LD_PRELOAD");
+    let doctor = limited("-v", 200, &format!("{} doctor", build::COMMAND)).on(target).unset("LD_PRELOAD");
     assert!(doctor.ok().stdout.contains("raise or remove \"ulimit -v\""));
+}
+
+#[test]
+fn the_program_keeps_its_address_space() {
+    let steps = format!("{} product:99 allocate:1200", build::scenarios());
+    limited("-v", 2048, &steps).on(Target::Oneapi).exits(0);
+    limited("-v", 2048, &steps).on(Target::Cuda).ok().offloaded("dgemm");
 }
 
 #[test]
@@ -103,16 +111,4 @@ fn doctors_cure_for_onemkl_works_with_a_read_only_home() {
     // A folder that others can write to is not trusted with code.
     build::shell(temporary.path().to_str().unwrap(), "chmod a+w offblas-*");
     run(Run::scenario("product:99")).warns(&["is not built"]);
-}
-
-#[test]
-fn the_rocblas_trial_is_remembered_with_a_read_only_home() {
-    let temporary = tempfile::tempdir().unwrap();
-    let aborts = temporary.path().join("aborts");
-    let run = || with_read_only_home(Run::scenario("product:99").on(Target::Rocm6), &temporary);
-    for _ in 0..2 {
-        run().env("DOUBLE_ABORTS", aborts.display()).warns(&["aborts on gfx942", "remembered in"]);
-    }
-    assert_eq!(std::fs::read_to_string(aborts).unwrap(), "abort\n");
-    run().env("TMPDIR", "/proc/self").warns(&["try rocBLAS again", "XDG_CACHE_HOME"]).offloaded("dgemm");
 }

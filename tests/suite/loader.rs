@@ -45,6 +45,7 @@ fn a_constructor_may_wait_for_other_threads_first_calls() {
     for run in [loader(&plugin), in_auto, on_drop_in(loader(&plugin)), loader(&threaded(""))] {
         assert_eq!(run.ok().counts("dgemm").iter().sum::<u64>(), 4);
     }
+    assert_eq!(loader(&plugin).on(Target::Cuda).ok().counts("dgemm"), [0, 4, 0]);
     // Only the loader could say whether the first plug-in's BLAS has become global.
     assert_eq!(loader(&format!("{} {plugin}", build::plugin(true))).ok().counts("dgemm"), [6, 0, 0]);
 }

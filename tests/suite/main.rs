@@ -23,6 +23,7 @@ mod fixed;
 mod guest;
 mod host;
 mod host_process;
+mod isolation;
 mod keep;
 mod lapack;
 mod layers;

@@ -7,7 +7,8 @@ on_each!(selftest_passes: Cuda Rocm5 Rocm6 Oneapi Opencl);
 fn selftest_passes(target: Target) {
     let result = Run::command("selftest --json").with(target).env("OFFBLAS_BACKEND", target.backend()).ok().json();
     assert_eq!((&result["passed"], &result["devices"][0]["backend"]), (&true.into(), &target.backend().into()));
-    for row in result["routines"].as_array().unwrap() {
+    assert_eq!(result["batches"].as_array().unwrap().len(), 4);
+    for row in ["routines", "batches"].into_iter().flat_map(|rows| result[rows].as_array().unwrap()) {
         let lacking = target == Target::Opencl && ["sbgemm", "i8gemm"].contains(&row["routine"].as_str().unwrap());
         assert_eq!(row["on_device"], if lacking { 0 } else { row["cases"].as_u64().unwrap() }, "{row}");
     }
@@ -18,6 +19,14 @@ fn selftest_fails_on_a_device_that_goes_wrong_later() {
     let run =
         Run::command("selftest --backend cuda").with(Target::Cuda).envs("DOUBLE_CORRUPT=z DOUBLE_HONEST_KERNELS=200");
     assert!(run.exits(1).stdout.contains("FAILED: zsyrk"));
+}
+
+#[test]
+fn selftest_fails_on_a_device_that_offers_no_type() {
+    let script = "gcc -shared -fPIC -DNO_DENORMALS $T/doubles/opencl_layer.c -o layer.so";
+    let layer = build::once("no-denormals", |folder| _ = build::shell(folder, script)) + "/layer.so";
+    let run = Run::command("selftest --json --backend opencl").with(Target::Opencl).env("OPENCL_LAYERS", layer);
+    assert_eq!(run.exits(1).says(&["offers no type"]).json()["passed"], false);
 }
 
 on_each!(random_calls_agree_with_the_reference: Cuda Rocm5 Oneapi Opencl);

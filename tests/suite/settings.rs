@@ -1,6 +1,7 @@
 //! Settings as people type them, and files that they may have damaged.
 
 use crate::support::build::source;
+use crate::support::machine::Machine;
 use crate::support::run::{Run, Target};
 use offblas::config::{Backend, Devices, Memory, Mode, Settings, values};
 use offblas::model::profile::Profile;
@@ -181,10 +182,47 @@ fn keeps(read: &Value, stored: &Value) -> bool {
 #[test]
 fn format_1_opens_whole() {
     let report = serde_json::to_value(Report::parse(&fixture("report-1.json")).unwrap()).unwrap();
-    let profile = serde_json::to_value(Profile::parse(&fixture("profile-1.json")).unwrap()).unwrap();
+    let profile = serde_json::to_value(&Profile::parse(&fixture("profile-1.json")).unwrap()[0]).unwrap();
     for (read, name) in [(report, "report-1.json"), (profile, "profile-1.json")] {
         assert!(keeps(&read, &serde_json::from_slice(&fixture(name)).unwrap()), "{name} was read as {read}");
     }
+}
+
+#[test]
+fn tuning_erases_no_other_machines_rates_nor_those_of_a_device_that_is_hidden() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("profile.json");
+    std::fs::write(&path, fixture("profile-1.json")).unwrap();
+    let (node, login) = (Machine::new().nvidia("NVIDIA H100 80GB HBM3"), Machine::new());
+    let tune = |machine: &Machine, backend: &str| {
+        let run = Run::command(&format!("tune --backend {backend}")).with(Target::Cuda).env("OFFBLAS_HOST", "builtin");
+        run.env("OFFBLAS_SYSROOT", machine.root()).env("OFFBLAS_PROFILE", path.display()).exits(0);
+    };
+    let stored = |machine: &Machine| {
+        let variables = [("OFFBLAS_SYSROOT", machine.root()), ("OFFBLAS_PROFILE", path.to_str().unwrap())];
+        Profile::load(&Settings::parse(variables)).unwrap().unwrap()
+    };
+    tune(&node, "cuda");
+    let measured = stored(&node);
+    tune(&login, "cpu");
+    assert_eq!((&stored(&node), stored(&login).device), (&measured, None));
+
+    std::fs::write(&path, Profile { device: None, ..measured.clone() }.added_to(&path)).unwrap();
+    assert_eq!(stored(&node).device.unwrap().gflops, measured.device.unwrap().gflops);
+    let all = Profile::parse(&std::fs::read(&path).unwrap()).unwrap();
+    assert_eq!(all[2..], Profile::parse(&fixture("profile-1.json")).unwrap());
+}
+
+#[test]
+fn a_sum_has_the_refusal_to_keep_only_of_a_process_that_kept_nothing_itself() {
+    let report = |kept_bytes: u64, refusal: Value| {
+        let routines = serde_json::json!({ "dgemv": { "device": 1, "kept_bytes": kept_bytes } });
+        let text = serde_json::json!({ "format": 1, "mode": "auto", "routines": routines, "keep_refusal": refusal });
+        Report::parse(text.to_string().as_bytes()).unwrap()
+    };
+    let (parent, child) = (|| report(800, Value::Null), || report(0, "it was forked".into()));
+    assert_eq!([parent().merged(child()), child().merged(parent())].map(|sum| sum.keep_refusal), [None, None]);
+    assert_eq!(report(0, Value::Null).merged(child()).keep_refusal, child().keep_refusal);
 }
 
 #[test]
@@ -232,7 +270,7 @@ proptest! {
 
     #[test]
     fn a_damaged_profile_is_refused_or_gives_sane_speeds(bytes in damaged("profile-1.json")) {
-        match Profile::parse(&bytes) {
+        match Profile::parse(&bytes).map(|mut all| all.remove(0)) {
             Ok(profile) => prop_assert!(offblas::model::profile::host_speed(Some(&profile), HOST).flops.iter().all(|rate| rate.is_normal() && *rate > 0.0)),
             Err(cause) => prop_assert!(cause.contains("corrupt") || cause.contains("newer")),
         }

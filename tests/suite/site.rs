@@ -94,6 +94,27 @@ fn the_file_and_the_journal_fit_a_small_stack() {
 }
 
 #[test]
+fn deep_nesting_is_refused_on_a_small_stack() {
+    let nested = |open: &str, close: &str| format!("skip = {}1{}", open.repeat(79), close.repeat(79));
+    let dotted = format!("program{} = 1", ".a".repeat(79));
+    for line in [nested("[", "]"), nested("{a=", "}"), format!("[{}]", &dotted[..150]), dotted] {
+        let run = with_file(Run::scenario("threads:1:1:32768"), format!("{CLEAN}{line}"));
+        assert_eq!(run.warns(&["c.toml, line 4", "nested more deeply"]).counts("dgemm"), [1, 0, 0]);
+    }
+}
+
+#[test]
+fn an_odd_prefix_stays_one_path_for_pkg_config() {
+    let stage = tempfile::tempdir().unwrap();
+    let prefix = "/opt/Mary's #1 \"a\\b\"";
+    Run::command("install --prefix").arg(prefix).env("DESTDIR", stage.path().display()).ok();
+    let script =
+        "cp opt/*/lib/pkgconfig/offblas.pc .; eval \"printf '%s\\n' $(pkg-config --cflags --libs-only-L offblas.pc)\"";
+    let flags = shell(stage.path().to_str().unwrap(), script);
+    assert_eq!(flags, format!("-I{prefix}/include\n-L{prefix}/lib/offblas\n-L{prefix}/lib\n"));
+}
+
+#[test]
 fn a_set_uid_program_reads_no_file() {
     let (program, machine) = (build::program("set_uid.c", "-rdynamic"), Machine::new().file(SITE, CLEAN));
     let mode = |run: Run| Mode::ALL[run.ok().stdout.trim().parse::<usize>().unwrap()];

@@ -370,20 +370,6 @@ fn a_rocsolver_of_another_rocblas_is_not_used() {
 }
 
 #[test]
-fn a_rocsolver_that_aborts_is_tried_once_and_blas_goes_on() {
-    let aborting = |run: Run| run.on_solver(Target::Rocm6).env("DOUBLE_SOLVER_ABORTS", "aborts");
-    let ended = with_rig(aborting, |rig| {
-        let mut lane = rig.device.lane_opener().unwrap()().unwrap();
-        for device in [&mut rig.device, &mut lane] {
-            let refused = solver_status(rig.backend, &mut **device).unwrap_err();
-            assert!(refused.cause.contains("librocsolver.so.0 aborts on gfx942"), "{refused:?}");
-        }
-        batches_agree(rig, &[Elem::D]);
-    });
-    assert_eq!(ended.run.read("aborts").unwrap(), "abort\n");
-}
-
-#[test]
 fn rocm_solves_with_ill_conditioned_factors_as_accurately_as_by_substitution() {
     const ORDER: usize = 200;
     with_rig(on_solver(Target::Rocm6), |rig| {
@@ -533,20 +519,12 @@ fn clblast_keeps_to_the_strides_of_large_members() {
 }
 
 #[test]
-fn an_earlier_bridge_runs_batches_member_by_member_and_has_no_solver() {
-    let earlier = |run: Run| {
-        let script = format!(
-            "cp -r {}/offblas .
-             sed -i -E 's/offblas_bridge_(batch|queue)/offblas_absent_\\1/g' offblas/oneapi-bridge-*",
-            build::solver_bridges()
-        );
-        run.on(Target::Oneapi).env("XDG_CACHE_HOME", build::once("earlier", |folder| _ = build::shell(folder, &script)))
-    };
-    with_rig(earlier, |rig| {
-        batches_agree(rig, &Elem::STANDARD);
-        let missing = solver_status(rig.backend, &mut *rig.device).unwrap_err();
-        assert!(missing.cause.contains("was built before") && missing.cure.contains("setup oneapi"), "{missing:?}");
-    });
+fn a_bridge_of_an_earlier_release_is_refused_with_its_cure() {
+    let script =
+        format!("cp -r {}/offblas .; sed -i s/offblas_bridge_pin/offblas_absent_pin/g offblas/*", build::bridge(None));
+    let run = Run::scenario("product:99").on(Target::Oneapi);
+    let run = run.env("XDG_CACHE_HOME", build::once("earlier", |folder| _ = build::shell(folder, &script)));
+    assert_eq!(run.warns(&["from another release", "offblas setup oneapi"]).counts("dgemm"), [1, 0, 0]);
 }
 
 /// `offblas setup oneapi`, with a compiler that hands over the bridges that the other tests have built.

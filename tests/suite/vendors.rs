@@ -64,26 +64,30 @@ fn ill_conditioned_triangles_are_solved_as_accurately_as_by_substitution_on_rocb
 }
 
 #[test]
-fn a_rocblas_trial_that_hangs_is_ended_and_not_remembered() {
-    let cache = tempfile::tempdir().unwrap();
-    let run = || Run::scenario("product:99").on(Target::Rocm6).env("XDG_CACHE_HOME", cache.path().display());
-    let ended = run().envs("DOUBLE_HANGS=1 OFFBLAS_TIMEOUT=6").warns(&["the trial hung", "using the CPU"]);
-    assert_eq!(ended.counts("dgemm"), [1, 0, 0]);
-    run().ok().offloaded("dgemm");
+fn a_rocblas_that_has_no_kernels_for_the_card_is_named_with_its_last_words() {
+    let aborting = |run: Run| run.on(Target::Rocm6).env("DOUBLE_ABORTS", "aborts");
+    let ended =
+        aborting(Run::scenario("repeat:99:2")).warns(&["crashed: Aborted", "TensileLibrary.dat", "using the CPU"]);
+    assert_eq!((ended.counts("dgemm"), ended.run.read("aborts").unwrap().as_str()), ([2, 0, 0], "abort\n"));
+    assert!(aborting(Run::command("doctor")).ok().stdout.contains("HSA_OVERRIDE_GFX_VERSION"));
 }
 
 #[test]
 fn a_type_that_crashes_rocblas_is_turned_off_alone() {
-    let cache = tempfile::tempdir().unwrap();
-    let aborts = cache.path().join("aborts");
-    let crashing = |run: Run| {
-        let run = run.on(Target::Rocm6).env("XDG_CACHE_HOME", cache.path().display());
-        run.env("DOUBLE_ABORTS", aborts.display()).env("DOUBLE_ABORTS_IN", "zb")
-    };
-    let ended = crashing(Run::scenario("single:99 complex:99 double:99")).warns(&["rocBLAS crashes", "zgemm"]);
-    assert_eq!(["sgemm", "zgemm", "dgemm"].map(|routine| ended.counts(routine)[1]), [1, 0, 1]);
+    let crashing = |run: Run| run.on(Target::Rocm6).envs("DOUBLE_ABORTS=aborts DOUBLE_ABORTS_IN=zb");
+    let ended = crashing(Run::scenario("single:99 complex:99 double:99 complex:99")).warns(&["crashed in zgemm"]);
+    assert_eq!(["sgemm", "zgemm", "dgemm"].map(|routine| ended.counts(routine)), [[0, 1, 0], [1, 0, 1], [0, 1, 0]]);
+    assert_eq!(ended.run.read("aborts").unwrap(), "abort\n");
     let halves = Run::new(&build::program("bf16.c", &build::library()), "");
-    let ended = crashing(halves).warns(&["rocBLAS crashes", "sbgemm"]);
+    let ended = crashing(halves).warns(&["crashed in sbgemm"]);
     assert_eq!(["sbgemm", "dgemm"].map(|routine| ended.counts(routine)[1]), [0, 1]);
-    assert_eq!(std::fs::read_to_string(aborts).unwrap(), "abort\n".repeat(2));
+}
+
+#[test]
+fn auto_leaves_a_card_that_admits_one_process_to_the_program() {
+    let run = |settings| Run::scenario("product:700").on(Target::Cuda).env("DOUBLE_EXCLUSIVE", 1).envs(settings);
+    let ended = run("OFFBLAS_MODE=auto OFFBLAS_LEARN=0").warns(&["only one process", "OFFBLAS_ISOLATE=0"]);
+    assert_eq!((ended.counts("dgemm"), ended.stat("handles")), ([1, 0, 0], 0));
+    run("OFFBLAS_MODE=auto OFFBLAS_LEARN=0 OFFBLAS_ISOLATE=0").ok().offloaded("dgemm");
+    run("").ok().offloaded("dgemm");
 }

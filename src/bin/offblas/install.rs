@@ -47,7 +47,9 @@ fn files(prefix: &Path) -> Result<Vec<File>, Error> {
 }
 
 fn pkg_config(prefix: &Path) -> String {
-    let prefix = prefix.display().to_string().replace(' ', "\\ ");
+    // pkg-config splits flags as a shell does, and a `#` would begin a comment.
+    let escaped = |c: char| " \t'\"\\#".contains(c).then_some('\\').into_iter().chain([c]);
+    let prefix: String = prefix.display().to_string().chars().flat_map(escaped).collect();
     let version = env!("CARGO_PKG_VERSION");
     format!(
         "\

@@ -75,7 +75,8 @@ fn print_path(output: Output) -> Outcome {
 }
 
 fn main() -> ExitCode {
-    facade::serve_rocblas_trial(&std::env::args_os().skip(1).collect::<Vec<_>>());
+    run::witness::serve_if_asked();
+    facade::be_a_device_process_if_asked(&std::env::args_os().skip(1).collect::<Vec<_>>());
     let outcome = match Cli::parse().command {
         Command::Run(options) => run::main(options),
         Command::Demo(options) => demo::main(options),

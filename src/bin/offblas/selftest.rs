@@ -4,7 +4,9 @@ use crate::Outcome;
 use crate::client::{Client, Options};
 use crate::output::progress_bar;
 use crate::table::{Align, Table};
-use offblas::facade::{self, Backend, Case, Convention, DriverCase, DriverOutcome, Elem, Entry, Info, Routine, Went};
+use offblas::facade::{
+    self, Backend, Case, Convention, DriverCase, DriverOutcome, Elem, Entry, Info, Kind, Routine, Went,
+};
 use serde::{Deserialize, Serialize};
 
 const ALWAYS: [(&str, &str); 2] = [("OFFBLAS_MODE", "always"), ("OFFBLAS_STRICT", "1")];
@@ -45,6 +47,20 @@ fn test_routine(routine: Routine) -> Result<Row, String> {
     Ok(row)
 }
 
+fn gemms() -> impl Iterator<Item = Routine> {
+    Elem::STANDARD.into_iter().map(|elem| Routine::new(elem, Kind::Gemm))
+}
+
+fn test_batches(gemm: Routine) -> Result<Row, String> {
+    let outcomes = Case::batches(gemm).iter().map(Case::run_as_batch).collect::<Result<Vec<_>, _>>()?;
+    Ok(Row {
+        routine: format!("{gemm}_batch_strided"),
+        cases: outcomes.len(),
+        on_device: outcomes.iter().filter(|outcome| outcome.went == Went::Device).count(),
+        failures: outcomes.into_iter().filter_map(|outcome| outcome.failure).collect(),
+    })
+}
+
 fn test_driver(routine: Entry) -> Row {
     let cases = DriverCase::small(routine);
     let mut row = Row { routine: routine.to_string(), cases: cases.len(), on_device: 0, failures: Vec::new() };
@@ -58,10 +74,11 @@ fn test_driver(routine: Entry) -> Row {
     row
 }
 
-/// A row for each level-3 routine, in order, and one for each driver that the device's solver has.
+/// A row for each level-3 routine and each type's batches, in order, and one for each driver that the device's solver has.
 #[derive(Serialize, Deserialize)]
 struct Rows {
     routines: Vec<Row>,
+    batches: Vec<Row>,
     drivers: Vec<Row>,
 }
 
@@ -75,8 +92,13 @@ fn test_all_routines() -> Result<Rows, String> {
     };
     let routines =
         Routine::all().inspect(|&routine| announce(routine.into())).map(test_routine).collect::<Result<_, _>>()?;
+    let batches = gemms().map(test_batches).collect::<Result<_, _>>()?;
     let drivers = drivers.into_iter().inspect(|&routine| announce(routine)).map(test_driver);
-    Ok(Rows { routines, drivers: drivers.filter(|row| row.on_device > 0 || !row.failures.is_empty()).collect() })
+    Ok(Rows {
+        routines,
+        batches,
+        drivers: drivers.filter(|row| row.on_device > 0 || !row.failures.is_empty()).collect(),
+    })
 }
 
 /// Whether every case must run on the device. bf16 and int8 kernels depend on more than the driver tells us.
@@ -105,14 +127,14 @@ pub fn main(options: Options) -> Outcome {
     let settings = options.settings();
     let backend = if facade::device_is_expected(&settings) { settings.backend } else { Backend::Cpu };
     let client = Client::new("selftest", backend)?;
-    let Rows { routines: mut rows, drivers } = client.run(&ALWAYS)?;
+    let Rows { routines: mut rows, mut batches, drivers } = client.run(&ALWAYS)?;
     let tiled: Rows = client.run(&[&ALWAYS[..], &[SMALL_TILES]].concat())?;
     for (row, tiled) in rows.iter_mut().zip(tiled.routines) {
         row.add(tiled);
     }
     let devices = client.report()?.devices;
     let device = devices.first().and_then(|entry| facade::reported_device(entry, &settings));
-    for (row, routine) in rows.iter_mut().zip(Routine::all()) {
+    for (row, routine) in rows.iter_mut().zip(Routine::all()).chain(batches.iter_mut().zip(gemms())) {
         if row.on_device < row.cases && device.as_ref().is_some_and(|device| is_promised(routine, device)) {
             row.failures.push("the device has this type, but did not compute every case".into());
         }
@@ -131,9 +153,19 @@ pub fn main(options: Options) -> Outcome {
         (Some(_), true) => "\nThe device has no solver (\"offblas doctor\" says why), so no driver was checked.".into(),
         (Some(_), false) => format!("\n\n{}", section(&drivers, "LAPACK drivers")),
     };
-    let (wrong, text) =
-        (wrong_in(&rows) + wrong_in(&drivers), format!("{heading}\n{}{lapack}", section(&rows, "routines")));
-    let json = serde_json::json!({ "passed": wrong == 0, "devices": devices, "routines": rows, "drivers": drivers });
+    let text = format!("{heading}\n{}\n\n{}{lapack}", section(&rows, "routines"), section(&batches, "kinds of batch"));
+    let failure = match &device {
+        Some(device) if device.elems.is_empty() => {
+            Some(format!("{} offers no type with IEEE arithmetic, so nothing ran on it", device.label()))
+        }
+        Some(device) if rows.iter().all(|row| row.on_device == 0) => Some(format!("nothing ran on {}", device.label())),
+        Some(_) | None => {
+            [&rows, &batches, &drivers].iter().any(|rows| wrong_in(rows) > 0).then(|| "some results are wrong".into())
+        }
+    };
+    let json = serde_json::json!({
+        "passed": failure.is_none(), "devices": devices, "routines": rows, "batches": batches, "drivers": drivers,
+    });
     let printed = options.output.print(&json, text);
-    if wrong > 0 { Err("the self-test failed".into()) } else { printed }
+    failure.map_or(printed, |cause| Err(format!("the self-test failed: {cause}").into()))
 }

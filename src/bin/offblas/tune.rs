@@ -78,7 +78,7 @@ pub fn main(options: Options) -> Outcome {
         return Err("there is nowhere to store a profile: set OFFBLAS_PROFILE, XDG_CACHE_HOME or HOME".into());
     };
     let profile = measure(&mut testbed);
-    let stored = write_file(path, serde_json::to_string_pretty(&profile)? + "\n", FileKind::Data);
+    let stored = write_file(path, profile.added_to(path), FileKind::Data);
     let crossovers = Elem::STANDARD.map(|elem| Crossover {
         gemm: Routine::new(elem, Kind::Gemm),
         order: facade::crossover(&testbed, &profile, elem),

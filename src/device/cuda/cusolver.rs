@@ -13,12 +13,16 @@ use crate::host::Width;
 use crate::op::{Primitive, SolverCall, Vectors};
 use crate::plan::View;
 use crate::routine::Format;
-use crate::sys::{dl::Library, is_named};
+use crate::sys::{dl::Library, is_named, lock};
 use libc::c_int;
 use std::path::Path;
+use std::sync::Mutex;
 
 /// Beyond a square matrix of this order, gesvd's own 32-bit counts overflow, and it does not say so.
 const LARGEST_GESVD_ORDER: usize = 18_918;
+
+/// Before CUDA 13.0 Update 1, geev is not safe on two threads at once, even with two handles.
+static GEEV_TURN: Mutex<()> = Mutex::new(());
 
 /// A handle of cuSOLVER.
 pub(super) struct CuSolver {
@@ -223,6 +227,7 @@ impl CuSolver {
                     let (no, job, ldv) = (api::NO_VECTORS, eigen_job(vectors), ld_for(right, n));
                     let (n, lda, a, w, left, v) =
                         (n as i64, a.ld as i64, a.at, values.at, Default::default(), right.at);
+                    let _turn = lock(&GEEV_TURN);
                     generic!(Geev(no, job, n, kind, a, lda, kind, w, kind, left, n, kind, v, ldv, kind))
                 }
             }

@@ -107,6 +107,8 @@ impl Driver {
             // The GH200 and its kin. Other cards can reach host memory too, but by page faults.
             reads_in_place: attribute(api::HOST_PAGE_TABLES) != 0,
             registers: self.direct(device).is_some(),
+            // The Multi-Process Service is the one process, and admits any number.
+            is_exclusive: attribute(api::COMPUTE_MODE) == api::EXCLUSIVE_PROCESS && attribute(api::MPS_ENABLED) == 0,
             numa_node: self.numa_node(device, settings),
             compute_units: attribute(api::MULTIPROCESSORS),
             clock_mhz: attribute(api::CLOCK_KHZ) / 1000,

@@ -2,7 +2,7 @@
 
 use crate::device::array::Array;
 use crate::device::table::{functions, handles};
-use crate::device::{DeviceAddress, Event, Fault};
+use crate::device::{DeviceAddress, Event, Fault, HostAddress};
 use crate::routine::Elem;
 use libc::{c_char, c_int, c_void};
 
@@ -126,18 +126,14 @@ functions!(
         open: ["offblas_bridge_open"](usize, *mut Session);
         allocate: ["offblas_bridge_allocate"](Session, Space, usize, *mut *mut c_void);
         release: ["offblas_bridge_release"](Session, *mut c_void);
+        pin: ["offblas_bridge_pin"](Session, HostAddress, usize);
+        unpin: ["offblas_bridge_unpin"](Session, HostAddress);
         copy: ["offblas_bridge_copy"](
             Session, usize, *mut c_void, *const c_void, usize, *const Event, usize, *mut Event,
         );
         launch: ["offblas_bridge_launch"](Session, usize, *const Kernel, *const Event, usize, *mut Event);
         wait: ["offblas_bridge_wait"](Session, Event);
         drain: ["offblas_bridge_drain"](Session);
-    }
-);
-
-functions!(
-    /// What a bridge from an earlier release lacks.
-    Additions {
         batch: ["offblas_bridge_batch"](Session, usize, *const Batch, *const Event, usize, *mut Event);
         queue: ["offblas_bridge_queue"](Session) -> SyclQueue;
     }

@@ -2,7 +2,7 @@
 // this bridge. `offblas setup oneapi` compiles it. No exception leaves it.
 //
 // The structures and functions here are declared again in api.rs. The bridge's file name carries
-// a version, which must change whenever they do. A new function is optional, and needs no new version.
+// a version, which must change whenever they do. A bridge that lacks a new function is refused by that.
 
 #include "bridge.hpp"
 
@@ -164,6 +164,15 @@ int offblas_bridge_allocate(Session *session, int staging, size_t bytes, void **
 
 int offblas_bridge_release(Session *session, void *buffer) noexcept {
     return guarded([&] { sycl::free(buffer, session->queues[0]); });
+}
+
+// Level Zero then copies from and to these pages as fast as from memory of its own. Other drivers ignore it.
+int offblas_bridge_pin(Session *session, void *pages, size_t bytes) noexcept {
+    return guarded([&] { sycl::ext::oneapi::experimental::prepare_for_device_copy(pages, bytes, session->queues[0]); });
+}
+
+int offblas_bridge_unpin(Session *session, void *pages) noexcept {
+    return guarded([&] { sycl::ext::oneapi::experimental::release_from_device_copy(pages, session->queues[0]); });
 }
 
 int offblas_bridge_copy(Session *session, size_t queue, void *to, const void *from, size_t bytes, const size_t *after, size_t count,

@@ -1,6 +1,6 @@
 //! An open SYCL device.
 
-use super::api::{self, Additions, Bridge, Kernel, Session, Space, elem_number};
+use super::api::{self, Bridge, Kernel, Session, Space, elem_number};
 use super::load::{self, Loaded};
 use super::solver::MklLapack;
 use crate::device::{
@@ -9,6 +9,7 @@ use crate::device::{
 use crate::host::Width;
 use crate::op::{Call, SolverCall};
 use crate::plan::{Queue, View};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -37,13 +38,10 @@ impl Sycl {
     }
 
     fn open_lapack(&self) -> Result<MklLapack, Fault> {
-        let Some(Additions { queue, .. }) = self.loaded.additions else {
-            return Err(Fault::Unsupported("the oneMKL bridge was built before offblas had LAPACK's drivers".into()));
-        };
         Fault::if_exiting()?;
         let library = load::lapack(&self.loaded).map_err(Fault::Unsupported)?;
         // SAFETY: the session is live.
-        unsafe { MklLapack::open(library, queue(self.session)) }
+        unsafe { MklLapack::open(library, (self.bridge.queue)(self.session)) }
     }
 
     fn lapack(&mut self) -> Result<&MklLapack, Fault> {
@@ -69,13 +67,6 @@ impl Sycl {
     unsafe fn launch_batch(&mut self, batch: &Batch, after: &[Event]) -> Result<Event, Fault> {
         batch.check()?;
         let mut event = Event(0);
-        let Some(additions) = self.loaded.additions else {
-            for member in batch.members() {
-                // SAFETY: as this function requires.
-                event = unsafe { self.launch(&member, after) }?;
-            }
-            return Ok(event);
-        };
         let Batch { first, count, strides } = *batch;
         let batch = api::Batch {
             first: describe(&first)?,
@@ -86,7 +77,7 @@ impl Sycl {
         };
         // SAFETY: the buffers outlast the batch. The bridge copies the description, and checks the events.
         let status =
-            unsafe { (additions.batch)(self.session, COMPUTE, &batch, after.as_ptr(), after.len(), &mut event) };
+            unsafe { (self.bridge.batch)(self.session, COMPUTE, &batch, after.as_ptr(), after.len(), &mut event) };
         self.bridge.check(status).map(|()| *self.last_kernel.insert(event))
     }
 
@@ -143,6 +134,17 @@ impl Device for Sycl {
     unsafe fn release_staging(&mut self, staging: HostAddress) {
         // SAFETY: this session allocated it, and it is idle, as the trait requires.
         unsafe { (self.bridge.release)(self.session, staging.as_ptr().cast()) };
+    }
+
+    unsafe fn pin(&mut self, pages: Range<usize>) -> Result<bool, Fault> {
+        // SAFETY: the session is live, and the pages stay mapped, as the trait requires.
+        let status = unsafe { (self.bridge.pin)(self.session, HostAddress::new(pages.start), pages.len()) };
+        Ok(self.bridge.check(status).is_ok())
+    }
+
+    unsafe fn unpin(&mut self, start: HostAddress) {
+        // SAFETY: this session pinned the pages, and they are idle, as the trait requires.
+        unsafe { (self.bridge.unpin)(self.session, start) };
     }
 
     fn lane_opener(&self) -> Option<LaneOpener> {

@@ -1,12 +1,12 @@
 //! Loading the bridge into a process that may have its own allocator, BLAS or MKL.
 
-use super::api::{Additions, Bridge};
+use super::api::Bridge;
 use crate::config::Settings;
 use crate::device::table::Symbols;
 use crate::device::{Unusable, cache, locate};
 use crate::host::find::BRIDGE_NAME;
 use crate::sys::dl::{Library, Object};
-use crate::sys::{imports, is_named, process};
+use crate::sys::{imports, is_named};
 use std::path::{Path, PathBuf};
 
 /// What cures a bridge that is missing or out of date.
@@ -21,7 +21,6 @@ pub const PREFIX_FOLDER: &str = "lib/offblas";
 pub struct Loaded {
     library: Library,
     pub bridge: Bridge,
-    pub additions: Option<Additions>,
 }
 
 /// Where the compiled bridge is kept, if the cache can be written.
@@ -46,9 +45,10 @@ pub fn bridge(settings: &Settings) -> Result<Loaded, Unusable> {
         Unusable::new(format!("the oneMKL bridge {} is not built", usual.display()), BUILD)
     })?;
     let library = open(&path)?;
-    let bridge = Bridge::load(library, Symbols::PLAIN)
-        .map_err(|cause| Unusable::new(format!("the oneMKL bridge does not load: {cause}"), BUILD))?;
-    Ok(Loaded { library, bridge, additions: Additions::load(library, Symbols::PLAIN).ok() })
+    let bridge = Bridge::load(library, Symbols::PLAIN).map_err(|cause| {
+        Unusable::new(format!("the oneMKL bridge is from another release ({cause}): {BUILD} again"), BUILD)
+    })?;
+    Ok(Loaded { library, bridge })
 }
 
 /// Loads the LAPACK bridge that was built together with `blas`, and oneMKL's LAPACK with it.
@@ -57,7 +57,7 @@ pub fn lapack(blas: &Loaded) -> Result<Library, String> {
     if !path.exists() {
         return Err(format!("oneMKL's LAPACK bridge {} is not built", path.display()));
     }
-    process::apart_from_forks(|| open(&path)).map_err(|unusable| unusable.cause)
+    open(&path).map_err(|unusable| unusable.cause)
 }
 
 fn open(path: &Path) -> Result<Library, Unusable> {
@@ -82,7 +82,7 @@ fn bind_within(bridge: Library, brought: &[Object]) -> std::io::Result<()> {
         }
         bridge.symbol(import.name).filter(|&address| within(&mkl, address))
     };
-    // SAFETY: each target is the definition that the import was linked for, and the bridge is never unloaded.
+    // SAFETY: these have just been loaded for good. Each target is the definition that the import was linked for, and the bridge is never unloaded.
     brought.iter().try_for_each(|object| unsafe { imports::redirect(object, own) })
 }
 

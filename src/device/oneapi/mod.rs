@@ -6,7 +6,7 @@ mod list;
 mod load;
 mod solver;
 
-pub use api::{Additions, Bridge};
+pub use api::Bridge;
 pub use list::list;
 pub use load::{LAPACK_BRIDGE_NAME, PREFIX_FOLDER, bridge_path};
 

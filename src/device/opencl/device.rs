@@ -1,6 +1,8 @@
 //! An open OpenCL device.
 
-use super::api::{BLOCKING, ClDevice, ClEvent, IN_PLACE, MAP_READ_WRITE, NON_BLOCKING, OpenCl, PINNED, check, create};
+use super::api::{
+    BLOCKING, ClDevice, ClEvent, IN_PLACE, MAP_READ_WRITE, NON_BLOCKING, ON_HOST, OpenCl, PINNED, check, create,
+};
 use super::context::Context;
 use super::gemm::{ClBlast, Gemms};
 use super::triangle::{LARGEST_ORDER, Triangles};
@@ -58,6 +60,26 @@ impl OpenClDevice {
         })
     }
 
+    /// Maps all of a new buffer as staging, or else releases it.
+    fn map(&mut self, buffer: Buffer, bytes: usize) -> Result<HostAddress, Fault> {
+        let Context { api, queues, .. } = &self.context;
+        // SAFETY: the queue is live, and the mapping is of the whole new buffer.
+        let mapping = create("pinning", |status| unsafe {
+            (api.map)(queues.upload, buffer, BLOCKING, MAP_READ_WRITE, 0, bytes, 0, null(), null_mut(), status)
+        });
+        match mapping {
+            Ok(staging) => {
+                self.mapped.insert(staging, buffer);
+                Ok(staging)
+            }
+            Err(fault) => {
+                // SAFETY: nothing else knows of the buffer.
+                unsafe { (api.release_buffer)(buffer) };
+                Err(fault)
+            }
+        }
+    }
+
     /// An engine that holds no staging has given back everything, and the workspace goes with that.
     fn release_idle_workspace(&mut self) {
         if self.mapped.is_empty() {
@@ -79,22 +101,7 @@ impl Device for OpenClDevice {
 
     fn allocate_staging(&mut self, bytes: usize) -> Result<HostAddress, Fault> {
         let buffer = self.context.allocate(bytes, PINNED)?;
-        let Context { api, queues, .. } = &self.context;
-        // SAFETY: the queue is live, and the mapping is of the whole new buffer.
-        let mapping = create("pinning", |status| unsafe {
-            (api.map)(queues.upload, buffer, BLOCKING, MAP_READ_WRITE, 0, bytes, 0, null(), null_mut(), status)
-        });
-        match mapping {
-            Ok(staging) => {
-                self.mapped.insert(staging, buffer);
-                Ok(staging)
-            }
-            Err(fault) => {
-                // SAFETY: nothing else knows of the buffer.
-                unsafe { (api.release_buffer)(buffer) };
-                Err(fault)
-            }
-        }
+        self.map(buffer, bytes)
     }
 
     unsafe fn release_staging(&mut self, staging: HostAddress) {
@@ -108,6 +115,21 @@ impl Device for OpenClDevice {
             }
         }
         self.release_idle_workspace();
+    }
+
+    unsafe fn pin(&mut self, pages: Range<usize>) -> Result<bool, Fault> {
+        let Context { api, handle, .. } = &self.context;
+        // SAFETY: the context is live, and the pages outlast the buffer, as the trait requires.
+        let buffer = create("pinning", |status| unsafe {
+            (api.create_buffer)(*handle, ON_HOST, pages.len(), HostAddress::new(pages.start), status)
+        })?;
+        // The mapping of such a buffer is the pages themselves.
+        self.map(buffer, pages.len()).map(|_| true)
+    }
+
+    unsafe fn unpin(&mut self, start: HostAddress) {
+        // SAFETY: the pages are staging that is idle, as the trait requires.
+        unsafe { self.release_staging(start) };
     }
 
     unsafe fn borrow(&mut self, pages: Range<usize>) -> Result<Buffer, Fault> {

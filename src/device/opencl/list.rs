@@ -68,8 +68,6 @@ pub fn list(settings: &Settings) -> Result<Vec<Candidate>, Unusable> {
         "install the GPU's OpenCL driver (intel-opencl-icd, mesa-opencl-icd or ROCm's), and check clinfo";
     // SAFETY: `handles` passes room for as many as it says.
     let platforms = handles(|room, platforms, count| unsafe { (api.platforms)(room, platforms, count) });
-    // The drivers are loaded now, and PoCL starts LLVM when it is asked for its devices.
-    crate::sys::handlers::guard_loaded_libraries();
     let of_kind = |kind| {
         let devices = platforms.iter().flat_map(|&platform| {
             // SAFETY: as above, on a platform that the loader listed.

@@ -2,13 +2,12 @@
 
 use super::api::{self, Extras};
 use super::rocsolver::RocSolver;
-use super::trial::Trial;
 use crate::device::streams::{Arguments, BlasHandle, Dialect, Flags, MixedInput, Ordinal, SUCCESS};
 use crate::device::table::Symbols;
 use crate::device::{Buffer, Fault};
 use crate::op::Call;
 use crate::plan::View;
-use crate::routine::{Elem, Kind, Routine};
+use crate::routine::Kind;
 use libc::c_int;
 
 /// Above this order rocBLAS's trsm multiplies by the inverses of diagonal blocks, which is far less accurate
@@ -20,10 +19,6 @@ const LARGEST_SUBSTITUTION: usize = 32;
 pub(super) struct Rocm {
     pub extras: Extras,
     pub device: Ordinal,
-    /// The types that crashed in the trial.
-    pub crashing: Vec<Elem>,
-    /// `None` within a trial.
-    pub solver_trial: Option<Trial>,
 }
 
 impl Dialect for Rocm {
@@ -42,15 +37,6 @@ impl Dialect for Rocm {
     unsafe fn configure(&self, handle: BlasHandle) -> c_int {
         // SAFETY: the handle is live, as the trait requires.
         unsafe { (self.extras.set_atomics_mode)(handle, api::ATOMICS_NOT_ALLOWED) }
-    }
-
-    fn try_solver(&self) -> Result<(), String> {
-        self.solver_trial.as_ref().map_or(Ok(()), |trial| trial.run().map(drop))
-    }
-
-    fn forbids(&self, elem: Elem) -> Option<String> {
-        let gemm = Routine::new(elem, Kind::Gemm);
-        self.crashing.contains(&elem).then(|| format!("rocBLAS crashes in {gemm}'s type"))
     }
 
     fn in_place_of(call: &Call<View<Buffer>>) -> Option<Vec<Call<View<Buffer>>>> {

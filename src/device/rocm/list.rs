@@ -2,10 +2,13 @@
 
 use super::api::{CLOCK_KHZ, COMPUTE_UNITS, INTEGRATED, PAGEABLE_ACCESS};
 use super::load::Loaded;
-use super::trial::{Subject, Trial};
 use crate::config::{Backend, Settings};
 use crate::device::streams::NO_DEVICE;
 use crate::device::{Candidate, Class, Device, Info, Unusable, Vendor, detect};
+
+/// For a card that rocBLAS has no kernels for, on which it may also abort.
+pub const CURE_FOR_NO_KERNELS: &str =
+    "install a rocBLAS that has kernels for this card, set HSA_OVERRIDE_GFX_VERSION, or use OFFBLAS_BACKEND=opencl";
 
 /// Loads rocBLAS and lists AMD's GPUs.
 pub fn list(settings: &Settings) -> Result<Vec<Candidate>, Unusable> {
@@ -30,7 +33,6 @@ pub fn list(settings: &Settings) -> Result<Vec<Candidate>, Unusable> {
         ),
         status => Unusable::new(format!("HIP does not start (error {status})"), "check rocminfo"),
     })?;
-    let path = loaded.path();
 
     // `HSA_OVERRIDE_GFX_VERSION` makes most APUs pose as a card, but not to the kernel.
     let installed = detect::installed(&settings.sysroot).into_iter().filter(|gpu| gpu.backend == Backend::Rocm);
@@ -43,8 +45,6 @@ pub fn list(settings: &Settings) -> Result<Vec<Candidate>, Unusable> {
         let says_integrated = attribute(INTEGRATED) != 0 && !architecture.starts_with("gfx94");
         // Before ROCm 6.2 the attribute is always 0.
         let integrated = says_integrated || only_apus || detect::is_amd_integrated(&architecture);
-        let [trial, solver_trial] =
-            Subject::ALL.map(|subject| Trial::new(subject, settings, &path, device, &architecture));
         let info = Info {
             name: runtime.name(device),
             architecture,
@@ -55,13 +55,9 @@ pub fn list(settings: &Settings) -> Result<Vec<Candidate>, Unusable> {
             clock_mhz: attribute(CLOCK_KHZ) / 1000,
             ..Info::sketch(Backend::Rocm, Vendor::Amd, if integrated { Class::Integrated } else { Class::Discrete })
         };
-        let open = move || {
-            let cure = "install a rocBLAS that has kernels for this card, set HSA_OVERRIDE_GFX_VERSION, or use OFFBLAS_BACKEND=opencl";
-            let device = trial
-                .run()
-                .and_then(|crashing| loaded.open(device, crashing, Some(solver_trial)))
-                .map_err(|cause| Unusable::new(cause, cure))?;
-            Ok(Box::new(device) as Box<dyn Device>)
+        let open = move || match loaded.open(device) {
+            Ok(device) => Ok(Box::new(device) as Box<dyn Device>),
+            Err(cause) => Err(Unusable::new(cause, CURE_FOR_NO_KERNELS)),
         };
         Candidate { info, open: Box::new(open) }
     };

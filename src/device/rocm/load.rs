@@ -2,14 +2,12 @@
 
 use super::api::{ARCHITECTURE_OFFSETS, Extras, Properties};
 use super::dialect::Rocm;
-use super::trial::Trial;
 use crate::config::Settings;
 use crate::device::Unusable;
 use crate::device::locate::{self, Search};
 use crate::device::streams::{Dialect, Ordinal, Runtime, SUCCESS, Streams};
 use crate::device::table::{Symbols, c_text};
-use crate::routine::Elem;
-use crate::sys::dl::{Address, Library, Object};
+use crate::sys::dl::Library;
 use std::path::PathBuf;
 
 /// ROCm 7, 6, 5.7, Debian's 5.5, and the rest of 5.
@@ -44,7 +42,7 @@ impl Loaded {
             .ok_or_else(|| Unusable::new(search.failure(), "install ROCm's rocBLAS, or set ROCM_PATH"))
     }
 
-    pub fn new(library: Library) -> Result<Self, String> {
+    fn new(library: Library) -> Result<Self, String> {
         Ok(Self {
             library,
             runtime: Runtime::load(library, Rocm::SYMBOLS)?,
@@ -52,18 +50,8 @@ impl Loaded {
         })
     }
 
-    /// The file that rocBLAS was loaded from.
-    pub fn path(&self) -> PathBuf {
-        Object::containing(self.extras.gemm_ex as Address).map(|object| object.path).unwrap_or_default()
-    }
-
-    pub(super) fn open(
-        self,
-        device: Ordinal,
-        crashing: Vec<Elem>,
-        solver_trial: Option<Trial>,
-    ) -> Result<Streams<Rocm>, String> {
-        Streams::open(Rocm { extras: self.extras, device, crashing, solver_trial }, self.runtime, self.library)
+    pub(super) fn open(self, device: Ordinal) -> Result<Streams<Rocm>, String> {
+        Streams::open(Rocm { extras: self.extras, device }, self.runtime, self.library)
     }
 
     /// HIP's word, not the kernel's: `HSA_OVERRIDE_GFX_VERSION` makes a card pose as another.

@@ -2,14 +2,11 @@
 
 mod api;
 mod blocked;
-mod child;
 mod dialect;
 mod list;
 mod load;
 mod rocsolver;
 pub mod rocsolver_api;
-mod trial;
 
 pub use api::{CONSTANTS, Extras, Properties};
-pub use child::serve_trial;
-pub use list::list;
+pub use list::{CURE_FOR_NO_KERNELS, list};

@@ -28,6 +28,8 @@ functions!(
         free: ["cuMemFree_v2", "hipFree"](Buffer);
         allocate_pinned: ["cuMemHostAlloc", "hipHostMalloc"](*mut HostAddress, usize, c_uint);
         free_pinned: ["cuMemFreeHost", "hipHostFree"](HostAddress);
+        pin: ["cuMemHostRegister_v2", "hipHostRegister"](HostAddress, usize, c_uint);
+        unpin: ["cuMemHostUnregister", "hipHostUnregister"](HostAddress);
         pointer_attribute: ["cuPointerGetAttribute", "hipPointerGetAttribute"](*mut u64, c_int, Buffer);
         upload: ["cuMemcpyHtoDAsync_v2", "hipMemcpyHtoDAsync"](DeviceAddress, HostAddress, usize, Stream);
         download: ["cuMemcpyDtoHAsync_v2", "hipMemcpyDtoHAsync"](HostAddress, DeviceAddress, usize, Stream);

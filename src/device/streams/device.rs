@@ -1,8 +1,8 @@
 //! An open device: its streams, its events and its memory.
 
 use super::api::{
-    BUFFER_ID, Blas, BlasHandle, CAPTURE_RELAXED, EVENT_BLOCKING_SYNC, EVENT_DISABLE_TIMING, NOT_READY, Runtime,
-    STREAM_NON_BLOCKING, SUCCESS, Stream, StreamEvent,
+    BUFFER_ID, Blas, BlasHandle, CAPTURE_RELAXED, EVENT_BLOCKING_SYNC, EVENT_DISABLE_TIMING, NOT_READY, OUT_OF_MEMORY,
+    Runtime, STREAM_NON_BLOCKING, SUCCESS, Stream, StreamEvent,
 };
 use super::dialect::Dialect;
 use super::kernels::{AllKernels, check_blas, check_runtime};
@@ -16,7 +16,6 @@ use crate::op::Call;
 use crate::plan::{PerQueue, Queue, View};
 use crate::routine::{Elem, Kind, Routine};
 use crate::sys::dl::Library;
-use crate::sys::{handlers, process};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -123,14 +122,8 @@ impl<D: Dialect> Streams<D> {
 
     fn load_lapack(&mut self) -> Result<Library, Fault> {
         Fault::if_exiting()?;
-        let load = || {
-            let blas_file = locate::file_of(self.library, Blas::DECLARATIONS[0].symbols[D::SYMBOLS.column]);
-            self.dialect.try_solver()?;
-            Fault::if_exiting().map_err(|fault| fault.to_string())?;
-            let found = process::apart_from_forks(|| D::Lapack::find(self.library, &blas_file));
-            handlers::guard_loaded_libraries();
-            found
-        };
+        let blas_function = Blas::DECLARATIONS[0].symbols[D::SYMBOLS.column];
+        let load = || D::Lapack::find(self.library, &locate::file_of(self.library, blas_function));
         self.lapack.get_or_insert_with(load).clone().map_err(Fault::Unsupported)
     }
 
@@ -234,6 +227,19 @@ impl<D: Dialect> Device for Streams<D> {
     unsafe fn release_staging(&mut self, staging: HostAddress) {
         // SAFETY: this runtime pinned it, and it is idle, as the trait requires.
         unsafe { (self.runtime.free_pinned)(staging) };
+    }
+
+    unsafe fn pin(&mut self, pages: Range<usize>) -> Result<bool, Fault> {
+        // SAFETY: the pages stay mapped, as the trait requires.
+        match unsafe { (self.runtime.pin)(HostAddress::new(pages.start), pages.len(), 0) } {
+            OUT_OF_MEMORY => Err(Fault::OutOfMemory("pinning".into())),
+            status => Ok(status == SUCCESS),
+        }
+    }
+
+    unsafe fn unpin(&mut self, start: HostAddress) {
+        // SAFETY: the pages are pinned and idle, as the trait requires.
+        unsafe { (self.runtime.unpin)(start) };
     }
 
     fn register(&mut self, pages: Range<usize>, access: Access) -> bool {

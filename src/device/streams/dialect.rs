@@ -79,19 +79,9 @@ pub trait Dialect: Clone + Send + Sync + 'static {
         SUCCESS
     }
 
-    /// Why a type must not be asked of the library, if that is so.
-    fn forbids(&self, _elem: Elem) -> Option<String> {
-        None
-    }
-
-    /// Comes before the vendor's LAPACK is loaded, and says why it must not be, if that is so.
-    fn try_solver(&self) -> Result<(), String> {
-        Ok(())
-    }
-
     /// Why a type must not be asked of the vendor's LAPACK, if that is so.
-    fn forbids_solver(&self, elem: Elem) -> Option<String> {
-        self.forbids(elem)
+    fn forbids_solver(&self, _elem: Elem) -> Option<String> {
+        None
     }
 
     /// For a kernel that the library computes wrongly or poorly: others that, run in order, compute the same.

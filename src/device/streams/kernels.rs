@@ -100,14 +100,11 @@ impl AllKernels {
     }
 }
 
-/// Refuses a type that the library must not be asked for, or sets the precision for it.
+/// Sets the precision for a type.
 ///
 /// # Safety
 /// The handle is live.
 unsafe fn select_type<D: Dialect>(dialect: &D, handle: BlasHandle, elem: Elem) -> Result<(), Fault> {
-    if let Some(cause) = dialect.forbids(elem) {
-        return Err(Fault::Unsupported(cause));
-    }
     // SAFETY: as this function requires.
     check_blas::<D>(unsafe { dialect.select_type(handle, elem) }, "setting the precision")
 }

@@ -37,6 +37,8 @@ const LEAST_LOAD_BYTES: usize = 2 << 20;
 const ENOUGH_LOADS: usize = 32;
 /// The loads take at most one part in this many of the budget, and leave the rest to what is shared.
 const BUDGET_PARTS: usize = 2;
+/// On cards of compute capability 12, cuBLAS reads this far past the end of a small input that the members share.
+const OVER_READ_BYTES: usize = 1 << 20;
 /// The first-use check is one product, cut into so many members.
 const CHECKED_MEMBERS: usize = 4;
 
@@ -148,7 +150,7 @@ impl Engine<'_> {
         }
         let [input_bytes, output_bytes] = manifest.slot_bytes();
         let mut sizes = [input_bytes, output_bytes].repeat(manifest.loads.len().min(IN_FLIGHT));
-        sizes.extend(Some(manifest.shared_bytes).filter(|&bytes| bytes > 0));
+        sizes.extend((manifest.shared_bytes > 0).then_some(manifest.shared_bytes + OVER_READ_BYTES));
         let buffers = self.memory.buffers(&mut *self.device, &sizes)?;
         let (pairs, shared) = buffers.as_chunks();
         let shared = shared.first().copied().unwrap_or(Buffer::NULL);

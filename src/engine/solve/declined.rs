@@ -39,9 +39,9 @@ impl From<Declined> for Unsolved {
 impl From<Stop> for Unsolved {
     fn from(stop: Stop) -> Self {
         match stop {
-            Stop::Fault(Fault::Unsupported(_)) => Declined::Lacking.into(),
+            Stop::Fault(Fault::Unsupported(_)) | Stop::Lacking(..) => Declined::Lacking.into(),
             Stop::NoRoom => Declined::NoRoom.into(),
-            Stop::Fault(Fault::OutOfMemory(_) | Fault::Lost(_))
+            Stop::Fault(Fault::OutOfMemory(_) | Fault::Lost(_) | Fault::Died(_))
             | Stop::Untrusted(_)
             | Stop::Rejected
             | Stop::Revoked => Self::Stopped(stop),

@@ -111,7 +111,7 @@ impl Engine<'_> {
         let pivot_width = match self.device.solver() {
             Ok(solver) => solver.pivot_width(),
             Err(Fault::Unsupported(cause)) => return Err(trust.note_no_solver(&cause).into()),
-            Err(fault @ (Fault::OutOfMemory(_) | Fault::Lost(_))) => return Err(fault.into()),
+            Err(fault @ (Fault::OutOfMemory(_) | Fault::Lost(_) | Fault::Died(_))) => return Err(fault.into()),
         };
         let mut declined = Declined::Lacking;
         for &method in Method::all_for(problem).iter().filter(|&&method| grading.allows(method)) {

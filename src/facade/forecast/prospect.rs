@@ -65,7 +65,7 @@ fn typical_updates(problem: &Problem, panel: usize) -> impl Iterator<Item = (Cal
 
 impl Model {
     pub fn new(workload: &Workload, gpu: &str, sharers: usize) -> Self {
-        let (info, threads) = (gpus::described(gpu), workload.threads());
+        let (info, threads) = (gpus::described(gpu).under(&workload.settings), workload.threads());
         let limits = engine::limits(&info, &workload.settings, info.memory_bytes, sharers);
         Self {
             rules: Rules::new(&workload.settings),

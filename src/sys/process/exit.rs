@@ -1,6 +1,5 @@
 //! Running code at the very beginning and the very end of `exit`.
 
-use super::fork::apart_from_forks;
 use libc::{c_int, c_void};
 use once_cell::race::OnceBox;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -52,22 +51,18 @@ fn at_exit(hook: fn()) {
     unsafe { on_exit(call, hook as *mut c_void) };
 }
 
-fn run_if_set(hook: &OnceBox<fn()>) {
-    if let Some(hook) = hook.get() {
-        hook();
-    }
-}
-
 /// Has `hook` run, perhaps more than once, as soon as `exit` begins. Where a thread other than the
 /// main one exits, it only precedes the handlers that exist now: call this again once there are more.
 pub fn when_exit_begins(hook: fn()) {
     let _ = EXIT_BEGINS.set(Box::new(hook));
-    apart_from_forks(|| at_exit(hook));
+    at_exit(hook);
 }
 
 /// Runs the hook of [`when_exit_begins`].
 pub(in crate::sys) fn begin_exit() {
-    run_if_set(&EXIT_BEGINS);
+    if let Some(hook) = EXIT_BEGINS.get() {
+        hook();
+    }
 }
 
 /// Notes that `exit` has begun, and says whether that was known already.
@@ -83,21 +78,6 @@ pub fn is_exiting() -> bool {
 /// Has `hook` run after every other exit handler and destructor.
 pub fn when_exit_ends(hook: fn()) {
     let _ = EXIT_ENDS.set(Box::new(hook));
-}
-
-/// Makes `exit` skip the handlers and destructors that exist now, if `condition` holds by then.
-/// C's streams are still flushed, and the hook of [`when_exit_ends`] still runs.
-pub fn skip_earlier_exit_handlers_if(condition: &'static AtomicBool) {
-    extern "C" fn leave(status: c_int, condition: *mut c_void) {
-        // SAFETY: the data is the static reference below.
-        let condition = unsafe { &*condition.cast::<AtomicBool>() };
-        if condition.load(SeqCst) {
-            let _ = std::panic::catch_unwind(|| run_if_set(&EXIT_ENDS));
-            exit_now(status);
-        }
-    }
-    // SAFETY: the handler takes its data for the `AtomicBool` that it is, and both stay mapped.
-    unsafe { on_exit(leave, std::ptr::from_ref(condition).cast_mut().cast()) };
 }
 
 /// Flushes C's streams and ends the process.

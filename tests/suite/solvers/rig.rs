@@ -14,16 +14,6 @@ const CHILD: &str = "TEST_IS_CHILD";
 /// Units of rounding that a result may be out by, beside its largest element. The orders are below 50.
 const TOLERANCE: f64 = 500.0;
 
-/// A trial of AMD's libraries runs the file that holds the back end, which here is this program.
-#[used]
-#[unsafe(link_section = ".init_array")]
-static BEFORE_MAIN: extern "C" fn() = {
-    extern "C" fn serve_trial() {
-        offblas::device::rocm::serve_trial(&std::env::args_os().skip(1).collect::<Vec<_>>());
-    }
-    serve_trial
-};
-
 /// Runs the calling test again in a process that `prepare` sets up, where it opens the device for `body`.
 pub fn with_rig(prepare: impl FnOnce(Run) -> Run, body: impl FnOnce(&mut Rig)) -> Ended {
     const DONE: &str = "the child is done";
@@ -34,7 +24,7 @@ pub fn with_rig(prepare: impl FnOnce(Run) -> Run, body: impl FnOnce(&mut Rig)) -
     }
     let (program, thread) = (std::env::current_exe().unwrap(), std::thread::current());
     let run = Run::bare(program.to_str().unwrap(), "--nocapture --exact").arg(thread.name().unwrap());
-    let ended = prepare(run.env(CHILD, 1).env("OPENBLAS_NUM_THREADS", 1)).ok();
+    let ended = prepare(run.in_process().env(CHILD, 1).env("OPENBLAS_NUM_THREADS", 1)).ok();
     assert!(ended.stdout.contains(DONE), "{ended}");
     ended
 }
@@ -52,7 +42,7 @@ fn double(name: &str) -> usize {
 }
 
 pub fn arm_double(step: i64, fault: Injected) {
-    // SAFETY: gpu.hpp declares it so.
+    // SAFETY: control.h declares it so.
     unsafe { std::mem::transmute::<usize, extern "C" fn(i64, Injected)>(double("double_arm"))(step, fault) }
 }
 
@@ -143,7 +133,7 @@ impl Rig {
     }
 
     fn open() -> Self {
-        let opened = select::open(settings(), |_| true).unwrap_or_else(|why| panic!("{why:?}")).remove(0);
+        let opened = select::open(settings(), || true).unwrap_or_else(|why| panic!("{why:?}")).remove(0);
         Self::new(opened.info.backend, opened.device)
     }
 

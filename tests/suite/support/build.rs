@@ -102,8 +102,15 @@ pub fn no_blas() -> String {
 
 const DOUBLE: &str = "g++ -std=c++17 -O2 -g -Wall -Werror -fPIC -shared -Wl,-rpath,$PWD";
 
+/// The library of `control.h`.
+pub fn double_control() -> String {
+    once("control", |folder| {
+        _ = shell(folder, "gcc -O2 -Wall -Werror -fPIC -shared $T/doubles/control.c -o control.so")
+    }) + "/control.so"
+}
+
 fn gpu_object() -> String {
-    once("gpu", |folder| _ = shell(folder, &format!("{DOUBLE} -c $T/doubles/gpu.cpp"))) + "/gpu.o"
+    once("gpu", |folder| _ = shell(folder, &format!("{DOUBLE} -c $T/doubles/gpu.cpp"))) + "/gpu.o " + &double_control()
 }
 
 /// The doubles of NVIDIA's driver and cuBLAS, with a cuBLAS that suits no card in `too-new`. BLIS plays NVBLAS.

@@ -71,9 +71,11 @@ impl Run {
         Self::new(&build::scenarios(), steps).path(&system("blas"))
     }
 
-    /// A script of `tests/programs` and its arguments, with the wheels of NumPy and SciPy.
+    /// A script of `tests/programs` and its arguments, with the wheels of NumPy and SciPy. Beside another test,
+    /// OpenBLAS's threads would make its small calls several times slower.
     pub fn python(script: &str) -> Self {
         Self::new(&build::dependency("python/bin/python"), &build::source(&format!("tests/programs/{script}")))
+            .env("OPENBLAS_NUM_THREADS", 1)
     }
 
     /// The `offblas` command.
@@ -124,13 +126,13 @@ impl Run {
     /// Makes the target's libraries available, and no more.
     pub fn with(self, target: Target) -> Self {
         match target {
-            Target::Cuda => self.path(&build::cuda_double()).envs("DOUBLE_LIBRARY=libcuda.so.1 DOUBLE_LOG=double.log"),
+            Target::Cuda => self.path(&build::cuda_double()).env("DOUBLE_LIBRARY", "libcuda.so.1").controlled(),
             Target::Rocm5 | Target::Rocm6 => {
                 let version = if target == Target::Rocm5 { 5 } else { 6 };
                 let root = build::rocm_double(version);
                 self.env("DOUBLE_LIBRARY", format!("{root}/lib/libamdhip64.so.{version}"))
                     .env("ROCM_PATH", root)
-                    .env("DOUBLE_LOG", "double.log")
+                    .controlled()
             }
             Target::Oneapi => {
                 let driver = build::dependency("oneapi/lib/libintelocl.so");
@@ -143,6 +145,16 @@ impl Run {
                 self.env("OCL_ICD_VENDORS", build::need("/etc/OpenCL/vendors/pocl.icd", "PoCL"))
             }
         }
+    }
+
+    /// Lets the program use `control.h`.
+    pub fn controlled(self) -> Self {
+        self.env("DOUBLE_CONTROL", build::double_control()).env("DOUBLE_LOG", "double.log")
+    }
+
+    /// Has vendors' code run in the program.
+    pub fn in_process(self) -> Self {
+        self.env("OFFBLAS_ISOLATE", 0)
     }
 
     /// Forces every product onto the target, which has no solver.
@@ -185,6 +197,15 @@ impl Run {
         fs::read(self.folder.path().join(name)).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
     }
 
+    /// One of the double's numbers, if that has been started.
+    pub fn number(&self, name: &str) -> Option<u64> {
+        const NAME_BYTES: usize = 24;
+        let log = fs::read(self.folder.path().join("double.log")).ok()?;
+        let mut numbers = log.as_chunks::<{ NAME_BYTES + size_of::<u64>() }>().0.iter();
+        let found = numbers.find(|number| number.starts_with(format!("{name}\0").as_bytes()))?;
+        Some(u64::from_ne_bytes(*found.last_chunk()?))
+    }
+
     /// Runs the program to its end, whatever that is.
     pub fn end(self) -> Ended {
         let (mut child, began) = (self.spawn(), Instant::now());
@@ -198,7 +219,11 @@ impl Run {
             }
             std::thread::sleep(Duration::from_millis(3));
         };
-        Ended { status, stdout: self.read("stdout").unwrap(), stderr: self.read("stderr").unwrap(), run: self }
+        let ended =
+            Ended { status, stdout: self.read("stdout").unwrap(), stderr: self.read("stderr").unwrap(), run: self };
+        // In a device process, the double's abort is a crash that the program survives.
+        assert_eq!(ended.run.number("violations").unwrap_or(0), 0, "a rule of the double was broken: {ended}");
+        ended
     }
 
     /// Runs the program, which must exit with this code.
@@ -298,13 +323,20 @@ impl Ended {
         self
     }
 
-    /// One of the double's numbers, as it was at exit. It lists them all, also those that are 0.
+    /// One of the double's numbers, over all processes.
     #[track_caller]
     pub fn stat(&self, name: &str) -> u64 {
-        let log = self.run.read("double.log").unwrap_or_else(|| panic!("the double was not started: {self}"));
-        let value = log.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
-        let Some(value) = value else { panic!("the double has no number named {name:?}:\n{log}") };
-        value.parse().unwrap_or_else(|_| panic!("the double's {name} is {value}"))
+        self.run.number(name).unwrap_or_else(|| panic!("the double was not started, or has no {name:?}: {self}"))
+    }
+}
+
+/// Waits for something that another process does.
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !holds() {
+        assert!(began.elapsed() < Duration::from_secs(60), "{what} did not happen");
+        std::thread::sleep(Duration::from_millis(2));
     }
 }
 

@@ -53,8 +53,8 @@ pub fn main(options: Options) -> Outcome {
     let workload = Workload::of(options.reports.iter().map(|path| load(path)).collect::<Result<_, _>>()?);
     for routine in workload.unpriced.keys() {
         eprintln!(
-            "offblas: calls of {routine:?} are batches, or have an unknown routine or an impossible size; \
-             they are taken to stay on the CPU."
+            "offblas: calls of {routine:?} are batches, have an unknown routine or an impossible size, \
+             or are the lightest of too many shapes; they are taken to stay on the CPU."
         );
     }
     let sharers = workload.on_one_node.div_ceil(options.gpus_per_node.get());

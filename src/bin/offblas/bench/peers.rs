@@ -45,7 +45,6 @@ impl Peer {
 /// What a child is told.
 #[derive(Serialize, Deserialize)]
 struct Request {
-    library: PathBuf,
     device: i32,
     squares: Vec<Square>,
 }
@@ -77,7 +76,6 @@ pub fn measure(testbed: &Testbed, rows: &mut [Row]) {
 
 /// The peer's time for each square. `None` if it is not installed, or fails.
 fn time_in_child(peer: Peer, testbed: &Testbed, squares: Vec<Square>) -> Option<Vec<f64>> {
-    let library = peer.library(&facade::loaded_cublas()?)?;
     let device = testbed.device_index()? as i32;
     let host = testbed.cpu().name;
     let folder = tempfile::tempdir().ok()?;
@@ -87,9 +85,10 @@ fn time_in_child(peer: Peer, testbed: &Testbed, squares: Vec<Square>) -> Option<
     );
     std::fs::write(&configuration, text).ok()?;
 
-    let request = serde_json::to_string(&Request { library, device, squares }).ok()?;
+    let request = serde_json::to_string(&Request { device, squares }).ok()?;
     let mut command = Command::new(std::env::current_exe().ok()?);
     command.args(["bench", "--peer", peer.argument(), "--request", &request]);
+    command.envs([("OFFBLAS_BACKEND", "cuda"), ("OFFBLAS_ISOLATE", "0")]);
     command.env("NVBLAS_CONFIG_FILE", configuration).stderr(Stdio::null());
     let printed = String::from_utf8(command.output().ok()?.stdout).ok()?;
     // NVBLAS may print before our last line.
@@ -98,7 +97,10 @@ fn time_in_child(peer: Peer, testbed: &Testbed, squares: Vec<Square>) -> Option<
 
 /// The child's side.
 pub fn serve(peer: Peer, request: &str) -> Result<String, Error> {
-    let Request { library, device, squares } = serde_json::from_str(request)?;
+    let Request { device, squares } = serde_json::from_str(request)?;
+    // This loads the cuBLAS that offblas has chosen into this process.
+    Testbed::open()?;
+    let library = facade::loaded_cublas().and_then(|cublas| peer.library(&cublas)).ok_or("there is no cuBLAS")?;
     let mut times = Vec::new();
     for Square { routine, order } in squares {
         let mut matrices = Matrices::random(&Call::shaped(routine.parse()?, order, order, order));

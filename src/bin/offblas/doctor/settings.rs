@@ -59,6 +59,7 @@ fn values(settings: &Settings, threads: usize) -> Vec<(&'static str, String)> {
         ("panel", settings.panel.to_string()),
         ("tile", settings.tile.map_or("chosen for each call".into(), |edge| edge.to_string())),
         ("threads", settings.threads.unwrap_or(threads).min(threads).to_string()),
+        ("isolate", settings.isolate.to_string()),
         ("in_place", settings.in_place.to_string()),
         ("idle", format!("{} s", settings.idle.unwrap_or(DEFAULT_IDLE).as_secs_f64())),
         ("timeout", format!("{} s", settings.timeout.as_secs_f64())),

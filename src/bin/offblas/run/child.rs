@@ -1,11 +1,12 @@
 //! Standing between the program and whoever started us, without either noticing.
 
-use libc::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU, c_int};
+use super::witness::Witness;
+use libc::{SIGCHLD, SIGTSTP, SIGTTIN, SIGTTOU, c_int};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode, ExitStatus};
 
-/// The signals with which a user or a batch system ends or warns a job.
-const FORWARDED: [c_int; 8] = [SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU];
+/// These stop this process, so that the shell sees its job stop. Every other signal is the program's.
+const STOPS: [c_int; 3] = [SIGTSTP, SIGTTIN, SIGTTOU];
 /// A shell gives this plus the signal as the status of a program that was killed.
 const KILLED_STATUS: c_int = 128;
 
@@ -18,14 +19,13 @@ pub struct Ended {
     pub status: ExitStatus,
 }
 
-/// Runs the child, passing on the signals that are sent to us. Those from the terminal reach it anyway.
+/// Runs the child, passing on the signals that are sent to us and have not reached it too.
 pub fn supervise(command: &mut Command, mut meanwhile: impl FnMut()) -> std::io::Result<Ended> {
     // SAFETY: plain system calls on initialised sets; those between fork and exec are async-signal-safe.
     unsafe {
         let (mut watched, mut before, mut info) = std::mem::zeroed();
-        for signal in FORWARDED.into_iter().chain([SIGCHLD]) {
-            libc::sigaddset(&mut watched, signal);
-        }
+        libc::sigfillset(&mut watched);
+        STOPS.into_iter().for_each(|signal| _ = libc::sigdelset(&mut watched, signal));
         libc::sigprocmask(libc::SIG_BLOCK, &watched, &mut before);
         // Were this ignored, we could not wait.
         libc::signal(SIGCHLD, libc::SIG_DFL);
@@ -35,6 +35,7 @@ pub fn supervise(command: &mut Command, mut meanwhile: impl FnMut()) -> std::io:
             Ok(())
         });
         let mut child = command.spawn()?;
+        let (pid, mut witness) = (child.id() as libc::pid_t, Witness::start(command, watched).ok());
         loop {
             if let Some(status) = child.try_wait()? {
                 return Ok(Ended { pid: child.id(), status });
@@ -42,10 +43,15 @@ pub fn supervise(command: &mut Command, mut meanwhile: impl FnMut()) -> std::io:
             let signal = libc::sigtimedwait(&watched, &mut info, &TICK);
             if signal < 0 {
                 meanwhile();
-            }
-            let is_from_a_process = info.si_code <= libc::SI_USER;
-            if FORWARDED.contains(&signal) && is_from_a_process {
-                libc::kill(child.id() as libc::pid_t, signal);
+            } else if signal != SIGCHLD {
+                let was_for_the_job = witness.as_mut().is_some_and(|witness| witness.has_had(signal));
+                let has_reached_it = was_for_the_job && libc::getpgid(pid) == libc::getpgrp();
+                let is_from_another_process = info.si_code <= libc::SI_USER && info.si_pid() != libc::getpid();
+                match (is_from_another_process && !has_reached_it, info.si_code) {
+                    (true, libc::SI_QUEUE) => _ = libc::sigqueue(pid, signal, info.si_value()),
+                    (true, _) => _ = libc::kill(pid, signal),
+                    (false, _) => {}
+                }
             }
         }
     }

@@ -2,6 +2,7 @@
 
 mod child;
 mod unseen;
+pub mod witness;
 
 use crate::Outcome;
 use crate::preload::Preload;
