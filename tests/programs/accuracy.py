@@ -97,15 +97,16 @@ class Matrices:
         return {name: self.typed(matrix) for name, matrix in real.items()}
 
     def pencils(self):
-        """An oscillator in a basis of overlapping Gaussians, and others."""
+        """Some A, and their B: an oscillator in a basis of overlapping Gaussians, and others."""
         definite, width = self.definite(), self.overlap_width()
         middles = (np.arange(N)[:, None] + np.arange(N) - N) / (2 * N)
         energy = (1 - (self.distances / width) ** 2) / (2 * (width / N) ** 2) + 5e3 * middles**2
-        yield "overlap", self.typed(self.overlap() * energy), definite["overlap"]
-        yield "kernel", definite["covariance"], definite["kernel"]
-        yield "units", definite["units"], definite["clusters"]
-        yield "falling", definite["falling"], definite["clusters"]
-        yield "rising", definite["clusters"], definite["rising"]
+        yield "overlap", [self.typed(self.overlap() * energy)], definite["overlap"]
+        # On any route, this one's error varies tenfold from one A to the next.
+        yield "kernel", [self.definite()["covariance"] for _ in range(3)], definite["kernel"]
+        yield "units", [definite["units"]], definite["clusters"]
+        yield "falling", [definite["falling"]], definite["clusters"]
+        yield "rising", [definite["clusters"]], definite["rising"]
 
     def routine(self, name, library=lapack):
         if self.is_complex:
@@ -224,9 +225,9 @@ def eigenvalues(x):
 
 
 def pencils(x):
-    for (name, a, b), lower, kind in itertools.product(x.pencils(), (True, False), (1, 2, 3)):
+    for (name, all_a, b), lower, kind in itertools.product(x.pencils(), (True, False), (1, 2, 3)):
 
-        def errors(result):
+        def residual(a, result):
             # Those nearest to 0 are what a physicist wants, and what an ill-conditioned B spoils first.
             nearest = np.argsort(abs(result[0]))[:5]
             values, vectors = result[0][nearest], wide(result[1][:, nearest])
@@ -236,11 +237,16 @@ def pencils(x):
                 first, second = (b, a) if kind == 2 else (a, b)
                 sides = (second @ (first @ vectors), vectors)
                 sizes = (abs(second) @ (abs(first) @ abs(vectors)), abs(vectors))
-            return {"residual": largest(sides[0] - sides[1] * values, (sizes[0] + sizes[1] * abs(values)).max(0))}
+            return largest(sides[0] - sides[1] * values, (sizes[0] + sizes[1] * abs(values)).max(0))
+
+        def solved():
+            return [eigh(a, b, lower=lower, type=kind, driver=driver) for a in all_a]
+
+        def errors(results):
+            return {"residual": max(map(residual, all_a, results))}
 
         for driver in ("gv", "gvd", "gvx"):
-            case = f"{name} {lower=} type {kind}"
-            yield f"sy{driver}", case, lambda: eigh(a, b, lower=lower, type=kind, driver=driver), errors
+            yield f"sy{driver}", f"{name} {lower=} type {kind}", solved, errors
 
 
 def singular_values(x):
