@@ -23,13 +23,13 @@ TYPES = "sdcz"
 # Each part, and its seconds for one round. What one leaves goes to the next.
 PARTS: dict[str, tuple[Callable[[Runner], None], int]] = {
     "selftest": (results.selftest, 70),
-    "netlib": (results.netlib, 40),
+    "netlib": (results.netlib, 60),
     "testers": (results.testers, 90),
     "lapack": (results.lapack, 40),
     "extensions": (results.extensions, 20),
     "keep": (results.keep, 60),
-    "guests": (results.guests, 60),
-    "speed": (timings.speed, 120),
+    "guests": (results.guests, 90),
+    "speed": (timings.speed, 130),
     "programs": (timings.programs, 90),
     "jobs": (timings.jobs, 200),
 }

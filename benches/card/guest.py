@@ -1,8 +1,12 @@
 """offblas beside other users of the same NVIDIA card: guest.py CASE ORDER. Status 0 means right."""
 
+import contextlib
 import ctypes
+import multiprocessing
 import os
+import signal
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +24,8 @@ def product(m: int = ORDER, n: int = ORDER, k: int = ORDER) -> None:
 
 def reset() -> None:
     product()
-    assert ctypes.CDLL("libcuda.so.1").cuDevicePrimaryCtxReset_v2(0) == 0
+    cuda = ctypes.CDLL("libcuda.so.1")
+    assert cuda.cuInit(0) == 0 and cuda.cuDevicePrimaryCtxReset_v2(0) == 0
     product()
     product()
 
@@ -79,17 +84,9 @@ def full_card() -> None:
     assert ((big @ big.copy()) == 6000).all() and hog.is_cuda
 
 
-def products_after_importing_torch() -> None:
-    """Enough of them that `auto` would start the card."""
-    import torch
-
-    big = np.ones((4096, 4096))
-    assert all((big @ big.copy())[0, 0] == 4096 for _ in range(4)) and not torch.cuda.is_initialized()
-
-
 def fork_then_cuda() -> None:
     """A forked worker wants the GPU for itself, as it could without offblas."""
-    products_after_importing_torch()
+    product()
     if (child := os.fork()) == 0:
         os._exit(ctypes.CDLL("libcuda.so.1").cuInit(0))
     assert os.waitpid(child, 0)[1] == 0, "the child cannot use CUDA"
@@ -97,12 +94,32 @@ def fork_then_cuda() -> None:
 
 def late_choice() -> None:
     """The program chooses its GPUs after its first products, as notebooks do."""
-    products_after_importing_torch()
+    product()
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     assert ctypes.CDLL("libcuda.so.1").cuInit(0) == CUDA_ERROR_NO_DEVICE, "the variable came too late"
 
 
-CASES = (reset, specials, soak, torch_both, capture, full_card, fork_then_cuda, late_choice)
+def workers() -> None:
+    """Forked workers, of which a small card has room for only some."""
+    product()
+    with multiprocessing.get_context("fork").Pool(8) as pool:
+        pool.map(product, [ORDER] * 32)
+
+
+def killed() -> None:
+    """The device process is killed between two products, and another takes its place."""
+    product()
+    for folder in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            # Each case has a working folder of its own.
+            if (folder / "comm").read_text() == "offblas-device\n" and (folder / "cwd").samefile("."):
+                os.kill(int(folder.name), signal.SIGKILL)
+    time.sleep(0.1)
+    product()
+    product()
+
+
+CASES = (reset, specials, soak, torch_both, capture, full_card, fork_then_cuda, late_choice, workers, killed)
 
 if __name__ == "__main__":
     {case.__name__: case for case in CASES}[sys.argv[1]]()

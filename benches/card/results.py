@@ -6,7 +6,7 @@ import json
 import sys
 from functools import partial
 
-from runner import CORES, EXCERPT, HERE, Case, Failure, Runner, Settings, program, python
+from runner import CORES, EXCERPT, HERE, IN_PROCESS, WAYS, Case, Failure, Runner, Settings, program, python
 
 LEVEL_3 = "gemm,symm,hemm,syrk,herk,syr2k,her2k,trmm,trsm"
 # LAPACK's testers: the program, its input, the groups of tests in it, and the drivers that it must offload.
@@ -35,44 +35,41 @@ SCENARIOS = {
     "product:{n} overwrite:{n} read_only_into_fresh:{n} cblas:{n}": 0,
     "atexit product:99 background:3:1 exit:4": 4,
 }
-# One packing thread takes the direct copies, where the card has them.
-PACKING: dict[str, Settings] = {"": {}, ", one thread": {"OFFBLAS_THREADS": "1"}}
-# Cases of guest.py. Each is offloaded, but for those that `auto` must leave to the program.
-GUESTS = ("reset", "specials", "soak")
-TORCH_GUESTS = ("torch_both", "capture")
-LEFT_TO_TORCH = ("fork_then_cuda", "late_choice")
+# Cases of guest.py that run each way, and those that need the device process.
+GUESTS, TORCH_GUESTS = ("reset", "specials", "soak"), ("torch_both", "capture")
+ISOLATED_GUESTS = ("fork_then_cuda", "late_choice", "workers")
 
 
 def selftest(runner: Runner) -> None:
+    lowering = {"NVIDIA_TF32_OVERRIDE": "1", "CUBLAS_EMULATE_DOUBLE_PRECISION": "1"}
+
     def case(settings: Settings) -> list[str]:
         result = json.loads(runner.run(program("offblas", "selftest --json"), settings=settings).stdout)
         if not result["devices"]:
             raise Failure('no device was opened; run "offblas doctor"')
         # A solver is not used where a variable would lower its precision.
-        if not result["drivers"] and not settings:
+        if not result["drivers"] and settings != lowering:
             raise Failure('the device has no solver; run "offblas doctor"')
         counts = f"{len(result['routines'])} routines and {len(result['drivers'])} LAPACK drivers"
         return [f"{counts} right on {result['devices'][0]['name']}"]
 
-    cases: dict[str, Settings] = {
-        "Defaults": {},
-        "Variables that lower precision": {"NVIDIA_TF32_OVERRIDE": "1", "CUBLAS_EMULATE_DOUBLE_PRECISION": "1"},
-        "One packing thread": {"OFFBLAS_THREADS": "1"},
-    }
+    cases = {f"Defaults{way}": settings for way, settings in WAYS.items()} | {"Lower precision": lowering}
     runner.table(["Settings", "Result"], ((name, partial(case, values)) for name, values in cases.items()), CORES)
 
 
 def netlib(runner: Runner) -> None:
-    def case(elem: str) -> list[str]:
-        stdin = (HERE / "netlib" / f"{elem}blat3.in").read_text()
-        ended = runner.run(program(f"netlib/xblat3{elem}"), "always", blas="netlib", stdin=stdin).offloaded()
+    def case(elem: str, settings: Settings) -> list[str]:
+        command, stdin = program(f"netlib/xblat3{elem}"), (HERE / "netlib" / f"{elem}blat3.in").read_text()
+        ended = runner.run(command, "always", blas="netlib", stdin=stdin, settings=settings).offloaded()
         # The testers exit with 0 whatever happens.
         verdict = (ended.folder / f"{elem}blat3.out").read_text()
         if verdict.count("PASSED") != (12 if elem in "sd" else 18) or "FAIL" in verdict or "SUSPECT" in verdict:
             raise Failure(repr(verdict[-EXCERPT:]))
         return [f"passed, with {ended.total('device')} calls on the device"]
 
-    runner.table(["Tester", "Result"], ((f"xblat3{elem}", partial(case, elem)) for elem in runner.types), CORES)
+    cases = [(f"xblat3{elem}", partial(case, elem, {})) for elem in runner.types]
+    cases += [(f"xblat3{elem}, in the program", partial(case, elem, IN_PROCESS)) for elem in runner.types]
+    runner.table(["Tester", "Result"], cases, CORES)
 
 
 def in_type(elem: str, real_name: str) -> str:
@@ -128,14 +125,15 @@ def lapack(runner: Runner) -> None:
             raise Failure(f"errors over the CPU's: {worse}")
         return [f"{len(ratios)} errors, at most {max(ratios.values()):.1f} times the CPU's"]
 
-    def contract(steps: str) -> list[str]:
+    def contract(steps: str, way: Settings) -> list[str]:
         command = program("drivers", steps)
-        runner.run(command, "always", blas="netlib", settings={**settings, "OFFBLAS_PANEL": "8"}).offloaded()
+        runner.run(command, "always", blas="netlib", settings={**settings, **way, "OFFBLAS_PANEL": "8"}).offloaded()
         return ["right"]
 
     cases: list[Case] = [(f"Hard matrices: {step}", partial(hard_matrices, step)) for step in HARD_MATRICES]
-    cases.append(("Only what LAPACK writes", partial(contract, "eigh values subset svd solve invert indefinite")))
-    cases.append(("Six threads", partial(contract, "threads")))
+    contracts = {"Only what LAPACK writes": "eigh values subset svd solve invert indefinite", "Six threads": "threads"}
+    for name, steps in contracts.items():
+        cases += [(name + note, partial(contract, steps, way)) for note, way in WAYS.items()]
     runner.table(["Case", "Result"], cases, CORES)
 
 
@@ -153,17 +151,17 @@ def extensions(runner: Runner) -> None:
 
 
 def keep(runner: Runner) -> None:
-    def case(command: list[str], blas: str, packing: Settings) -> list[str]:
-        ended = runner.run(command, "always", blas=blas, settings={"OFFBLAS_KEEP": "1", **packing}).offloaded()
+    def case(command: list[str], blas: str, way: Settings) -> list[str]:
+        ended = runner.run(command, "always", blas=blas, settings={"OFFBLAS_KEEP": "1", **way}).offloaded()
         kept, uploaded = ended.total("kept_bytes"), ended.total("upload_bytes")
         if not kept:
             raise Failure('nothing was kept; run "offblas doctor"')
         return [f"right, with {kept / (kept + uploaded):.0%} of the uploads spared"]
 
     cases: list[Case] = [
-        (f"`{steps}`{note}", partial(case, program("keep", steps), "netlib", packing))
+        (f"`{steps}`{note}", partial(case, program("keep", steps), "netlib", way))
         for steps in KEPT_STEPS
-        for note, packing in PACKING.items()
+        for note, way in WAYS.items()
     ]
     for jobs in (*ITERATIVE_JOBS, " ".join(runner.types)):
         cases.append((jobs, partial(case, python("iterative.py", *jobs.split()), "openblas", {})))
@@ -171,26 +169,30 @@ def keep(runner: Runner) -> None:
 
 
 def guests(runner: Runner) -> None:
-    def scenario(steps: str, status: int, packing: Settings) -> list[str]:
+    def scenario(steps: str, status: int, way: Settings) -> list[str]:
         command = program("scenarios", steps.format(n=min(3000, runner.largest)))
         # OpenBLAS itself may hang at an exit during its calls, and its thread-local data fills a small stack.
-        runner.run(command, "always", blas="netlib", status=status, settings=packing).offloaded()
+        runner.run(command, "always", blas="netlib", status=status, settings=way).offloaded()
         return ["right"]
 
-    def guest(name: str) -> list[str]:
-        command = python("guest.py", name, min(1500, runner.largest))
-        if name not in LEFT_TO_TORCH:
-            runner.run(command, "always").offloaded()
-        elif "program_runtime" not in json.dumps(runner.run(command, "auto").report):
-            raise Failure("the report does not say that the start was left to the program")
+    def guest(name: str, way: Settings) -> list[str]:
+        runner.run(python("guest.py", name, min(1500, runner.largest)), "always", settings=way).offloaded()
+        return ["right"]
+
+    def killed() -> list[str]:
+        ended = runner.run(python("guest.py", "killed", min(1500, runner.largest)), "always", warnings=1)
+        if ended.total("device") < 2:
+            raise Failure("the device was not used again")
         return ["right"]
 
     cases: list[Case] = [
-        (f"`{steps}`{note}", partial(scenario, steps, status, packing))
+        (f"`{steps}`{note}", partial(scenario, steps, status, way))
         for steps, status in SCENARIOS.items()
-        for note, packing in PACKING.items()
+        for note, way in WAYS.items()
     ]
-    names = GUESTS + (TORCH_GUESTS + LEFT_TO_TORCH if runner.has_torch else ())
-    runner.table(["Case", "Result"], cases + [(name, partial(guest, name)) for name in names], CORES)
+    for name in GUESTS + (TORCH_GUESTS if runner.has_torch else ()):
+        cases += [(name, partial(guest, name, {})), (f"{name}, in the program", partial(guest, name, IN_PROCESS))]
+    cases += [(name, partial(guest, name, {})) for name in ISOLATED_GUESTS]
+    runner.table(["Case", "Result"], [*cases, ("killed", killed)], CORES)
     if runner.has_torch:
-        runner.table(["With the card to itself", "Result"], [("full_card", partial(guest, "full_card"))])
+        runner.table(["With the card to itself", "Result"], [("full_card", partial(guest, "full_card", {}))])

@@ -25,6 +25,10 @@ Settings = dict[str, str]
 # A name, and what gives the row's other cells.
 Case = tuple[str, Callable[[], Sequence[str]]]
 
+IN_PROCESS: Settings = {"OFFBLAS_ISOLATE": "0"}
+# The ways to reach a card, by what a row's name ends with. One packing thread takes the direct copies.
+WAYS: dict[str, Settings] = {"": {}, ", in the program, one thread": {**IN_PROCESS, "OFFBLAS_THREADS": "1"}}
+
 
 class Failure(Exception):
     """One case has gone wrong."""
@@ -88,8 +92,9 @@ class Runner:
         status: int = 0,
         stdin: str = "",
         settings: Settings | None = None,
+        warnings: int = 0,
     ) -> Ended:
-        """Runs a program, under the library if it has a mode. It must get no warning from offblas."""
+        """Runs a program, under the library if it has a mode. It must get just so many `warnings` from offblas."""
         if time.monotonic() >= self.deadline:
             raise Failure("no time was left for it")
         folder = Path(tempfile.mkdtemp(prefix=Path(command[0]).name + "-", dir=self.folder))
@@ -119,7 +124,7 @@ class Runner:
         stdout, stderr = ((folder / name).read_text(errors="replace") for name in ("stdout", "stderr"))
         if child.returncode == -signal.SIGKILL and ended >= self.deadline:
             raise Failure("it ran out of time")
-        if child.returncode != status or (mode and "offblas: " in stderr):
+        if child.returncode != status or (mode and stderr.count("offblas: ") != warnings):
             raise Failure(f"status {child.returncode}: {(stderr.strip() or stdout.strip())[-EXCERPT:]!r}")
         return Ended(stdout, ended - began, json.loads(report.read_text()) if report.exists() else {}, folder)
 

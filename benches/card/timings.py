@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from runner import Ended, Failure, Runner, program, python
+from runner import IN_PROCESS, Ended, Failure, Runner, Settings, program, python
 
 MODES = ("never", "auto", "always")
 # Programs of calls.c, sized for 16 cores. The card gains on the first group, and not on the second.
@@ -53,9 +53,9 @@ ORDERS = (256, 512, 1024, 2048, 4096, 8192)
 def speed(runner: Runner) -> None:
     orders = [n for n in ORDERS if n <= runner.largest]
 
-    def engine(threads: str) -> list[str]:
+    def engine(settings: Settings) -> list[str]:
         programs = " ".join(f"1:{runner.calls(min(200, max(5, 2**27 // n**2)))}:{n}:{n}:{n}:0" for n in orders)
-        ended = runner.run(program("calls", programs), "always", settings={"OFFBLAS_THREADS": threads}).offloaded()
+        ended = runner.run(program("calls", programs), "always", settings=settings).offloaded()
         return [f"{1e3 * float(line.split()[2]):.3g}" for line in ended.stdout.splitlines()[: len(orders)]]
 
     rates: dict[int, dict[str, float | None]] = {}
@@ -73,7 +73,9 @@ def speed(runner: Runner) -> None:
 
     routes = {"CPU": "cpu", "NVBLAS": "nvblas", "cuBLASXt": "cublasxt", "offblas": "offblas", "Kernel": "kernel"}
     rows = [(f"{name}, best", partial(bench, field)) for name, field in routes.items()]
-    rows += [("offblas, median", partial(engine, "")), ("offblas, median, one thread", partial(engine, "1"))]
+    for threads, limit in (("", {}), (", one thread", {"OFFBLAS_THREADS": "1"})):
+        rows.append((f"offblas, median{threads}", partial(engine, limit)))
+        rows.append((f"offblas, median{threads}, in the program", partial(engine, limit | IN_PROCESS)))
     runner.table(["dgemm, ms at n", *map(str, orders)], rows)
 
     def driver(routine: str) -> list[str]:

@@ -10,7 +10,7 @@ fn check(arguments: &str) -> Run {
     let arguments = format!("{folder}/card/check --largest 512 --without-torch {arguments}");
     Run::bare(&build::dependency("python/bin/python"), &arguments)
         .with_solver(Target::Cuda)
-        .env("OFFBLAS_BACKEND", "cuda")
+        .envs("OFFBLAS_BACKEND=cuda OPENBLAS_NUM_THREADS=1")
 }
 
 #[test]
@@ -24,9 +24,12 @@ fn every_part_passes_and_prints_its_table() {
         "| xlintstd, dtest | passed",
         "| Hard matrices: svd | ",
         "| 4 40 300 | exact",
-        "| `each:8`, one thread | right",
+        "| `each:8`, in the program, one thread | right",
         "| `8:1000:256:256:256:0` | ",
-        "| reset | right",
+        "| reset, in the program | right",
+        "| late_choice | right",
+        "| killed | right",
+        "| offblas, median, in the program | ",
         "| NVBLAS, best | ",
         "| kmeans, n = 512",
     ];
@@ -37,6 +40,6 @@ fn every_part_passes_and_prints_its_table() {
 fn a_card_that_is_absent_or_wrong_fails_it() {
     for defect in ["DOUBLE_DEVICES=0", "DOUBLE_CORRUPT=sdcz DOUBLE_HONEST_KERNELS=500"] {
         let ended = check("--only netlib").envs(defect).exits(1);
-        assert!(ended.stdout.contains("\n4 failed"), "{ended}");
+        assert!(ended.stdout.contains("\n8 failed"), "{ended}");
     }
 }
