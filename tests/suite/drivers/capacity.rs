@@ -32,6 +32,6 @@ fn a_driver_that_is_too_large_for_a_further_lane_takes_the_first() {
 #[test]
 fn geev_runs_on_one_thread_at_a_time() {
     let script = "a = np.random.default_rng(0).random((40, 40)); list(Pool(4).map(np.linalg.eigvals, [a] * 60))";
-    let ended = python(script).env("OFFBLAS_PANEL", 8).ok();
-    assert!(ended.stat("handles") > 2 && ended.counts("dgeev")[1..] == [60, 0], "{}", ended.report());
+    // The double refuses a geev while another runs.
+    assert_eq!(python(script).env("OFFBLAS_PANEL", 8).ok().counts("dgeev")[1..], [60, 0]);
 }

@@ -89,9 +89,10 @@ fn a_fault_at_any_step_leaves_the_cpu_the_untouched_input() {
 }
 
 #[test]
-fn a_device_that_hangs_is_left_behind() {
-    let run = steps(&format!("eigh arm:3:{HANG} eigh eigh")).on_solver(Target::Cuda).env("OFFBLAS_TIMEOUT", 3);
-    assert_eq!(run.warns(&["no answer"]).counts("dsyevd"), [1, 1, 1]);
+fn a_device_that_hangs_is_started_again_or_in_the_program_left_behind() {
+    let run = || steps(&format!("eigh arm:3:{HANG} eigh eigh")).on_solver(Target::Cuda).env("OFFBLAS_TIMEOUT", 3);
+    assert_eq!(run().warns(&["no answer"]).counts("dsyevd"), [0, 2, 1]);
+    assert_eq!(run().in_process().warns(&["no answer"]).counts("dsyevd"), [1, 1, 1]);
 }
 
 #[test]
