@@ -51,11 +51,13 @@ impl Fault {
 pub struct Unusable {
     pub cause: String,
     pub cure: String,
+    /// Whether it is that a device process has ended, which says nothing of what the machine has.
+    pub is_death: bool,
 }
 
 impl Unusable {
     pub(super) fn new(cause: impl ToString, cure: impl ToString) -> Self {
-        Self { cause: cause.to_string(), cure: cure.to_string() }
+        Self { cause: cause.to_string(), cure: cure.to_string(), is_death: false }
     }
 
     /// Adds the limits that may have caused it: drivers reserve many GiB of addresses, and their errors name no limit.

@@ -134,7 +134,7 @@ fn open(devices: &Devices, mode: Mode) -> Vec<Arc<Worker>> {
         }
         Err(failures) => failures,
     };
-    devices.are_absent.store(!failures.iter().any(|failure| failure.found_one), Relaxed);
+    devices.are_absent.store(!failures.iter().any(|failure| failure.found_one || failure.unusable.is_death), Relaxed);
     let cause = |Failure { backend, unusable, .. }: &Failure| format!("{backend} is unusable: {}", unusable.cause);
     let causes = failures.iter().map(cause).collect::<Vec<_>>().join("; ");
     // Most of a large pool's workers may find no room, and nothing is wrong then.

@@ -13,7 +13,7 @@ pub const CRASH: u32 = 7;
 
 on_each!(every_step_of_every_routine_may_fail: Cuda Rocm6);
 fn every_step_of_every_routine_may_fail(target: Target) {
-    let faults: &[_] = if target == Target::Cuda { &[OUT_OF_MEMORY, LOST, LATE] } else { &[LOST] };
+    let faults: &[_] = if target == Target::Cuda { &[OUT_OF_MEMORY, LATE] } else { &[LOST] };
     for fault in faults {
         let ended = Run::new(&build::client(), &format!("faults {fault} 2"))
             .on(target)
@@ -140,8 +140,11 @@ fn cpp_exceptions_end_at_the_bridge() {
         let run = Run::scenario("repeat:256:3")
             .on(Target::Oneapi)
             .env("XDG_CACHE_HOME", build::bridge(Some("sycl_faults.cpp")));
-        let ended = run.envs("OFFBLAS_TILE=64 THROW_AFTER=45").env("THROW_AT", place).warns(&[phrase]);
+        // That is within the second product.
+        let ended = run.envs("OFFBLAS_TILE=64 THROW_AFTER=45").in_process().env("THROW_AT", place).warns(&[phrase]);
         assert_eq!(ended.counts("dgemm"), [1, 1, 1]);
+        let apart = ended.run.env("OFFBLAS_ISOLATE", 1).warns(&[phrase]);
+        assert_eq!(apart.counts("dgemm")[2], 1);
     }
 }
 

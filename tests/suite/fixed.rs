@@ -25,7 +25,7 @@ fn after_history(seed: u32, target: Target, rate: u32) -> Run {
     let gflops = json!({ "s": rate, "d": rate, "c": rate, "z": rate });
     profile["device"] = json!({ "backend": target.backend(), "name": name, "gflops": gflops, "link_gbs": 10, "copy_gbs": 10, "call_seconds": 1e-5, "start_seconds": 0.05 });
     let run = Run::python(&format!("histories.py {seed}")).on_solver(target).file("p.json", profile.to_string());
-    run.envs("OFFBLAS_MODE=auto OFFBLAS_PROFILE=p.json").env("DOUBLE_MEMORY", 24 * MIB)
+    run.envs("OFFBLAS_MODE=auto OFFBLAS_PROFILE=p.json OPENBLAS_NUM_THREADS=2").env("DOUBLE_MEMORY", 24 * MIB)
 }
 
 fn oneapi_device() -> serde_json::Value {

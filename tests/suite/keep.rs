@@ -137,7 +137,7 @@ fn every_step_of_making_and_using_a_copy_may_fail() {
         assert_eq!(ended.counts("dgemm")[2], 1, "{ended}");
     }
     let ended = on_card(&format!("quietly:0:1 arm:3:{HANG} quietly:0:2 store:0 quietly:0:1")).env("OFFBLAS_TIMEOUT", 2);
-    assert_eq!(ended.warns(&["no answer"]).counts("dgemm"), [2, 1, 1]);
+    assert_eq!(ended.warns(&["no answer"]).counts("dgemm"), [0, 3, 1]);
 }
 
 /// A library that holds nothing, and has this name.
@@ -188,7 +188,7 @@ fn a_hazard_that_comes_later_ends_the_keeping() {
 #[test]
 fn a_forked_child_does_not_use_its_parents_copies() {
     let ended = on_card("quietly:0:4 fork store:0 quietly:0:4").ok();
-    assert_eq!((ended.counts("dgemm"), total(&ended, "", "kept_bytes")), ([4, 0, 0], 0));
+    assert_eq!((ended.counts("dgemm"), total(&ended, "", "kept_bytes")), ([0, 4, 0], 0));
 }
 
 #[test]

@@ -12,7 +12,12 @@ pub fn tester(elem: &str, paths: Option<&[&str]>) -> Run {
             || line.starts_with("Data")
             || paths.is_none_or(|paths| paths.contains(&&line[1..3]))
     };
-    let input: String = input.lines().filter(wanted).map(|line| format!("{line}\n")).collect();
+    // Paths are named where we replace their routines, so the host's further block sizes would only repeat each call.
+    let line = |line: &str| match paths.is_some() && line.contains("Number of values of NB") {
+        true => "1\n".to_string(),
+        false => format!("{line}\n"),
+    };
+    let input: String = input.lines().filter(wanted).map(line).collect();
     Run::new(&system(&format!("lapack/xlintst{elem}")), "").path(&system("lapack")).file("stdin", input)
 }
 

@@ -67,7 +67,7 @@ fn explain_end(generation: &Generation, backend: Backend) -> Unusable {
         }
         Some(Ending::NotStarted(_) | Ending::Vanished | Ending::Dismissed) | None => CURE_FOR_NO_PROCESS,
     };
-    Unusable::new(generation.process.obituary(None), cure)
+    Unusable { is_death: true, ..Unusable::new(generation.process.obituary(None), cure) }
 }
 
 /// A device that has been opened in its process.

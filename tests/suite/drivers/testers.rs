@@ -5,8 +5,10 @@ use crate::support::build::system;
 use crate::support::run::{Ended, Run, Target, on_each};
 use offblas::routine::{Elem, Entry};
 
-/// Gives each driver a threshold that any matrix reaches, and level 3 one that none does.
+/// Gives each driver a threshold that any matrix reaches, and level 3 one that none does. Of the two doubles, one runs
+/// in the program.
 pub fn forced(run: Run, target: Target) -> Run {
+    let run = if target == Target::Rocm6 { run.in_process() } else { run };
     Entry::all().fold(run.on_solver(target).env("OFFBLAS_MODE", "threshold"), |run, entry| {
         let threshold = if matches!(entry, Entry::Lapack(..)) { "1" } else { "1e12" };
         run.env(&format!("OFFBLAS_{entry}_THRESH").to_uppercase(), threshold)

@@ -72,7 +72,7 @@ impl<'a> Capabilities<'a> {
 
 fn backend_text(BackendState { backend, devices, unusable }: &BackendState) -> String {
     let state = match unusable {
-        Some(Unusable { cause, cure }) => format!("unusable\n    cause: {cause}\n    cure:  {cure}"),
+        Some(Unusable { cause, cure, .. }) => format!("unusable\n    cause: {cause}\n    cure:  {cure}"),
         None if devices.iter().all(|info| info.class == Class::Cpu) => {
             format!("usable, on the CPU, with OFFBLAS_BACKEND={backend}")
         }
@@ -110,14 +110,14 @@ fn gpu_names(diagnosis: &Diagnosis) -> Vec<String> {
 fn solver_text(solver: &Result<std::path::PathBuf, Unusable>) -> String {
     match solver {
         Ok(file) => format!("  solver: {}\n", file.display()),
-        Err(Unusable { cause, cure }) => format!("  solver: unusable\n    cause: {cause}\n    cure:  {cure}\n"),
+        Err(Unusable { cause, cure, .. }) => format!("  solver: unusable\n    cause: {cause}\n    cure:  {cure}\n"),
     }
 }
 
 fn solver_json(solver: &Result<std::path::PathBuf, Unusable>) -> Value {
     match solver {
         Ok(file) => json!({ "usable": true, "file": file.to_string_lossy() }),
-        Err(Unusable { cause, cure }) => json!({ "usable": false, "cause": cause, "cure": cure }),
+        Err(Unusable { cause, cure, .. }) => json!({ "usable": false, "cause": cause, "cure": cure }),
     }
 }
 
