@@ -192,7 +192,9 @@ fn format_1_opens_whole() {
 fn tuning_erases_no_other_machines_rates_nor_those_of_a_device_that_is_hidden() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("profile.json");
-    std::fs::write(&path, fixture("profile-1.json")).unwrap();
+    let other =
+        Profile { hardware: "Another machine".into(), ..Profile::parse(&fixture("profile-1.json")).unwrap().remove(0) };
+    std::fs::write(&path, serde_json::to_vec(&other).unwrap()).unwrap();
     let (node, login) = (Machine::new().nvidia("NVIDIA H100 80GB HBM3"), Machine::new());
     let tune = |machine: &Machine, backend: &str| {
         let run = Run::command(&format!("tune --backend {backend}")).with(Target::Cuda).env("OFFBLAS_HOST", "builtin");
@@ -210,19 +212,19 @@ fn tuning_erases_no_other_machines_rates_nor_those_of_a_device_that_is_hidden() 
     std::fs::write(&path, Profile { device: None, ..measured.clone() }.added_to(&path)).unwrap();
     assert_eq!(stored(&node).device.unwrap().gflops, measured.device.unwrap().gflops);
     let all = Profile::parse(&std::fs::read(&path).unwrap()).unwrap();
-    assert_eq!(all[2..], Profile::parse(&fixture("profile-1.json")).unwrap());
+    assert_eq!(all[2..], [other]);
 }
 
 #[test]
 fn a_sum_has_the_refusal_to_keep_only_of_a_process_that_kept_nothing_itself() {
-    let report = |kept_bytes: u64, refusal: Value| {
-        let routines = serde_json::json!({ "dgemv": { "device": 1, "kept_bytes": kept_bytes } });
-        let text = serde_json::json!({ "format": 1, "mode": "auto", "routines": routines, "keep_refusal": refusal });
-        Report::parse(text.to_string().as_bytes()).unwrap()
+    let report = |kept_bytes: u64, refusal: Option<&str>| {
+        let mut report = Report::parse(&fixture("report-1.json")).unwrap();
+        report.routines.entry("dgemv".into()).or_default().kept_bytes = kept_bytes;
+        Report { keep_refusal: refusal.map(String::from), ..report }
     };
-    let (parent, child) = (|| report(800, Value::Null), || report(0, "it was forked".into()));
+    let (parent, child) = (|| report(800, None), || report(0, Some("it was forked")));
     assert_eq!([parent().merged(child()), child().merged(parent())].map(|sum| sum.keep_refusal), [None, None]);
-    assert_eq!(report(0, Value::Null).merged(child()).keep_refusal, child().keep_refusal);
+    assert_eq!(report(0, None).merged(child()).keep_refusal, child().keep_refusal);
 }
 
 #[test]
