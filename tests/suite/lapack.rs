@@ -37,7 +37,8 @@ fn lapacks_testers_pass_with_the_recursion_forced_down_to_tiny_blocks() {
         [("s", Target::Cuda, 1), ("d", Target::Oneapi, 2), ("c", Target::Cuda, 3), ("z", Target::Cuda, 1)]
     {
         let run = tester(elem, Some(&["GE", "PO"])).path(&system("blas")).on(target).env("OFFBLAS_PANEL", panel);
-        let ended = run.exits(0).offloaded(
+        // The device process would only slow its many tiny updates down.
+        let ended = run.in_process().exits(0).offloaded(
             &["getrf", "getrs", "gesv", "potrf", "potrs", "posv"].map(|name| format!("{elem}{name} ")).concat(),
         );
         assert_eq!(passes(&ended), 4);

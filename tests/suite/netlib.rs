@@ -14,6 +14,7 @@ fn files(level: u32, elem: &str, cblas: bool) -> (String, String) {
 }
 
 /// One tester on its stock input, or with other sizes. The CBLAS testers start only on the reference BLAS.
+/// They run with the vendor's code in the program, and Fortran's with a device process.
 pub fn tester(level: u32, elem: &str, cblas: bool, sizes: Option<&str>) -> Run {
     let (program, input) = files(level, elem, cblas);
     let input =
@@ -25,6 +26,7 @@ pub fn tester(level: u32, elem: &str, cblas: bool, sizes: Option<&str>) -> Run {
     };
     Run::new(&system(&format!("blas/{program}")), "")
         .path(&system("blas"))
+        .env("OFFBLAS_ISOLATE", !cblas)
         .file("stdin", input.lines().map(line).collect::<String>())
 }
 

@@ -120,7 +120,8 @@ fn operands_go_up_once_and_buffers_are_kept() {
 on_each!(shared_memory_devices_read_a_and_b_in_place: Oneapi Opencl);
 fn shared_memory_devices_read_a_and_b_in_place(target: Target) {
     let uploaded = |steps| {
-        Run::scenario(steps).on(target).env("OFFBLAS_TILE", 64).ok().offloaded("dgemm").report()["routines"]["dgemm"]["upload_bytes"].clone()
+        let ended = Run::scenario(steps).on(target).in_process().env("OFFBLAS_TILE", 64).ok().offloaded("dgemm");
+        ended.report()["routines"]["dgemm"]["upload_bytes"].clone()
     };
     // Nothing goes up, whatever beta is. One array that is both A and B is copied.
     assert_eq!([uploaded("product:256"), uploaded("double:256"), uploaded("cblas:256")], [0, 0, 2 * 8 * 256 * 256]);

@@ -33,9 +33,18 @@ fn assert_passed(ended: Ended, elem: Elem, groups: usize, routines: &str) {
     }
 }
 
+/// The real library gets every type. The two doubles compute with one LAPACK, so each gets a real and a complex one.
+fn types_for(target: Target) -> &'static [Elem] {
+    match target {
+        Target::Cuda => &[Elem::D, Elem::C],
+        Target::Rocm5 | Target::Rocm6 => &[Elem::S, Elem::Z],
+        Target::Oneapi | Target::Opencl => &Elem::STANDARD,
+    }
+}
+
 on_each!(linear_equations_pass: Cuda Rocm6 Oneapi);
 fn linear_equations_pass(target: Target) {
-    for elem in Elem::STANDARD {
+    for &elem in types_for(target) {
         let run = tester(elem.prefix(), Some(&["GE", "PO", "TR", "QR", "LS"])).path(&system("blas"));
         let routines = "getrf getrs gesv getri potrf potrs posv potri trtrs trtri geqrf orgqr ormqr gels gelsd";
         assert_passed(forced(run, target).exits(0), elem, 7, routines);
@@ -58,7 +67,7 @@ fn eigenvalue_tester(elem: Elem, input: &str) -> Run {
 
 on_each!(symmetric_eigenvalues_pass: Cuda Rocm6 Oneapi);
 fn symmetric_eigenvalues_pass(target: Target) {
-    for elem in Elem::STANDARD {
+    for &elem in types_for(target) {
         assert_passed(forced(eigenvalue_tester(elem, "sep"), target).exits(0), elem, 2, "syev syevd syevr syevx");
         let generalized = eigenvalue_tester(elem, &format!("{}sg", elem.prefix()));
         assert_passed(forced(generalized, target).exits(0), elem, 1, "sygv sygvd sygvx");
@@ -67,7 +76,7 @@ fn symmetric_eigenvalues_pass(target: Target) {
 
 on_each!(singular_values_pass: Cuda Rocm6 Oneapi);
 fn singular_values_pass(target: Target) {
-    for elem in Elem::STANDARD {
+    for &elem in types_for(target) {
         assert_passed(forced(eigenvalue_tester(elem, "svd"), target).exits(0), elem, 2, "gesvd gesdd");
     }
 }

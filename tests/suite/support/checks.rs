@@ -7,11 +7,11 @@ fn one_product() -> Ended {
 }
 
 #[test]
-#[should_panic(expected = "no number named \"device1\"")]
+#[should_panic(expected = "has no \"device8\"")]
 fn a_number_that_the_double_lacks_is_not_0() {
     let ended = one_product();
     assert_eq!(ended.stat("refusals"), 0);
-    ended.stat("device1");
+    ended.stat("device8");
 }
 
 #[test]
