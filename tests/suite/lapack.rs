@@ -12,10 +12,15 @@ pub fn tester(elem: &str, paths: Option<&[&str]>) -> Run {
             || line.starts_with("Data")
             || paths.is_none_or(|paths| paths.contains(&&line[1..3]))
     };
-    // Paths are named where we replace their routines, so the host's further block sizes would only repeat each call.
-    let line = |line: &str| match paths.is_some() && line.contains("Number of values of NB") {
-        true => "1\n".to_string(),
-        false => format!("{line}\n"),
+    // The stock input's seven sizes are too many for CI. Paths are named where we replace their routines,
+    // so the host's further block sizes would only repeat each call.
+    let is_stock = std::env::var_os("STOCK_TESTERS").is_some();
+    let line = |line: &str| match line.trim_start_matches(|c: char| c.is_ascii_digit() || c == ' ') {
+        _ if is_stock => format!("{line}\n"),
+        "Number of values of M" | "Number of values of N" => "4\n".into(),
+        "Values of M (row dimension)" | "Values of N (column dimension)" => "0 1 5 50\n".into(),
+        "Number of values of NB" if paths.is_some() => "1\n".into(),
+        _ => format!("{line}\n"),
     };
     let input: String = input.lines().filter(wanted).map(line).collect();
     Run::new(&system(&format!("lapack/xlintst{elem}")), "").path(&system("lapack")).file("stdin", input)

@@ -33,12 +33,13 @@ fn assert_passed(ended: Ended, elem: Elem, groups: usize, routines: &str) {
     }
 }
 
-/// The real library gets every type. The two doubles compute with one LAPACK, so each gets a real and a complex one.
+/// A real and a complex one, or all under `STOCK_TESTERS`. `selftest` has every type on every target.
 fn types_for(target: Target) -> &'static [Elem] {
     match target {
+        _ if std::env::var_os("STOCK_TESTERS").is_some() => &Elem::STANDARD,
         Target::Cuda => &[Elem::D, Elem::C],
         Target::Rocm5 | Target::Rocm6 => &[Elem::S, Elem::Z],
-        Target::Oneapi | Target::Opencl => &Elem::STANDARD,
+        Target::Oneapi | Target::Opencl => &[Elem::D, Elem::Z],
     }
 }
 
