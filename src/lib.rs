@@ -21,7 +21,7 @@ pub mod pack;
 
 pub mod plan;
 
-pub mod solve;
+pub mod check;
 
 pub mod report;
 
@@ -29,13 +29,13 @@ pub mod host;
 
 pub mod device;
 
+pub mod cache;
+
 pub mod engine;
 
-pub mod lapack;
+pub mod recursion;
 
-pub mod model;
-
-pub mod route;
+pub mod policy;
 
 pub mod runtime;
 

@@ -9,16 +9,16 @@ from functools import partial
 from runner import CORES, EXCERPT, HERE, IN_PROCESS, WAYS, Case, Failure, Runner, Settings, program, python
 
 LEVEL_3 = "gemm,symm,hemm,syrk,herk,syr2k,her2k,trmm,trsm"
-# LAPACK's testers: the program, its input, the groups of tests in it, and the drivers that it must offload.
+# LAPACK's testers: the program, its input, the groups of tests in it, and the routines that it must offload.
 TESTERS = (
     ("xlintst", "{}test", 7, "getrf getrs gesv getri potrf potrs posv potri trtrs trtri geqrf orgqr ormqr gels gelsd"),
     ("xeigtst", "sep", 2, "syev syevd syevr syevx"),
     ("xeigtst", "{}sg", 1, "sygv sygvd sygvx"),
     ("xeigtst", "svd", 2, "gesvd gesdd"),
 )
-# The paths of the first tester that call those drivers.
+# The paths of the first tester that call those routines.
 LINEAR_PATHS = ("GE", "PO", "TR", "QR", "LS")
-# Steps of drivers.py. Each error may be so many times the CPU's, or so many roundings if that is more.
+# Steps of routines.py. Each error may be so many times the CPU's, or so many roundings if that is more.
 HARD_MATRICES = ("eigh", "svd", "qr", "lstsq", "solve", "pca")
 FACTOR, ROUNDINGS = 8, 8
 EXTENSIONS = ("gemm_batch", "gemm_batch_strided", "gemmtr")
@@ -50,7 +50,7 @@ def selftest(runner: Runner) -> None:
         # A solver is not used where a variable would lower its precision.
         if not result["drivers"] and settings != lowering:
             raise Failure('the device has no solver; run "offblas doctor"')
-        counts = f"{len(result['routines'])} routines and {len(result['drivers'])} LAPACK drivers"
+        counts = f"{len(result['routines'])} routines and {len(result['drivers'])} LAPACK routines"
         return [f"{counts} right on {result['devices'][0]['name']}"]
 
     cases = {f"Defaults{way}": settings for way, settings in WAYS.items()} | {"Lower precision": lowering}
@@ -89,9 +89,9 @@ def tester_input(name: str, elem: str) -> str:
 
 
 def testers(runner: Runner) -> None:
-    def case(elem: str, tester: str, name: str, groups: int, drivers: str) -> list[str]:
-        routines = [in_type(elem, driver) for driver in drivers.split()]
-        # A threshold of its own sends a driver to the device at any size.
+    def case(elem: str, tester: str, name: str, groups: int, offloaded: str) -> list[str]:
+        routines = [in_type(elem, stem) for stem in offloaded.split()]
+        # A threshold of its own sends a routine to the device at any size.
         settings = {f"OFFBLAS_{routine.upper()}_THRESH": "1" for routine in routines}
         settings[f"OFFBLAS_{elem.upper()}GEMM_THRESH"] = "1e12"
         command, stdin = program(f"netlib/{tester}{elem}"), tester_input(name, elem)
@@ -102,8 +102,8 @@ def testers(runner: Runner) -> None:
         return [f"passed, with {ended.total('device')} calls on the device"]
 
     cases = [
-        (f"{tester}{elem}, {name.format(elem)}", partial(case, elem, tester, name.format(elem), groups, drivers))
-        for tester, name, groups, drivers in TESTERS
+        (f"{tester}{elem}, {name.format(elem)}", partial(case, elem, tester, name.format(elem), groups, offloaded))
+        for tester, name, groups, offloaded in TESTERS
         for elem in runner.types
     ]
     runner.table(["Tester", "Result"], cases, CORES)
@@ -115,7 +115,7 @@ def lapack(runner: Runner) -> None:
 
     def hard_matrices(step: str) -> list[str]:
         never, always = (
-            runner.run(python("drivers.py", step), mode, settings=settings) for mode in ("never", "always")
+            runner.run(python("routines.py", step), mode, settings=settings) for mode in ("never", "always")
         )
         ratios = {}
         for on_cpu, on_card in zip(never.stdout.splitlines(), always.offloaded().stdout.splitlines(), strict=True):
@@ -126,7 +126,7 @@ def lapack(runner: Runner) -> None:
         return [f"{len(ratios)} errors, at most {max(ratios.values()):.1f} times the CPU's"]
 
     def contract(steps: str, way: Settings) -> list[str]:
-        command = program("drivers", steps)
+        command = program("routines", steps)
         runner.run(command, "always", blas="netlib", settings={**settings, **way, "OFFBLAS_PANEL": "8"}).offloaded()
         return ["right"]
 

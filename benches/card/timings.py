@@ -59,12 +59,12 @@ def speed(runner: Runner) -> None:
         return [f"{1e3 * float(line.split()[2]):.3g}" for line in ended.stdout.splitlines()[: len(orders)]]
 
     rates: dict[int, dict[str, float | None]] = {}
-    drivers: list[dict[str, Any]] = []
+    lapack_rows: list[dict[str, Any]] = []
 
     def bench(field: str) -> list[str]:
         if not rates:
             result = json.loads(runner.run(program("offblas", f"bench --json --types d --up-to {orders[-1]}")).stdout)
-            drivers.extend(result["drivers"])
+            lapack_rows.extend(result["drivers"])
             rates.update((case["n"], case) for case in result["cases"] if case["shape"] == "square")
         gflops = [rates.get(n, {}).get(f"{field}_gflops") for n in orders]
         if not any(gflops):
@@ -78,16 +78,16 @@ def speed(runner: Runner) -> None:
         rows.append((f"offblas, median{threads}, in the program", partial(engine, limit | IN_PROCESS)))
     runner.table(["dgemm, ms at n", *map(str, orders)], rows)
 
-    def driver(routine: str) -> list[str]:
+    def of_routine(routine: str) -> list[str]:
         times = {
             row["n"]: "; ".join(f"{1e3 * row[route]:.3g}" if row[route] else "" for route in TIMED_ROUTES)
-            for row in drivers
+            for row in lapack_rows
             if row["routine"] == routine
         }
         return [times.get(n, "") for n in orders]
 
-    routines = sorted({row["routine"] for row in drivers})
-    runner.table(["CPU; offblas, ms at n", *map(str, orders)], ((name, partial(driver, name)) for name in routines))
+    routines = sorted({row["routine"] for row in lapack_rows})
+    runner.table(["CPU; offblas, ms at n", *map(str, orders)], ((name, partial(of_routine, name)) for name in routines))
 
 
 def in_each_mode(runner: Runner, command: Sequence[str]) -> list[list[Ended]]:

@@ -3,7 +3,7 @@
      THREADS:COUNT:M:N:K:BETA   COUNT calls of dgemm in each of THREADS threads
      gemv:COUNT:M:N             COUNT calls of dgemv
      batch:COUNT:MEMBERS:N      COUNT calls of cblas_dgemm_batch_strided
-     DRIVER:COUNT:N             getrf, gesv (with N right-hand sides), potrf, potri, geqrf, syevd, sygvd, gesdd or geev
+     ROUTINE:COUNT:N             getrf, gesv (with N right-hand sides), potrf, potri, geqrf, syevd, sygvd, gesdd or geev
      sleep:S                    idles
 
    "/R" after a dgemm or a dgemv rewrites A before every Rth call.
@@ -83,10 +83,10 @@ static double time_products(int threads) {
     return took;
 }
 
-/* LAPACK's drivers. */
+/* LAPACK's routines. */
 
-enum Driver { GETRF, GESV, POTRF, POTRI, GEQRF, SYEVD, SYGVD, GESDD, GEEV, DRIVERS };
-static const char *const DRIVER_NAMES[] = {"getrf", "gesv", "potrf", "potri", "geqrf", "syevd", "sygvd", "gesdd", "geev"};
+enum Routine { GETRF, GESV, POTRF, POTRI, GEQRF, SYEVD, SYGVD, GESDD, GEEV, ROUTINES };
+static const char *const ROUTINE_NAMES[] = {"getrf", "gesv", "potrf", "potri", "geqrf", "syevd", "sygvd", "gesdd", "geev"};
 
 struct Arrays { double *a, *b, *c, *values, *work; int *integers, length, integer_length; };
 
@@ -97,9 +97,9 @@ static void fill_randomly(double *matrix, double diagonal) {
     for (size_t i = 0; i < (size_t)n; i++) matrix[i * (n + 1)] += diagonal;
 }
 
-static void call_driver(enum Driver driver, struct Arrays x) {
+static void call_routine(enum Routine routine, struct Arrays x) {
     int info = 0;
-    switch (driver) {
+    switch (routine) {
     case GETRF: dgetrf_(&n, &n, x.a, &n, x.integers, &info); break;
     case GESV: dgesv_(&n, &n, x.a, &n, x.integers, x.b, &n, &info); break;
     case POTRF: dpotrf_("L", &n, x.a, &n, &info, 1L); break;
@@ -109,36 +109,36 @@ static void call_driver(enum Driver driver, struct Arrays x) {
     case SYGVD: dsygvd_(&unit, "V", "L", &n, x.a, &n, x.b, &n, x.values, x.work, &x.length, x.integers, &x.integer_length, &info, 1L, 1L); break;
     case GESDD: dgesdd_("S", &n, &n, x.a, &n, x.values, x.b, &n, x.c, &n, x.work, &x.length, x.integers, &info, 1L); break;
     case GEEV: dgeev_("N", "V", &n, x.a, &n, x.values, x.values + n, x.c, &n, x.b, &n, x.work, &x.length, &info, 1L, 1L); break;
-    case DRIVERS: abort();
+    case ROUTINES: abort();
     }
-    if (info) fprintf(stderr, "calls: %s gave info %d\n", DRIVER_NAMES[driver], info), exit(1);
+    if (info) fprintf(stderr, "calls: %s gave info %d\n", ROUTINE_NAMES[routine], info), exit(1);
 }
 
-static double time_driver(enum Driver driver) {
+static double time_routine(enum Routine routine) {
     if (!dgeev_) fputs("calls: no LAPACK is linked\n", stderr), exit(1);
     size_t square = (size_t)n * n;
-    /* Room for any driver's blocked form. Pages that it does not use cost nothing. */
-    struct Arrays x = {.length = (driver == GESDD ? 4 : driver == SYEVD || driver == SYGVD ? 2 : 0) * square + 256 * n, .integer_length = 8 * n + 3};
+    /* Room for any routine's blocked form. Pages that it does not use cost nothing. */
+    struct Arrays x = {.length = (routine == GESDD ? 4 : routine == SYEVD || routine == SYGVD ? 2 : 0) * square + 256 * n, .integer_length = 8 * n + 3};
     x.a = malloc((3 * square + 2 * n + x.length) * sizeof *x.a);
     x.b = x.a + square, x.c = x.b + square, x.values = x.c + square, x.work = x.values + 2 * n;
     x.integers = malloc(x.integer_length * sizeof *x.integers);
     double took = 0;
     for (int call = 0; call < count; call++) {
-        fill_randomly(x.a, driver == POTRF || driver == POTRI ? n : 0);
-        if (driver == GESV || driver == SYGVD || driver == GESDD || driver == GEEV) fill_randomly(x.b, n);
-        if (driver == GESDD) fill(x.c, square, 0);
+        fill_randomly(x.a, routine == POTRF || routine == POTRI ? n : 0);
+        if (routine == GESV || routine == SYGVD || routine == GESDD || routine == GEEV) fill_randomly(x.b, n);
+        if (routine == GESDD) fill(x.c, square, 0);
         double start = now();
-        call_driver(driver, x);
+        call_routine(routine, x);
         took += times[call] = now() - start;
     }
     free(x.a), free(x.integers);
     return took;
 }
 
-static enum Driver find_driver(const char *name) {
-    enum Driver driver = 0;
-    while (driver < DRIVERS && strcmp(name, DRIVER_NAMES[driver])) driver++;
-    return driver;
+static enum Routine find_routine(const char *name) {
+    enum Routine routine = 0;
+    while (routine < ROUTINES && strcmp(name, ROUTINE_NAMES[routine])) routine++;
+    return routine;
 }
 
 int main(int argc, char **argv) {
@@ -152,18 +152,18 @@ int main(int argc, char **argv) {
         }
         char name[8];
         int threads = 1;
-        enum Driver driver = DRIVERS;
+        enum Routine routine = ROUTINES;
         members = 1, beta = 0, count = 0, rewrite_period = suffix ? atoi(suffix + 1) : 0;
         if (sscanf(word, "%d:%d:%d:%d:%d:%lf", &threads, &count, &m, &n, &k, &beta) == 6) product = gemm;
         else if (sscanf(word, "gemv:%d:%d:%d", &count, &m, &k) == 3) product = gemv, n = 1;
         else if (sscanf(word, "batch:%d:%d:%d", &count, &members, &n) == 3) product = batch, m = k = n;
-        else if (sscanf(word, "%7[a-z]:%d:%d", name, &count, &n) != 3 || (driver = find_driver(name)) == DRIVERS) count = 0;
+        else if (sscanf(word, "%7[a-z]:%d:%d", name, &count, &n) != 3 || (routine = find_routine(name)) == ROUTINES) count = 0;
         if (threads > MOST_THREADS || count < 1 || (suffix && rewrite_period < 1)) {
             fprintf(stderr, "calls: cannot read \"%s\"; calls.c lists the forms\n", word);
             return USAGE;
         }
         times = malloc(count * sizeof *times);
-        double took = driver == DRIVERS ? time_products(threads) : time_driver(driver);
+        double took = routine == ROUTINES ? time_products(threads) : time_routine(routine);
         qsort(times, count, sizeof *times, ascending);
         printf("%s\t%.4f\t%.6f\n", word, took, times[count / 2]);
         free(times);

@@ -1,9 +1,9 @@
-// A stand-in for libcuda and cuBLAS that takes as long as an H200 on PCIe 5 did, in real time. Its constants
-// are fitted to measurements of that card, and are not to be changed for any other reason.
+// A stand-in for libcuda and cuBLAS that takes as long as an H200 on PCIe 5 did, in real time. Each constant
+// is marked as measured on that card or as assumed, and only a measurement is a reason to change one.
 //
 // It moves only small blocks and computes only tiny kernels and the first small ones of each kind, which is enough for a
 // first-use check. Other results are garbage. So the host's own work (copies, threads, waits, decisions) is real,
-// and the card costs the host no more than a card does. It checks no rules: the strict double does that.
+// and the card costs the host no more than a card does. It checks no rules: the strict mock does that.
 //
 // Two variables make it a worse card: CARD_KERNEL_US is added to each kernel's time on the card, as when others
 // share it, and CARD_LAUNCH_US to the core that each launch takes of the host. CARD_STAGED makes it a card that every
@@ -21,10 +21,39 @@
 
 namespace {
 
-constexpr double US = 1e-6, LINK = 55.4e9, DUPLEX_LINK = 50e9, PAGEABLE_LINK = 14e9, DEVICE_MEMORY = 4e12;
-constexpr double BATCH_RATE = 26e12;
+constexpr double US = 1e-6;
+
+// Measured, in bytes per second: pinned copies alone and in both directions at once, pageable ones, strided ones at
+// worst, and the host's side of pinning and registering.
+constexpr double LINK = 55.4e9, DUPLEX_LINK = 50e9, PAGEABLE_LINK = 14e9, STRIDED_LINK = 26e9;
 constexpr double PINNING = 1.7e9, REGISTERING = 33e9, UNREGISTERING = 68e9;
-constexpr size_t CAPACITY = 139ul << 30, REAL_COPY_BYTES = 256 << 10;
+// Measured: each column of a strided copy costs as much as so many more bytes, and each copy takes this much longer.
+constexpr double COLUMN_BYTES = 2400, COPY_LATENCY = 7 * US;
+// Measured, in flops per second: gemm of order 2048 by type, and in double with an odd leading dimension or in the
+// pedantic mode.
+constexpr double DGEMM = 59e12, ZGEMM = 55e12, SINGLE_GEMM = 50e12, ODD_DGEMM = 41e12, PEDANTIC_DGEMM = 46e12;
+// Measured: dgemm in batches, with members of order 16, 32 and so on to 512.
+constexpr double SMALLEST_MEMBER = 16, BATCH_RATES[] = {1.87e12, 10.04e12, 21.55e12, 26.03e12, 30.19e12, 35.98e12};
+// Measured, as a fit to dtrsm and dtrmm from order 512 to 8192: a time for each row, and then a rate.
+constexpr double TRIANGLE_ROW_SECONDS = 0.2 * US, TRIANGLE_RATE = 40e12;
+// Measured, on a warm machine: the steps of a start, the first kernel, and an allocation.
+constexpr double INIT_SECONDS = 0.111, CONTEXT_SECONDS = 0.135, LOADING_SECONDS = 0.091, HANDLE_SECONDS = 0.004;
+constexpr double FIRST_KERNEL_SECONDS = 0.05, ALLOCATION_SECONDS = 80 * US;
+// Measured: a thread that blocks on an event wakes this late, and later once its wait is long enough to sleep in.
+constexpr double WAKING_SECONDS = 30 * US, LONG_WAIT_SECONDS = 250 * US, LATE_WAKING_SECONDS = 300 * US;
+constexpr size_t CAPACITY = 139ul << 30;
+
+// Assumed: how the least round trip, which was measured whole at 28 us, divides among its steps.
+constexpr double QUEUE_COPY_SECONDS = 3 * US, QUEUE_KERNEL_SECONDS = 6 * US, KERNEL_LATENCY = 8 * US;
+constexpr double RECORD_SECONDS = 2 * US, STREAM_WAIT_SECONDS = 1 * US;
+// Assumed: the fixed parts of registering and of undoing it. Nothing below 2 MiB was timed.
+constexpr double REGISTER_SECONDS = 50 * US, UNREGISTER_SECONDS = 25 * US;
+// Assumed: five sixths of the published bandwidth of the card's memory.
+constexpr double DEVICE_MEMORY = 4e12;
+// Also assumed: that gemm has one rate at any shape, unless memory bounds it; that each kind of kernel costs the first
+// one's time to load; and that the other types have double's rates in batches and triangles.
+
+constexpr size_t REAL_COPY_BYTES = 256 << 10;
 constexpr int TINY_ORDER = 64, REAL_ORDER = 128, REAL_KERNELS = 4, NOT_READY = 600;
 
 enum Engine { UP, DOWN, COMPUTE };
@@ -81,26 +110,36 @@ int copy(Engine engine, char *to, size_t to_pitch, const char *from, size_t from
         for (size_t line = 0; line < height; line++) memcpy(to + line * to_pitch, from + line * from_pitch, width);
     if (engine == DOWN && height == 1 && bytes > REAL_COPY_BYTES) bring_diagonal(to, from, width);
     bool pinned = is_pinned(engine == UP ? from : to), strided = height > 1 && std::max(to_pitch, from_pitch) > width;
-    double limit = !pinned ? PAGEABLE_LINK : strided ? std::max(26e9, LINK / (1 + 2400.0 / width)) : LINK;
-    busy(3 * US);
-    enqueue(stream, engine, [&](bool duplex) { return 7 * US + bytes / std::min(limit, duplex ? DUPLEX_LINK : LINK); });
+    double limit = !pinned ? PAGEABLE_LINK : strided ? std::max(STRIDED_LINK, LINK / (1 + COLUMN_BYTES / width)) : LINK;
+    busy(QUEUE_COPY_SECONDS);
+    enqueue(stream, engine, [&](bool duplex) { return COPY_LATENCY + bytes / std::min(limit, duplex ? DUPLEX_LINK : LINK); });
     if (!pinned) spin_until(read(named(stream).done));
     return 0;
+}
+
+// Between the measured orders, a power of the order. Assumed: a smaller member takes as long as the smallest that was
+// measured, and a larger one has the largest's rate.
+double batch_rate(double order) {
+    const double place = std::log2(order / SMALLEST_MEMBER);
+    const int last = std::size(BATCH_RATES) - 1, below = std::floor(place);
+    if (place <= 0) return BATCH_RATES[0] * std::exp2(3 * place);
+    if (place >= last) return BATCH_RATES[last];
+    return BATCH_RATES[below] * std::pow(BATCH_RATES[below + 1] / BATCH_RATES[below], place - below);
 }
 
 // Queues a kernel, and says whether to compute it too.
 bool launch(Handle *handle, char type, char kind, int m, int n, int k, int ld, int members = 1) {
     int earlier = locked([&] { return launches[{type, kind}]++; });
-    busy(earlier ? 6 * US : 0.05);
+    busy(earlier ? QUEUE_KERNEL_SECONDS : FIRST_KERNEL_SECONDS);
     static const double extra_kernel = handicap("CARD_KERNEL_US"), extra_launch = handicap("CARD_LAUNCH_US");
     burn(extra_launch);
     bool complex = type == 'c' || type == 'z';
     double flops = (complex ? 4.0 : 1.0) * members * m * n * k * (kind == 'g' || kind == 'b' ? 2 : 1);
     double bytes = members * (double(m) * k + double(k) * n + double(m) * n) * (type == 's' ? 4 : type == 'z' ? 16 : 8);
-    double rate = type == 'z' ? 55e12 : type != 'd' ? 50e12 : ld % 2 ? 41e12 : handle->pedantic ? 46e12 : 59e12;
-    // A batch was measured at order 128. From 1024 on, a member is as fast as it would be alone.
-    if (kind == 'b') rate = std::clamp(BATCH_RATE + (rate - BATCH_RATE) * std::log2(std::cbrt(double(m) * n * k) / 128) / 3, BATCH_RATE, rate);
-    double seconds = kind == 'g' || kind == 'b' ? 8 * US + std::max(flops / rate, bytes / DEVICE_MEMORY) : 0.2 * US * k + flops / 40e12;
+    double rate = type == 'z' ? ZGEMM : type != 'd' ? SINGLE_GEMM : ld % 2 ? ODD_DGEMM : handle->pedantic ? PEDANTIC_DGEMM : DGEMM;
+    if (kind == 'b') rate = batch_rate(std::cbrt(double(m) * n * k));
+    double seconds = kind == 'g' || kind == 'b' ? KERNEL_LATENCY + std::max(flops / rate, bytes / DEVICE_MEMORY)
+                                                : TRIANGLE_ROW_SECONDS * k + flops / TRIANGLE_RATE;
     enqueue(handle->stream, COMPUTE, [&](bool) { return seconds + extra_kernel; });
     // Of a batch, only what small copies can have brought.
     if (members > 1 && bytes > 3 * REAL_COPY_BYTES) return false;
@@ -166,8 +205,8 @@ void card_run(Stream *stream, double host_seconds, double card_seconds) {
     enqueue(stream, COMPUTE, [&](bool) { return card_seconds + extra_kernel; });
 }
 
-int cuInit(unsigned) { static int once = idle(0.111); return once; }
-int cuDevicePrimaryCtxRetain(void **context, int) { static int once = idle(0.135); *context = &once; return 0; }
+int cuInit(unsigned) { static int once = idle(INIT_SECONDS); return once; }
+int cuDevicePrimaryCtxRetain(void **context, int) { static int once = idle(CONTEXT_SECONDS); *context = &once; return 0; }
 int cuCtxSetCurrent(void *) { return 0; }
 int cuCtxGetCurrent(void **context) { return cuDevicePrimaryCtxRetain(context, 0); }
 int cuThreadExchangeStreamCaptureMode(int *) { return 0; }
@@ -188,18 +227,18 @@ int cuMemGetInfo_v2(size_t *free, size_t *total) {
     for (auto [block, bytes] : device_blocks) *free -= bytes;
     return 0;
 }
-int cuMemAlloc_v2(char **block, size_t bytes) { return map_block(device_blocks, block, bytes, MAP_NORESERVE, 80 * US); }
+int cuMemAlloc_v2(char **block, size_t bytes) { return map_block(device_blocks, block, bytes, MAP_NORESERVE, ALLOCATION_SECONDS); }
 int cuMemFree_v2(char *block) { return munmap(block, forget(device_blocks, block)); }
 int cuMemHostAlloc(char **block, size_t bytes, unsigned) { return map_block(pinned_blocks, block, bytes, MAP_POPULATE, bytes / PINNING); }
 int cuMemFreeHost(char *block) { return munmap(block, forget(pinned_blocks, block)); }
 int cuMemHostRegister_v2(char *block, size_t bytes, unsigned) {
     static std::mutex one_at_a_time;
     Lock lock(one_at_a_time);
-    busy(50 * US + bytes / REGISTERING);
+    busy(REGISTER_SECONDS + bytes / REGISTERING);
     locked([&] { pinned_blocks[block] = bytes; });
     return 0;
 }
-int cuMemHostUnregister(char *block) { return busy(25 * US + forget(pinned_blocks, block) / UNREGISTERING); }
+int cuMemHostUnregister(char *block) { return busy(UNREGISTER_SECONDS + forget(pinned_blocks, block) / UNREGISTERING); }
 int cuPointerGetAttribute(size_t *id, int, size_t block) { *id = block; return 0; }
 
 int cuMemcpyHtoDAsync_v2(char *to, const char *from, size_t bytes, Stream *stream) { return copy(UP, to, 0, from, 0, bytes, 1, stream); }
@@ -213,21 +252,21 @@ int cuMemcpy2DAsync_v2(const Copy2D *job, Stream *stream) {
 int cuStreamCreate(Stream **stream, unsigned) { *stream = new Stream; return 0; }
 int cuStreamWaitEvent(Stream *stream, Event *event, unsigned) {
     locked([&] { named(stream).done = std::max(named(stream).done, event->done); });
-    return busy(1 * US);
+    return busy(STREAM_WAIT_SECONDS);
 }
 int cuStreamQuery(Stream *stream) { return now() < read(named(stream).done) ? NOT_READY : 0; }
 int cuStreamSynchronize(Stream *stream) { spin_until(read(named(stream).done)); return 0; }
 int cuEventCreate(Event **event, unsigned flags) { *event = new Event{0, bool(flags & 1)}; return 0; }
-int cuEventRecord(Event *event, Stream *stream) { locked([&] { event->done = named(stream).done; }); return busy(2 * US); }
+int cuEventRecord(Event *event, Stream *stream) { locked([&] { event->done = named(stream).done; }); return busy(RECORD_SECONDS); }
 int cuEventQuery(Event *event) { return now() < read(event->done) ? NOT_READY : 0; }
 int cuEventSynchronize(Event *event) {
     double wait = read(event->done) - now();
     if (wait <= 0) return 0;
     // A thread that has slept wakes late.
-    return !event->blocking ? busy(wait) : wait < 250 * US ? busy(wait + 30 * US) : idle(wait + 300 * US);
+    return !event->blocking ? busy(wait) : wait < LONG_WAIT_SECONDS ? busy(wait + WAKING_SECONDS) : idle(wait + LATE_WAKING_SECONDS);
 }
 
-int cublasCreate_v2(Handle **handle) { static int loaded = busy(0.091); *handle = new Handle{}; return loaded + busy(0.004); }
+int cublasCreate_v2(Handle **handle) { static int loaded = busy(LOADING_SECONDS); *handle = new Handle{}; return loaded + busy(HANDLE_SECONDS); }
 int cublasSetStream_v2(Handle *handle, Stream *stream) { handle->stream = stream; return 0; }
 int cublasSetMathMode(Handle *handle, int mode) { handle->pedantic = mode == 2; return 0; }
 int cublasGemmEx() { return 15; }

@@ -1,8 +1,9 @@
-// A stand-in for cuSOLVER that takes as long as it did on an H200. Like card.cpp, its constants are measurements.
+// A stand-in for cuSOLVER that takes as long as it did on an H200. As in card.cpp, each constant is measured or
+// assumed.
 //
 // It computes problems of order 160 at most, which is enough for a first-use check. Of a larger one it writes only
 // pivots, tau, values, a factor's diagonal and info, so that the host's code after it has harmless numbers to work on.
-#include "../../tests/doubles/reference.hpp"
+#include "../../tests/mocks/reference.hpp"
 
 #include <chrono>
 #include <cmath>
@@ -18,10 +19,15 @@ extern "C" void card_note_diagonal(const void *first, size_t stride_bytes, size_
 
 namespace {
 
-constexpr int REAL_ORDER = 160, LARGEST_SYEVD = 46000, INVALID_VALUE = 3;
-constexpr double LOADING_SECONDS = 0.04, LAUNCH_SECONDS = 20e-6, DEVICE_MEMORY = 4e12, SMALLEST_ORDER = 256;
+constexpr int REAL_ORDER = 160, INVALID_VALUE = 3;
+// Measured, on a warm machine.
+constexpr double LOADING_SECONDS = 0.04, SMALLEST_ORDER = 256;
+// Assumed: what a call takes of the host, the rate of the card's memory, and the largest order that syevd accepts.
+constexpr double LAUNCH_SECONDS = 20e-6, DEVICE_MEMORY = 4e12;
+constexpr int LARGEST_SYEVD = 46000;
 
-// In double precision, for square matrices of order 256, 512, 1024 and so on.
+// Measured in double precision, for square matrices of order 256, 512, 1024 and so on. The times of other types, of
+// other shapes and of orders beyond these are assumed to follow the flops.
 struct Measured {
     // What the first call took beyond the second.
     double first_seconds;
@@ -31,7 +37,7 @@ struct Measured {
 };
 
 // getrs, with n columns, and orgqr were timed together with their factorisations, which are taken off.
-// ormqr was not timed, and is given orgqr's rate.
+// ormqr was not timed, and is assumed to have orgqr's rate.
 const Measured &measured(const Call &x) {
     static const std::vector<double> SYEVD_ROOM{7.00, 4.75, 4.16, 4.07, 4.03, 4.02}, GESVD_ROOM{5.02, 3.76, 3.32, 3.14, 3.07};
     static const Measured

@@ -21,11 +21,12 @@ fn in_turns<const N: usize>(column: usize, mut commands: [Command; N]) -> [f64; 
 
 pub fn run() {
     let library = support::library();
-    let (members, order, hands) = (2048, 128, offblas::sys::threads::count());
+    let (members, order, copy_threads) = (2048, 128, offblas::sys::threads::count());
     let elements = members * order * order;
-    let bound = (3 * elements * size_of::<f64>()) as f64 / offblas::engine::copy_rate(usize::isqrt(elements), hands);
+    let bound =
+        (3 * elements * size_of::<f64>()) as f64 / offblas::pack::copy_rate(usize::isqrt(elements), copy_threads);
     let [always] = in_turns(MEDIAN_CALL, [calls(&library, "always", &format!("batch:7:{members}:{order}"))]);
-    println!("simulated; {members} products of order {order}, on {hands} threads");
+    println!("simulated; {members} products of order {order}, on {copy_threads} threads");
     println!(
         "  {:.1} ms, host-copy bound {:.1} ms, share {:.2} (target 0.7)",
         1e3 * always,

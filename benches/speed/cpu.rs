@@ -146,7 +146,7 @@ pub fn packing() {
         };
         let peer = (2 * part * threads::count()) as f64
             / median((0..15).map(|_| seconds(|| [call.a, call.b].iter().for_each(copy))));
-        let ours = offblas::engine::copy_rate(order, threads::count());
+        let ours = offblas::pack::copy_rate(order, threads::count());
         println!("n = {order}: {:.1} GB/s, {:.2} of memcpy on {} threads", ours / 1e9, ours / peer, threads::count());
     }
 }

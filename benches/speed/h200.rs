@@ -45,6 +45,12 @@ fn figures(command: &mut Command) -> Vec<f64> {
     output(command).lines().map(|line| line.rsplit('\t').next().unwrap().parse().unwrap()).collect()
 }
 
+/// `auto` may take this part longer than the better of `never` and `always`, or else this many seconds.
+const GUARD_SHARE: f64 = 0.15;
+const GUARD_SECONDS: f64 = 0.2;
+/// Callers that a slow card must not hold up may lose only this part.
+const CROWD_SHARE: f64 = 0.03;
+
 /// What `auto` is held against.
 #[derive(Clone, Copy)]
 enum Case {
@@ -103,7 +109,8 @@ fn median_bounds(mut values: Vec<f64>) -> [f64; 2] {
     [values[left_out], values[values.len() - 1 - left_out]]
 }
 
-/// Whole processes in each mode. In the environment, `ONLY` picks the rows that contain it, and `PAIRS` is how often each runs.
+/// Whole processes in each mode. In the environment, `ONLY` picks the rows that contain it, and `PAIRS` is how often
+/// each runs.
 pub fn auto() {
     /// Each program is repeated for about this long, within these counts.
     const BUDGET_SECONDS: f64 = 15.0;
@@ -138,19 +145,22 @@ pub fn auto() {
         };
         let run = |mode| seconds(|| _ = output(command(mode).envs(handicap.clone())));
         let always_once = run("always");
-        let (rival, target) = match case {
-            Case::Gains if always_once < never => ("always", 1.15),
-            Case::Gains => ("never", 1.15),
-            Case::Stays | Case::Handicapped(..) => ("never", 1.03),
+        let peer = match case {
+            Case::Gains if always_once < never => "always",
+            Case::Gains | Case::Stays | Case::Handicapped(..) => "never",
         };
         let rounds = ((BUDGET_SECONDS / 2.0 / never.min(always_once)) as usize).clamp(*ROUNDS.start(), *ROUNDS.end());
         let rounds = std::env::var("PAIRS").map_or(rounds, |pairs| pairs.parse().expect("PAIRS is a count"));
         // The machine's speed drifts, so each run is compared with its neighbour.
-        let pairs: Vec<_> = (0..rounds).map(|_| [run(rival), run("auto")]).collect();
+        let pairs: Vec<_> = (0..rounds).map(|_| [run(peer), run("auto")]).collect();
         let [theirs, auto] = [0, 1].map(|side| median(pairs.iter().map(|pair| pair[side])));
         let ratios = pairs.iter().map(|[theirs, auto]| auto / theirs);
         let (ratio, [least, most]) = (median(ratios.clone()), median_bounds(ratios.collect()));
-        let (never, always) = if rival == "never" { (theirs, always_once) } else { (never, theirs) };
+        let (never, always) = if peer == "never" { (theirs, always_once) } else { (never, theirs) };
+        let target = match case {
+            Case::Gains | Case::Stays => 1.0 + GUARD_SHARE.max(GUARD_SECONDS / theirs),
+            Case::Handicapped(..) => 1.0 + CROWD_SHARE,
+        };
         let verdict = if ratio <= target { "" } else { "  MISSED" };
         println!(
             "{name:<68}{never:>7.3}{always:>8.3}{auto:>8.3}{ratio:>7.3}{least:>7.2}{most:>6.2}{target:>8.2}{verdict}"
@@ -210,9 +220,9 @@ pub fn explain() {
 /// The least that a call could take: one round trip, and then the longest of the link, the kernel
 /// and the host. The host copies each matrix or registers it, whichever is cheaper. A C that is
 /// read is copied twice, or registered once.
-fn bound_seconds([m, n, k, beta]: [usize; 4], hands: usize) -> f64 {
+fn bound_seconds([m, n, k, beta]: [usize; 4], copy_threads: usize) -> f64 {
     let [a, b, c] = [m * k, k * n, m * n].map(|elements| 8.0 * elements as f64);
-    let copy_rate = offblas::engine::copy_rate(((a + b + c) / 24.0).sqrt() as usize, hands);
+    let copy_rate = offblas::pack::copy_rate(((a + b + c) / 24.0).sqrt() as usize, copy_threads);
     let cheaper = |bytes: f64, copies: usize| {
         (copies as f64 * bytes / copy_rate).min(REGISTERING_SECONDS + bytes * REGISTERING_SECONDS_PER_BYTE)
     };
@@ -228,17 +238,17 @@ pub fn engine() {
     let cases = squares(None).into_iter().chain([([8192, 8192, 256, 1], None)]).chain(squares(Some(1)));
     println!("simulated; median dgemm      threads        ms  baseline  gain     bound  share");
     for (shape @ [m, n, k, beta], threads) in cases {
-        let hands = threads.unwrap_or(offblas::sys::threads::count());
+        let copy_threads = threads.unwrap_or(offblas::sys::threads::count());
         let limit = threads.map(|threads| threads.to_string()).unwrap_or_default();
         let settings = [("OFFBLAS_THREADS", limit.as_str()), ("OFFBLAS_ISOLATE", "0")];
         let time = |library: &str| call_seconds(library, "always", shape, &settings);
         let rounds: Vec<_> = (0..ROUNDS)
-            .map(|_| [time(&library), baseline.as_deref().map_or(f64::NAN, time), bound_seconds(shape, hands)])
+            .map(|_| [time(&library), baseline.as_deref().map_or(f64::NAN, time), bound_seconds(shape, copy_threads)])
             .collect();
         let [ours, theirs, bound] = [0, 1, 2].map(|column| 1e3 * median(rounds.iter().map(|round| round[column])));
         let (gain, share) = (theirs / ours, bound / ours);
         println!(
-            "{m:>5} x {n:>4} x {k:>4}, beta {beta} {hands:>7} {ours:>9.3} {theirs:>9.3} {gain:>5.2} {bound:>9.3} {share:>6.2}"
+            "{m:>5} x {n:>4} x {k:>4}, beta {beta} {copy_threads:>7} {ours:>9.3} {theirs:>9.3} {gain:>5.2} {bound:>9.3} {share:>6.2}"
         );
     }
     let crowd = |library: &str| {

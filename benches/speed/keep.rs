@@ -34,14 +34,14 @@ fn verdict(is_met: bool) -> &'static str {
 fn gain(program: &str) {
     // Without the setting, gemv stays on the CPU in every mode.
     let modes: &[_] = if program.starts_with("gemv") { &["never"] } else { &["never", "always"] };
-    let rivals: Vec<_> = modes.iter().map(|mode| time(program, mode, "0")).collect();
-    let rival = *rivals.iter().min_by(|a, b| a.calls.total_cmp(&b.calls)).unwrap();
-    modes.iter().zip(&rivals).for_each(|(mode, time)| println!("{program:<28}{mode:<16}{:>8.3}", time.calls));
+    let peers: Vec<_> = modes.iter().map(|mode| time(program, mode, "0")).collect();
+    let peer = *peers.iter().min_by(|a, b| a.calls.total_cmp(&b.calls)).unwrap();
+    modes.iter().zip(&peers).for_each(|(mode, time)| println!("{program:<28}{mode:<16}{:>8.3}", time.calls));
     for mode in ["auto", "always"] {
         let rounds = [(); ROUNDS].map(|()| time(program, mode, "1"));
         let [calls, process] = [median(rounds.map(|time| time.calls)), median(rounds.map(|time| time.process))];
-        let (gain, label) = (rival.calls / calls, format!("{mode}, keeping"));
-        let whole = rival.process / process;
+        let (gain, label) = (peer.calls / calls, format!("{mode}, keeping"));
+        let whole = peer.process / process;
         println!(
             "{program:<28}{label:<16}{calls:>8.3}{gain:>7.2} x, whole process {whole:.2} x{}",
             verdict(gain >= LEAST_GAIN)

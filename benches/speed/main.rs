@@ -5,11 +5,11 @@ mod advice;
 mod auto;
 mod batch;
 mod cpu;
-mod drivers;
 mod engine;
 mod fixed;
 mod h200;
 mod keep;
+mod lapack;
 mod published;
 mod regret;
 mod support;
@@ -25,8 +25,8 @@ const BENCHMARKS: [(&str, fn()); 18] = [
     ("h200-explain", h200::explain),
     ("h200-engine", h200::engine),
     ("h200-isolation", h200::isolation),
-    ("h200-drivers", drivers::simulated),
-    ("drivers", drivers::measured),
+    ("h200-lapack", lapack::simulated),
+    ("lapack", lapack::measured),
     ("fixed", fixed::against_learning),
     ("main-job", fixed::main_job),
     ("keep", keep::run),

@@ -4,10 +4,9 @@
 use crate::support::median;
 use offblas::config::{Backend, Settings};
 use offblas::device::{Class, Info, Vendor};
-use offblas::model::{Card, CopySpeed, DeviceSpeed, HostSpeed};
 use offblas::op::{Call, Operation};
-use offblas::plan::{Limits, Plan, Ways};
-use offblas::route::{self, Machine, Rules};
+use offblas::plan::{Limits, Plan, Variant};
+use offblas::policy::{self, CopySpeed, DeviceModel, DeviceSpeed, HostSpeed, Machine, Rules, simulate};
 use offblas::sys::simd::Simd;
 use std::path::Path;
 
@@ -33,15 +32,18 @@ fn kernel_rate(rows: &[Vec<f64>]) -> f64 {
 }
 
 /// A card of which only these two rates are known. The runs began and ended in pinned memory.
-fn card(flops: f64, link_rate: f64) -> Card {
+fn model(flops: f64, link_rate: f64) -> DeviceModel {
     let prior = DeviceSpeed::prior(&Info::sketch(Backend::Cuda, Vendor::Nvidia, Class::Discrete), 1);
-    Card::new(DeviceSpeed { flops: [flops; 6], link_rate, copy: CopySpeed::flat(1, f64::INFINITY), ..prior }, LIMITS)
+    DeviceModel::new(
+        DeviceSpeed { flops: [flops; 6], link_rate, copy: CopySpeed::flat(1, f64::INFINITY), ..prior },
+        LIMITS,
+    )
 }
 
 /// The price of the route that the runs took, on which C goes up too.
-fn uploading_c(card: &Card, call: &Call<()>) -> f64 {
-    let plan = Plan::new(call, &LIMITS, Ways::STAGED).unwrap();
-    card.speed().play(call, &plan, f64::INFINITY, true).total_seconds
+fn uploading_c(model: &DeviceModel, call: &Call<()>) -> f64 {
+    let plan = Plan::new(&Operation::Blas(*call), &LIMITS, Variant::PLAIN).unwrap();
+    simulate(&plan, model.speed(), &LIMITS).unwrap().total_seconds
 }
 
 fn call(routine: &str, row: &[f64]) -> Call<()> {
@@ -55,10 +57,10 @@ pub fn main(folder: &Path) {
     let first = folder.join("cocopelia-v100");
     let link = rows(&first, "cublasSet_Get_to-0").pop().unwrap();
     for name in ["Dgemm", "Sgemm"] {
-        let card = card(kernel_rate(&rows(&first, &format!("cublas{name}"))), 8.0 * link[0] * link[0] / link[1]);
+        let model = model(kernel_rate(&rows(&first, &format!("cublas{name}"))), 8.0 * link[0] * link[0] / link[1]);
         let runs = rows(&first, &format!("CoCopeLia_{name}")).into_iter().filter(|row| row[4..7] == [1.0; 3]);
         let errors: Vec<_> =
-            runs.map(|row| (uploading_c(&card, &call(name, &row)) / row[8] - 1.0).abs() * 100.0).collect();
+            runs.map(|row| (uploading_c(&model, &call(name, &row)) / row[8] - 1.0).abs() * 100.0).collect();
         println!(
             "V100 {name}, {} overlapped runs: median error {:.1} %, largest {:.1} %",
             errors.len(),
@@ -79,7 +81,7 @@ pub fn main(folder: &Path) {
         ]
         .map(|prefix| rows(&second, &prefix));
         let link = up.last().unwrap();
-        let card = card(kernel_rate(&kernels), 8.0 * link[0] * link[1] / link[2]);
+        let model = model(kernel_rate(&kernels), 8.0 * link[0] * link[1] / link[2]);
         let mut losses = Vec::new();
         for row in &cpu {
             let at = |rows: &[Vec<f64>], column: usize| {
@@ -88,7 +90,7 @@ pub fn main(folder: &Path) {
             let (Some(kernel), Some(up), Some(down)) = (at(&kernels, 3), at(&up, 2), at(&down, 2)) else { continue };
             let (measured, call) = ([row[3], 3.0 * up + kernel + down], call("dgemm", row));
             let loss = |host| {
-                let goes = route::decide(Operation::Blas(&call), &Machine::at_rest(&rules, host, Some(&card), 1))
+                let goes = policy::decide(&Operation::Blas(call), &Machine::at_rest(&rules, host, Some(&model), 1))
                     .verdict
                     .goes();
                 measured[usize::from(goes)] / measured[0].min(measured[1])

@@ -3,7 +3,7 @@
 use crate::support::{self, operands, symbol, system, time_call};
 use offblas::config::Mode;
 use offblas::op::Call;
-use offblas::route::Route;
+use offblas::policy::Route;
 use offblas::routine::Routine;
 use std::collections::HashMap;
 

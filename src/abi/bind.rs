@@ -163,7 +163,7 @@ fn lapack_service(entry: Entry, spelling: Spelling, natural: Option<Provider>, c
     };
     // Only LU and Cholesky can do without a LAPACK.
     let has_own_method =
-        matches!(entry, Entry::Lapack(elem, driver) if Problem::shaped(elem, driver, [0; 3]).can_recurse());
+        matches!(entry, Entry::Lapack(elem, kind) if Problem::shaped(elem, kind, [0; 3]).can_recurse());
     let installed = || (!has_own_method && width == Width::Lp64).then(|| system::lapack(&entry.to_string())).flatten();
     Service { width, target: natural.clone().or_else(installed), host: chosen(&gemm, fortran, &measured), natural }
 }

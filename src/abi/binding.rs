@@ -8,7 +8,7 @@ pub use crate::report::{CELL_BITS, CELL_MULTIPLIER};
 use super::symbol::Symbol;
 use crate::config::settings;
 use crate::host::{Host, Provider, Spelling, Width};
-use crate::route::GateLimits;
+use crate::policy::GateLimits;
 use crate::routine::Entry;
 use crate::runtime::{self, Counts, tally::Counter};
 use crate::sys::dl::{Address, Object};

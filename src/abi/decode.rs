@@ -9,8 +9,8 @@ use crate::op::{
     Batch, Call, Goal, Job, Layout, Matrix, Pencil, Problem, Series, Subset, Task, Valid, ValidBatch, ValidCall,
 };
 use crate::routine::{
-    Adapted, Arg, Diag, Driver, Elem, Entry, Family, Format, Kind, Operand, Role, Routine, Row, Scalar, Side, Space,
-    Trans, Uplo,
+    Adapted, Arg, Diag, Elem, Entry, Family, Format, Kind, LapackKind, Operand, Role, Routine, Row, Scalar, Side,
+    Space, Trans, Uplo,
 };
 use crate::sys::dl::Address;
 
@@ -112,7 +112,7 @@ struct Reader<'f> {
 pub unsafe fn decode(frame: &Frame, entry: Entry, convention: Convention, width: Width) -> Decoded<'_> {
     let mut reader = Reader::new(frame, convention, width);
     if let Entry::Adapted(_, Adapted::GemmBatch) = entry {
-        // SAFETY: as this function requires.
+        // SAFETY: the frame is gemm_batch's, and none of its arguments has been read yet.
         return Decoded { request: unsafe { reader.groups(entry) }, arguments: reader.arguments, info: None };
     }
     // SAFETY: the frame holds the arguments of this row.
@@ -139,7 +139,8 @@ impl Values {
     #[inline]
     unsafe fn request<'a>(&self, entry: Entry, convention: Convention, width: Width) -> Request<'a> {
         match entry {
-            // SAFETY: as this function requires. Folding keeps to the same elements.
+            // SAFETY: the program passed arrays that hold matrices of these checked sizes. Folding keeps to the same
+            // elements.
             Entry::Blas(routine) => Request::Blas(unsafe { Valid::new(self.call(routine, self.places)) }),
             Entry::Adapted(elem, adapted @ (Adapted::Gemm3m | Adapted::Gemmt)) => {
                 // SAFETY: the same.
@@ -153,11 +154,11 @@ impl Values {
                 });
                 let mut batch = Batch::new(entry);
                 batch.push(&self.call(entry.routine(), series), self.members);
-                // SAFETY: as this function requires.
+                // SAFETY: the program passed arrays that hold every member, at the strides that were checked.
                 Request::Batch(unsafe { batch.promised() })
             }
-            Entry::Lapack(elem, driver) => {
-                let problem = Problem { driver, elem, layout: self.layout };
+            Entry::Lapack(elem, kind) => {
+                let problem = Problem { kind, elem, layout: self.layout };
                 if self.workspaces.is_query() {
                     return Request::WorkspaceQuery(problem, self.workspaces);
                 }
@@ -165,13 +166,13 @@ impl Values {
                     let Self { row_major, places, lists, workspaces, superb, .. } = *self;
                     return Request::Lapacke(LapackeCall { problem, row_major, places, lists, workspaces, superb });
                 }
-                // SAFETY: as this function requires.
+                // SAFETY: the program passed arrays and lists of these checked sizes, with integers of its own width.
                 Request::Lapack(unsafe { Task::new(problem, self.places, self.lists, width) }, self.workspaces)
             }
             Entry::Adapted(elem, routine @ (Adapted::Gemv | Adapted::Symv | Adapted::Hemv)) => {
                 let Self { alpha, beta, x, y, .. } = *self;
                 let operands = Operands { alpha, beta, a: self.places[Operand::A as usize], x, y };
-                // SAFETY: as this function requires.
+                // SAFETY: the program passed a matrix and vectors of these checked sizes and increments.
                 Request::Level2(unsafe { VectorProduct::new(elem, routine, self.layout, self.row_major, operands) })
             }
             Entry::Timed(..) => Request::Timed([self.layout.m, self.layout.n, self.layout.k]),
@@ -209,7 +210,8 @@ impl<'f> Reader<'f> {
     /// The frame holds the arguments of gemm_batch, and its arrays are as that requires for `'a`.
     unsafe fn groups<'a>(&mut self, entry: Entry) -> Request<'a> {
         let (convention, width) = (self.convention, self.width);
-        // SAFETY: as this function requires. Each of those arguments is a word.
+        // SAFETY: gemm_batch's arguments come next, and each is a word. The program's arrays have an entry for each
+        // group.
         unsafe {
             let row_major = self.is_row_major();
             let words = [(); groups::ARGUMENTS].map(|()| self.word());
@@ -252,7 +254,7 @@ impl<'f> Reader<'f> {
                     // LAPACKE returns `info`, and its high-level form finds its own workspaces.
                     Arg::Info if self.convention.is_lapacke() => {}
                     Arg::Workspace(space) if self.convention == Convention::Lapacke => {
-                        if space == Space::Main && row.name == Driver::Gesvd.row().name {
+                        if space == Space::Main && row.name == LapackKind::Gesvd.row().name {
                             values.superb = Some(self.word());
                         }
                     }
@@ -344,10 +346,10 @@ impl<'f> Reader<'f> {
                 let mirror = if routine.kind.is_hermitian() { Trans::C } else { Trans::T };
                 self.position = position;
                 self.require([Trans::N, mirror].contains(&values.layout.transa));
-            } else if let Entry::Lapack(elem, driver) = entry {
+            } else if let Entry::Lapack(elem, kind) = entry {
                 let Layout { m, n, k, .. } = values.layout;
                 self.position = position;
-                match (Problem { driver, elem, layout: values.layout }.goal(), arg) {
+                match (Problem { kind, elem, layout: values.layout }.goal(), arg) {
                     (Goal::FormQ, Arg::N) => self.require(n <= m),
                     (Goal::FormQ, Arg::K) => self.require(k <= n),
                     (Goal::ApplyQ, Arg::K) => self.require(k <= values.layout.order_of_q()),
@@ -386,7 +388,7 @@ impl<'f> Reader<'f> {
     /// # Safety
     /// An integer comes next.
     unsafe fn size(&mut self) -> usize {
-        // SAFETY: as this function requires.
+        // SAFETY: a size is an integer.
         let size = unsafe { self.integer() };
         self.require(size >= 0);
         size.max(0) as usize
@@ -395,7 +397,7 @@ impl<'f> Reader<'f> {
     /// # Safety
     /// An integer comes next.
     unsafe fn increment(&mut self) -> i64 {
-        // SAFETY: as this function requires.
+        // SAFETY: an increment is an integer.
         let increment = unsafe { self.integer() };
         self.require(increment != 0);
         increment
@@ -446,7 +448,7 @@ impl<'f> Reader<'f> {
     /// # Safety
     /// A flag comes next.
     unsafe fn choice<T: Copy>(&mut self, choices: &[(u8, T)]) -> T {
-        // SAFETY: as this function requires.
+        // SAFETY: a choice is a flag.
         unsafe { self.flag(choices, |(letter, _)| letter.into(), |(letter, _)| letter) }.1
     }
 
@@ -471,7 +473,7 @@ impl<'f> Reader<'f> {
     /// # Safety
     /// A flag comes next.
     unsafe fn trans(&mut self, elem: Elem) -> Trans {
-        // SAFETY: as this function requires.
+        // SAFETY: a transposition is a flag.
         unsafe { self.flag(Trans::ALL, Trans::cblas, Trans::letter) }.in_type(elem)
     }
 

@@ -6,7 +6,7 @@ use super::lapack::Interface;
 use super::outcome::{Position, Then, account};
 use super::symbol::Symbol;
 use super::{bind, blas, lapack, lapacke, level2, xerbla};
-use crate::route::Reason;
+use crate::policy::Reason;
 use crate::runtime;
 use crate::runtime::tally::{Subject, among_calls, stayed};
 use crate::sys::dl::Address;
@@ -45,7 +45,7 @@ pub unsafe extern "C-unwind" fn dispatch(symbol: Symbol, frame: &Frame) -> Next 
         match binding.target().filter(|_| binding.is_transparent()) {
             Some(target) => Then::Jump(target),
             None => {
-                // SAFETY: as this function requires, and the binding is the caller's.
+                // SAFETY: the frame is that of the call in progress, and the binding is its caller's.
                 among_calls(|| runtime::called_from(frame.caller, || unsafe { handle(binding, frame, &mut guest) }))
             }
         }
@@ -65,7 +65,7 @@ pub unsafe extern "C-unwind" fn dispatch(symbol: Symbol, frame: &Frame) -> Next 
 /// # Safety
 /// As for [`dispatch`], where `binding` is the caller's.
 unsafe fn handle(binding: &'static Binding, frame: &Frame, guest: &mut Guest) -> Then {
-    // SAFETY: as this function requires.
+    // SAFETY: the frame holds this binding's arguments, and the program's arrays outlive the call.
     let Decoded { request, arguments, info } =
         unsafe { decode(frame, binding.entry, binding.spelling.convention, binding.width) };
     // SAFETY: the target takes the caller's own arguments.
@@ -75,7 +75,7 @@ unsafe fn handle(binding: &'static Binding, frame: &Frame, guest: &mut Guest) ->
     match request {
         Request::Blas(call) => blas::handle(binding, &call, forward, guest),
         Request::Batch(batch) => blas::handle_batch(binding, &batch, forward, guest),
-        // SAFETY: as this function requires.
+        // SAFETY: `call` and `arguments` were both decoded from this frame.
         Request::Lapacke(call) => unsafe { lapacke::handle(binding, &call, arguments, guest) },
         Request::Level2(product) => level2::handle(binding, &product, forward, guest),
         Request::Lapack(task, workspaces) => {

@@ -4,7 +4,7 @@ use super::arch::{self, stub};
 use super::binding::{self, Binding};
 use super::symbol::Symbol;
 use crate::host::{Convention, spellings};
-use crate::routine::{Adapted, Driver, Elem, Entry, Kind, Routine, Timed, routines, type_letter};
+use crate::routine::{Adapted, Elem, Entry, Kind, LapackKind, Routine, Timed, routines, type_letter};
 use std::mem::offset_of;
 
 /// A stub reads sizes from this many of the first arguments.
@@ -111,12 +111,12 @@ macro_rules! in_section {
 macro_rules! export_table {
     (
         blas { $($kind:ident $kind_lower:literal $kind_upper:literal [$($kind_elem:ident)+] $_family:ident $_flops:literal gate $_kind_gate:tt $_kind_arguments:tt)+ }
-        lapack $drivers:tt
+        lapack $lapack_routines:tt
         adapted $adapted:tt
         timed $timed:tt
     ) => {
         $($(typed!(Blas [Entry::Blas(Routine::new(Elem::$kind_elem, Kind::$kind))] $kind_elem $kind_lower $kind_upper);)+)+
-        export_section!(Lapack Lapack Driver $drivers);
+        export_section!(Lapack Lapack LapackKind $lapack_routines);
         export_section!(Blas Adapted Adapted $adapted);
         export_section!(Timed Timed Timed $timed);
     };

@@ -79,7 +79,7 @@ impl Groups {
     /// # Safety
     /// The argument is an array of integers, with an entry for this group.
     unsafe fn size(&self, at: usize, group: usize) -> Result<usize, Bad> {
-        // SAFETY: as this function requires.
+        // SAFETY: the array has an integer of this width for each group up to this one.
         unsafe { self.width.read(self.words[at] + group * self.width.bytes()) }.try_into().map_err(|_| Bad(at))
     }
 

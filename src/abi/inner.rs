@@ -5,7 +5,7 @@ use super::binding::{self, Binding};
 use super::symbol::Symbol;
 use crate::host::{Arguments, COLUMN_MAJOR, Convention, Provider, Spelling, find, invoke};
 use crate::op::{Call, Layout, Matrix};
-use crate::routine::{Arg, Driver, Encoded, Entry, Kind, Space};
+use crate::routine::{Arg, Encoded, Entry, Kind, LapackKind, Space};
 use crate::sys::dl::{Address, Object};
 use crate::sys::{elf, global};
 use std::cell::Cell;
@@ -62,8 +62,8 @@ pub fn namesake_around(entry: Entry, caller: Address) -> Option<Range<Address>> 
 pub fn jumps_back(entry: Entry, outer: &Provider) -> bool {
     // gesv and posv would call two routines in turn, which would count. Their second halves stand in for them.
     let second_half = match entry {
-        Entry::Lapack(elem, Driver::Gesv) => Some(Entry::Lapack(elem, Driver::Getrs)),
-        Entry::Lapack(elem, Driver::Posv) => Some(Entry::Lapack(elem, Driver::Potrs)),
+        Entry::Lapack(elem, LapackKind::Gesv) => Some(Entry::Lapack(elem, LapackKind::Getrs)),
+        Entry::Lapack(elem, LapackKind::Posv) => Some(Entry::Lapack(elem, LapackKind::Potrs)),
         Entry::Blas(_) | Entry::Lapack(..) | Entry::Adapted(..) | Entry::Timed(..) => None,
     };
     if let Some(half) = second_half {

@@ -4,15 +4,16 @@
 use super::binding::Binding;
 use super::outcome::{Then, account};
 use crate::config::{Mode, settings};
-use crate::engine::{Caller, Crew, Pace, signs};
+use crate::engine::signs;
 use crate::host::Host;
-use crate::lapack::{self, Backing, Info, PanelRoutine};
-use crate::op::{Operation, Problem, Task, ValidCall};
+use crate::op::{Operation, Problem, Task, ValidCall, ValidOperation};
+use crate::pack::CopyPool;
+use crate::policy::{self, Reason, SMALL_WORK};
+use crate::recursion::{self, Backing, Info, PanelRoutine};
 use crate::report::Tally;
-use crate::route::{self, Reason, SMALL_WORK};
 use crate::routine::Entry;
 use crate::runtime::tally::{self, Subject, stayed};
-use crate::runtime::{self, Driven, Grounds, Inner, Lesson, Served, Signs};
+use crate::runtime::{self, Inner, Outcome, Stay, Thresholds};
 use crate::sys::{self, guest::Guest};
 use std::time::Instant;
 
@@ -24,18 +25,20 @@ struct Updates<'a> {
     entry: Entry,
     /// The smaller side of its matrix.
     order: usize,
-    grounds: Grounds,
+    thresholds: Thresholds,
     total: Tally,
-    /// Why the last update to stay on the CPU did, if no tally has the reason.
+    /// Why the last update of any size to stay on the CPU did.
     reason: Option<Reason>,
 }
 
 impl Backing for Updates<'_> {
     fn should_split(&self, panel: &Problem) -> bool {
         let guest = Guest::enter();
-        match self.grounds {
-            Grounds::Rules | Grounds::Part => runtime::foresee(panel, self.grounds, self.host, &guest).is_ok(),
-            Grounds::Chosen => {
+        match self.thresholds {
+            Thresholds::InForce | Thresholds::Part => {
+                runtime::foresee(panel, self.thresholds, self.host, &guest).is_ok()
+            }
+            Thresholds::Reached => {
                 let is_whole_matrix = panel.shorter() == self.order;
                 let reaches = runtime::rules().reaches_own_threshold(self.entry, panel) == Some(true);
                 is_whole_matrix || reaches && panel.shorter() > runtime::rules().panel
@@ -44,30 +47,32 @@ impl Backing for Updates<'_> {
     }
 
     fn update(&mut self, call: &ValidCall) {
-        let (mut guest, on_host) = (Guest::enter(), || self.host.run(call));
-        match runtime::serve(call, self.grounds, self.host, &mut guest, on_host) {
-            Served::Done(tally) => self.total.add(&tally),
-            Served::Stays(reason) => {
-                self.reason = Some(reason);
-                guest.outside(on_host);
+        let mut guest = Guest::enter();
+        let tally = match runtime::offload(ValidOperation::Blas(*call), self.thresholds, self.host, &mut guest, || true)
+        {
+            Outcome::Done(tally) => tally,
+            Outcome::Stays(stay) => {
+                stay.log(call.shape());
+                if !policy::is_small(&call.shape()) || self.reason.is_none() {
+                    self.reason = Some(stay.reason);
+                }
+                stay.run(call.flops(), &mut guest, || self.host.run(call))
             }
-        }
+        };
+        self.total.add(&tally);
     }
 }
 
 impl Updates<'_> {
-    /// The one call that they count as. It was foreseen to stay for the reason in `stays`, if any.
-    fn counted(&self, stays: Option<Reason>) -> Tally {
-        let commonest = self.total.reasons.iter().max_by_key(|(_, count)| **count);
-        if self.total.recovered > 0 {
+    /// The one call that they count as. If there is a `stay`, there was no LAPACK to leave it to.
+    fn counted(&self, stay: Option<&Stay>) -> Tally {
+        if self.total.recovered > 0 || stay.is_some_and(Stay::is_after_fault) {
             Tally { recovered: 1, ..Tally::default() }
         } else if self.total.device > 0 {
             Tally { device: 1, ..Tally::default() }
-        } else if let (None, Some((reason, _))) = (stays, commonest) {
-            // It was split in the hope of a device, and its updates say why none took them.
-            Tally { host: 1, reasons: [(reason.clone(), 1)].into(), ..Tally::default() }
         } else {
-            stayed(stays.or(self.reason).unwrap_or(Reason::Small))
+            // If it was split in the hope of a device, its updates say why none took them.
+            stayed(stay.map(|stay| stay.reason).or(self.reason).unwrap_or(Reason::Small))
         }
     }
 }
@@ -84,53 +89,68 @@ pub struct Interface<'a> {
     pub amend: &'a dyn Fn(&dyn Fn()),
 }
 
+/// What is to become of a call that no solver has computed.
+#[expect(clippy::large_enum_variant, reason = "one lives on the stack for a call, and a box would allocate")]
+enum Fallback {
+    /// Our recursion cuts it into updates, of which some may go.
+    Split,
+    /// All of it stays.
+    Whole(Stay),
+}
+
+impl Fallback {
+    fn after(stay: Stay, task: &Task, host: &Host, guest: &Guest, is_valid: impl Fn() -> bool) -> Self {
+        let is_only_the_solver = matches!(stay.reason, Reason::NoSolver | Reason::Unsupported | Reason::Untrusted);
+        if !is_only_the_solver || stay.is_after_fault() || !task.problem.can_recurse() {
+            return Self::Whole(stay);
+        }
+        match runtime::foresee(&task.problem, Thresholds::InForce, host, guest) {
+            Ok(()) if is_valid() => Self::Split,
+            Ok(()) => Self::Whole(Reason::Invalid.into()),
+            Err(reason) => Self::Whole(reason.into()),
+        }
+    }
+}
+
 /// Handles one call.
 pub fn handle(binding: &Binding, task: &Task, interface: Interface, guest: &mut Guest) -> Then {
     let Interface { forward, has_room, set_info, amend } = interface;
     let problem = &task.problem;
-    let record = |tally| account(binding, || Subject::of(Operation::Lapack(problem)), tally);
+    let record = |tally| account(binding, || Subject::of(&Operation::Lapack(*problem)), tally);
     let is_valid = || task.has_sane_pivots() && has_room();
-    let (driven, signs) = runtime::drive(task, &binding.host, guest, is_valid);
-    let (stays, tally, lesson) = match driven {
-        Driven::Done(tally) => {
-            set_info(0);
+    let fallback =
+        match runtime::offload(ValidOperation::Lapack(task), Thresholds::InForce, &binding.host, guest, is_valid) {
+            Outcome::Done(tally) => {
+                set_info(0);
+                record(tally);
+                return Then::Return;
+            }
+            Outcome::Stays(stay) => Fallback::after(stay, task, &binding.host, guest, is_valid),
+        };
+    let inner = Inner::of(problem);
+    let (stay, forward) = match (fallback, forward) {
+        (Fallback::Whole(stay), Some(forward)) => (stay, forward),
+        (Fallback::Whole(_), None) if !problem.can_recurse() => stop_without_lapack(binding.entry),
+        (fallback, _) => {
+            let (info, tally) = inner.during(|| recurse(binding, task, &fallback, guest));
+            set_info(info as i64);
             record(tally);
             return Then::Return;
         }
-        Driven::NotWhole(_) if problem.can_recurse() => {
-            let foreseen = runtime::foresee(problem, Grounds::Rules, &binding.host, guest);
-            (foreseen.err().or_else(|| (!is_valid()).then_some(Reason::Invalid)), None, None)
-        }
-        Driven::NotWhole(reason) => (Some(reason), None, None),
-        Driven::Stays(reason, lesson) => (Some(reason), None, lesson),
-        Driven::Faulted(tally) => (Some(Reason::NoDevice), Some(tally), None),
     };
-    let inner = Inner::of(problem);
-    let (Some(reason), Some(forward)) = (stays, forward) else {
-        if !problem.can_recurse() {
-            stop_without_lapack(binding.entry);
-        }
-        let (info, recursed) = inner.during(|| recurse(binding, task, stays, guest));
-        set_info(info as i64);
-        record(tally.map_or(recursed.clone(), |faulted| Tally { host_seconds: recursed.host_seconds, ..faulted }));
-        return Then::Return;
-    };
-    match tally {
-        Some(_) => log::debug!("{problem}: finished on the host, since the device failed"),
-        None => log::debug!("{problem}: host, since {reason}"),
-    }
-    let tally = tally.unwrap_or_else(|| stayed(reason));
+    stay.log(problem);
+    let needs_signs = stay.stands_in_for_device && problem.has_vectors();
     // A small call's inner calls get fixed routes unannounced, which cost it nothing.
-    let is_unwatched = route::is_small(&problem.largest_update()) && inner != Inner::OnHost;
-    if let Some(target) = binding.target().filter(|_| is_unwatched && lesson.is_none() && signs == Signs::Hosts) {
-        record(tally);
+    let is_unwatched = policy::is_small(&problem.largest_update()) && inner != Inner::OnHost;
+    if let Some(target) = binding.target().filter(|_| is_unwatched && !stay.teaches() && !needs_signs) {
+        record(stay.tally());
         return Then::Jump(target);
     }
-    let host_seconds = inner.during(|| timed(forward, lesson, guest));
-    if signs == Signs::Devices {
-        amend(&|| signs::apply(task, &Crew::new(Pace::QUIET, Caller::Absent)));
+    let tally = inner.during(|| stay.run(problem.flops(), guest, forward));
+    if needs_signs {
+        amend(&|| signs::apply(task, &CopyPool::alone()));
     }
-    record(Tally { host_seconds, host_flops: problem.flops(), ..tally });
+    record(tally);
     Then::Return
 }
 
@@ -138,24 +158,14 @@ pub fn handle(binding: &Binding, task: &Task, interface: Interface, guest: &mut 
 pub fn time(binding: &Binding, sizes: [usize; 3], forward: Option<impl Fn()>, guest: &mut Guest) -> Then {
     let (Some(target), Some(forward)) = (binding.target(), forward) else { stop_without_lapack(binding.entry) };
     let [m, n, _] = sizes.map(|size| size as u64);
-    let (subject, tally) = (|| Subject::named(binding.entry, sizes), stayed(Reason::NotRouted));
+    let (subject, stay) = (|| Subject::named(binding.entry, sizes), Stay::from(Reason::NotRouted));
     let is_small = m.saturating_mul(n).saturating_mul(m.min(n)) < SMALL_WORK;
     if is_small || !settings().reports() || tally::is_enclosed() {
-        account(binding, subject, tally);
+        account(binding, subject, stay.tally());
         return Then::Jump(target);
     }
-    account(binding, subject, Tally { host_seconds: timed(forward, None, guest), ..tally });
+    account(binding, subject, stay.run(0.0, guest, forward));
     Then::Return
-}
-
-/// Runs the caller's LAPACK. Gives its time, without that of the inner calls that a device has computed.
-fn timed(forward: impl Fn(), lesson: Option<Lesson>, guest: &mut Guest) -> f64 {
-    let began = Instant::now();
-    let device_seconds = tally::enclosing(|| match lesson {
-        Some(lesson) => lesson.learn_from(|| guest.outside(forward)),
-        None => guest.outside(forward),
-    });
-    began.elapsed().as_secs_f64() - device_seconds
 }
 
 fn stop_without_lapack(routine: Entry) -> ! {
@@ -165,20 +175,21 @@ fn stop_without_lapack(routine: Entry) -> ! {
 }
 
 /// Computes a task by our own recursion.
-fn recurse(binding: &Binding, task: &Task, stays: Option<Reason>, guest: &mut Guest) -> (Info, Tally) {
+fn recurse(binding: &Binding, task: &Task, fallback: &Fallback, guest: &mut Guest) -> (Info, Tally) {
+    let stay = if let Fallback::Whole(stay) = fallback { Some(stay) } else { None };
     let panel_routine = panel_routine(binding, &task.problem);
     let (rules, entry, order) = (runtime::rules(), binding.entry, task.problem.shorter());
     let reaches_its_own = rules.reaches_own_threshold(entry, &task.problem) == Some(true);
-    let grounds = match rules.mode() {
-        Mode::Threshold | Mode::Always if stays.is_none() && reaches_its_own => Grounds::Chosen,
-        Mode::Auto if stays.is_none() => Grounds::Part,
-        Mode::Never | Mode::Threshold | Mode::Always | Mode::Auto => Grounds::Rules,
+    let thresholds = match rules.mode() {
+        Mode::Threshold | Mode::Always if stay.is_none() && reaches_its_own => Thresholds::Reached,
+        Mode::Auto if stay.is_none() => Thresholds::Part,
+        Mode::Never | Mode::Threshold | Mode::Always | Mode::Auto => Thresholds::InForce,
     };
-    let mut updates = Updates { host: &binding.host, entry, order, grounds, total: Tally::default(), reason: None };
+    let mut updates = Updates { host: &binding.host, entry, order, thresholds, total: Tally::default(), reason: None };
     let (began, mut info) = (Instant::now(), 0);
     let panels_device_seconds =
-        tally::enclosing(|| info = guest.outside(|| lapack::run(task, panel_routine, &mut updates)));
-    let Tally { host, device, recovered, reasons, .. } = updates.counted(stays);
+        tally::enclosing(|| info = guest.outside(|| recursion::run(task, panel_routine, &mut updates)));
+    let Tally { host, device, recovered, reasons, .. } = updates.counted(stay);
     let host_seconds = began.elapsed().as_secs_f64() - updates.total.device_seconds - panels_device_seconds;
     let host_flops = (task.problem.flops() - updates.total.device_flops).max(0.0);
     (info, Tally { host, device, recovered, reasons, host_seconds, host_flops, ..updates.total })
@@ -186,7 +197,7 @@ fn recurse(binding: &Binding, task: &Task, stays: Option<Reason>, guest: &mut Gu
 
 fn panel_routine(binding: &Binding, problem: &Problem) -> Option<PanelRoutine> {
     let natural = binding.natural.as_ref()?;
-    let name = natural.spelling().name(Entry::Lapack(problem.elem, problem.factoring()?.driver()));
+    let name = natural.spelling().name(Entry::Lapack(problem.elem, problem.factoring()?.kind()));
     // SAFETY: this is the factoring's routine in the problem's type, from the library whose width the pivots have.
     natural.sibling(&name).map(|function| unsafe { PanelRoutine::new(function) })
 }

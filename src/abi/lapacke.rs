@@ -9,8 +9,8 @@ use super::row_major::{ColumnMajor, has_nan, seen_by_columns};
 use super::workspace::Workspaces;
 use crate::host::{Arguments, Convention, Width, invoke_lapack};
 use crate::op::{Block, Fill, Goal, Item, Jobs, List, Problem, Subset, Task, Valid};
-use crate::route::Reason;
-use crate::routine::{Arg, Driver, Intent, Operand, Role, Scalar, Space};
+use crate::policy::Reason;
+use crate::routine::{Arg, Intent, LapackKind, Operand, Role, Scalar, Space};
 use crate::runtime::tally::{Subject, stayed};
 use crate::sys::guest::Guest;
 use std::cell::{Cell, LazyCell};
@@ -34,16 +34,16 @@ pub unsafe fn handle(binding: &Binding, call: &LapackeCall, arguments: Arguments
     };
     let place =
         |operand: Operand| copies[operand as usize].as_ref().map_or(call.places[operand as usize], ColumnMajor::matrix);
-    // SAFETY: as this function requires. A copy has room for its matrix, and is loaded before the task is run.
+    // SAFETY: a place is the program's array, or a copy with room for it that is loaded before the task runs.
     let task = unsafe { Task::new(problem, Operand::ALL.map(place), call.lists, width) };
     let copies_but = |unwanted: Intent| {
         let is_wanted =
-            move |&operand: &Operand| problem.driver.row().array(operand).is_some_and(|array| array.intent != unwanted);
+            move |&operand: &Operand| problem.kind.row().array(operand).is_some_and(|array| array.intent != unwanted);
         Operand::ALL.into_iter().filter(is_wanted).filter_map(|operand| copies[operand as usize].as_ref())
     };
-    // SAFETY: as this function requires.
+    // SAFETY: the task has the call's own lists, and the program's arrays are readable until it returns.
     let nan = LazyCell::new(|| unsafe { first_nan(binding, call, &task) });
-    // SAFETY: as this function requires.
+    // SAFETY: each copy is loaded from the program's array of an input, which is readable.
     let loaded = LazyCell::new(|| copies_but(Intent::Out).for_each(|copy| unsafe { copy.load(host) }));
     if target.is_none() {
         if let Some(position) = nan.filter(|_| checks_for_nan()) {
@@ -107,7 +107,7 @@ pub unsafe fn give_unstated_lengths(problem: &Problem, workspaces: &Workspaces, 
     let items = [(Space::Real, Item::Number(problem.elem.output().real())), (Space::Integer, Item::Integer(width))];
     for (space, item) in items {
         let address = workspaces.addresses[space as usize];
-        if problem.driver == Driver::Gelsd && address != 0 {
+        if problem.kind == LapackKind::Gelsd && address != 0 {
             // SAFETY: each workspace of that query has a first element.
             unsafe { List::new(address, 1, item, Intent::Out) }.set(0, Scalar::ONE);
         }
@@ -125,7 +125,7 @@ impl ColumnMajorForm {
     /// `None` if there is no memory for the copies.
     fn of(call: &LapackeCall) -> Option<Self> {
         let mut form = Self { problem: call.problem, copies: Default::default() };
-        if call.row_major && matches!(call.problem.driver, Driver::Potrf | Driver::Potri | Driver::Trtri) {
+        if call.row_major && matches!(call.problem.kind, LapackKind::Potrf | LapackKind::Potri | LapackKind::Trtri) {
             // The result for a transposed triangle is the transposed result.
             form.problem.layout.uplo = call.problem.layout.uplo.other();
         } else if call.row_major {
@@ -159,7 +159,7 @@ unsafe fn first_nan(binding: &Binding, call: &LapackeCall, task: &Task) -> Optio
         let block = problem.with_jobs(Jobs::NONE).block(operand).expect("the row has it");
         let fill = if problem.goal() == Goal::ApplyQ { Fill::Full } else { block.fill };
         let block = Block { fill, ..block.placed(call.places[operand as usize]) };
-        // SAFETY: as this function requires.
+        // SAFETY: the block is the program's own array, seen in the order in which it is stored.
         has_nan(&unsafe { Valid::new(if call.row_major { seen_by_columns(block) } else { block }) }, &binding.host)
     };
     let name_if_nan = |arg| match (arg, jobs.subset) {
@@ -176,6 +176,6 @@ unsafe fn first_nan(binding: &Binding, call: &LapackeCall, task: &Task) -> Optio
         _ => None,
     };
     // The layout is the first argument.
-    let inputs = problem.driver.row().arguments_in(problem.elem).zip(2..);
+    let inputs = problem.kind.row().arguments_in(problem.elem).zip(2..);
     inputs.filter_map(|(arg, position)| Some((name_if_nan(arg)?, position))).min().map(|(_, position)| position)
 }

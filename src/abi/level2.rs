@@ -2,17 +2,15 @@
 //! if its matrix stays on the device.
 
 use super::binding::Binding;
-use super::outcome::{Then, account};
+use super::outcome::{Ending, Then};
 use crate::config::settings;
-use crate::op::{Call, Item, Layout, List, Matrix, Valid};
-use crate::report::Tally;
-use crate::route::{self, Reason};
+use crate::op::{Call, Item, Layout, List, Matrix, Valid, ValidOperation};
+use crate::policy::{self, Reason};
 use crate::routine::{Adapted, Elem, Format, Intent, Kind, Operand, Routine, Scalar, Trans};
-use crate::runtime::tally::{Subject, stayed};
-use crate::runtime::{self, Counts, Grounds, Served};
+use crate::runtime::tally::Subject;
+use crate::runtime::{self, Counts, Outcome, Thresholds};
 use crate::sys::dl::Address;
 use crate::sys::guest::Guest;
-use std::cell::Cell;
 
 /// A vector with any increment but 0.
 #[derive(Clone, Copy, Default)]
@@ -30,7 +28,7 @@ impl Strided {
     unsafe fn element<'a>(self, index: usize, len: usize, format: Format, intent: Intent) -> List<'a> {
         let steps = if self.increment < 0 { len - 1 - index } else { index };
         let address = self.address + steps * self.increment.unsigned_abs() as usize * format.bytes();
-        // SAFETY: as this function requires.
+        // SAFETY: the address is that of element `index`, which the vector has.
         unsafe { List::new(address, 1, Item::Number(format), intent) }
     }
 }
@@ -105,10 +103,9 @@ impl VectorProduct {
     }
 }
 
-/// Who has computed y.
+/// Who computes y.
 #[derive(Clone, Copy)]
 enum Written {
-    Nobody,
     ByLevel3,
     ByTheCallersBlas,
 }
@@ -116,60 +113,34 @@ enum Written {
 /// Handles one call. `forward` runs it on the binding's target, if there is one.
 pub fn handle(binding: &Binding, product: &VectorProduct, forward: Option<impl Fn()>, guest: &mut Guest) -> Then {
     let shape = product.call;
-    let record = |tally: Tally| {
-        let address = product.a.ptr as usize;
-        account(binding, || Subject::named(binding.entry, [shape.m, shape.n, shape.k]).reading(address), tally);
-    };
+    let subject = || Subject::named(binding.entry, [shape.m, shape.n, shape.k]).reading(product.a.ptr as usize);
     // Unlike gemm, it does not scale y when x is empty.
     if shape.m == 0 || shape.k == 0 {
         binding.count(Counts { host: 1, ..Counts::default() });
         return binding.target().map_or(Then::Return, Then::Jump);
     }
     let matrix = shape.block(Operand::A);
-    let grounds = match settings().keeps() {
+    let screened = match settings().keeps() {
         true => runtime::rules().screen_area(binding.entry, (matrix.rows as u64).saturating_mul(matrix.cols as u64)),
         false => Err(Reason::NotKept),
     };
-    if let (Err(reason), Some(target), Some(forward)) = (grounds, binding.target(), &forward) {
-        if route::is_small(&shape) {
-            binding.count(Counts { host: 1, ..Counts::default() });
-            return Then::Jump(target);
-        }
-        log::debug!("{} {}x{}: host, since {reason}", binding.entry, matrix.rows, matrix.cols);
-        if !settings().reports() {
-            record(stayed(reason));
-            return Then::Jump(target);
-        }
-        let began = std::time::Instant::now();
-        guest.outside(forward);
-        record(Tally { host_seconds: began.elapsed().as_secs_f64(), host_flops: shape.flops(), ..stayed(reason) });
-        return Then::Return;
+    let (is_small, flops) = (policy::is_small(&shape), shape.flops());
+    let name = format_args!("{} {}x{}", binding.entry, matrix.rows, matrix.cols);
+    if let (Err(reason), Some(on_host)) = (screened, &forward) {
+        return Ending { binding, is_small, flops, subject, on_host }.conclude(
+            name,
+            Outcome::Stays(reason.into()),
+            guest,
+        );
     }
     product.as_level_3(|call| {
-        let written = Cell::new(Written::ByLevel3);
-        let on_host = || match &forward {
-            Some(forward) => {
-                written.set(Written::ByTheCallersBlas);
-                forward();
-            }
-            None => binding.host.run(call),
+        let outcome = match screened {
+            Ok(_) => runtime::offload(ValidOperation::Blas(*call), Thresholds::Reached, &binding.host, guest, || true),
+            Err(reason) => Outcome::Stays(reason.into()),
         };
-        let served = grounds
-            .map_or_else(Served::Stays, |_| runtime::serve(call, Grounds::Chosen, &binding.host, guest, on_host));
-        let then = match served {
-            Served::Done(tally) => {
-                record(tally);
-                Then::Return
-            }
-            Served::Stays(reason) => {
-                record(stayed(reason));
-                if let Some(target) = binding.target() {
-                    return (Then::Jump(target), Written::Nobody);
-                }
-                guest.outside(on_host);
-                Then::Return
-            }
-        };
-        (then, written.get())
+        let is_forwarded = matches!(outcome, Outcome::Stays(_)) && forward.is_some();
+        let on_host = || forward.as_ref().map_or_else(|| binding.host.run(call), |forward| forward());
+        let then = Ending { binding, is_small, flops, subject, on_host }.conclude(name, outcome, guest);
+        (then, if is_forwarded { Written::ByTheCallersBlas } else { Written::ByLevel3 })
     })
 }

@@ -1,9 +1,8 @@
 //! LAPACKE's matrices as the caller has them: looking for NaN, and column-major copies of row-major ones.
 
-use crate::engine::{Caller, Crew, Pace};
 use crate::host::Host;
 use crate::op::{Block, Fill, Matrix, Valid, ValidBlock};
-use crate::pack::{self, ACROSS_EDGE};
+use crate::pack::{self, ACROSS_EDGE, Caller, CopyPool, Pace};
 use crate::routine::Trans;
 use crate::runtime;
 use crate::sys::deferral;
@@ -19,11 +18,9 @@ fn by_bands(block: &Block, host: &Host, work: impl Fn(Range<usize>) + Sync) {
     let pace = if block.packed_bytes() < LEAST_SHARED_BYTES { Pace::QUIET } else { runtime::pace(host, 1) };
     // The helpers work on this stack.
     deferral::hold();
-    let crew = Crew::new(pace, Caller::Absent);
-    crew.run(block.cols.div_ceil(ACROSS_EDGE), |band| {
-        work(band * ACROSS_EDGE..block.cols.min((band + 1) * ACROSS_EDGE))
-    });
-    crew.dismiss();
+    let pool = CopyPool::new(pace, Caller::Absent);
+    pool.by_ranges(&(0..block.cols), ACROSS_EDGE, work);
+    pool.dismiss();
 }
 
 /// The column-major block that has the same bytes as this row-major one. A triangle must be square.
@@ -39,8 +36,9 @@ pub fn seen_by_columns(block: Block) -> Block {
 pub fn has_nan(block: &ValidBlock, host: &Host) -> bool {
     let (block, found) = (**block, AtomicBool::new(false));
     by_bands(&block, host, |cols| {
-        // SAFETY: the block is valid until every band is done, and these are its columns.
-        let (valid, mut suspects) = unsafe { (Valid::new(block), cols.filter(|&col| pack::has_special(&block, col))) };
+        // SAFETY: the block is valid until every band is done.
+        let valid = unsafe { Valid::new(block) };
+        let mut suspects = cols.filter(|&col| pack::has_special(&valid, col));
         found.fetch_or(suspects.any(|col| block.stored_rows(col).any(|row| valid.get(row, col).is_nan())), Relaxed);
     });
     found.into_inner()
@@ -88,7 +86,8 @@ impl ColumnMajor {
     /// They are readable.
     pub unsafe fn load(&self, host: &Host) {
         let (Block { place, format, .. }, copy) = (self.given, self.matrix());
-        // SAFETY: as this function requires. The copy has room for them, and each hand has its own.
+        // SAFETY: each rectangle is of the caller's stored elements, the copy has room for them, and each thread has
+        // its own.
         self.by_rectangles(host, |rows, cols| unsafe { pack::copy_across(place, copy, rows, cols, format, Trans::T) });
     }
 
@@ -98,7 +97,7 @@ impl ColumnMajor {
     /// They are writable.
     pub unsafe fn store(&self, host: &Host) {
         let (Block { place, format, .. }, copy) = (self.given, self.matrix());
-        // SAFETY: as this function requires. The copy has them, and each hand has its own.
+        // SAFETY: each rectangle is of the caller's stored elements, the copy has them, and each thread has its own.
         self.by_rectangles(host, |rows, cols| unsafe { pack::copy_across(copy, place, cols, rows, format, Trans::T) });
     }
 }

@@ -47,7 +47,7 @@ impl Workspaces {
     /// # Safety
     /// As for [`firsts`](Self::firsts).
     pub unsafe fn give_least(&self, problem: &Problem, width: Width) {
-        // SAFETY: as this function requires.
+        // SAFETY: the program's workspaces each have a first element, and nothing else uses it during a query.
         for (space, _, first) in unsafe { self.firsts(problem, width) } {
             // Single precision may round a length down, so it gets one unit in the last place more.
             let least = problem.least_workspace(space) as f64;

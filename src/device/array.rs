@@ -1,6 +1,6 @@
 //! An array as the vendors' LAPACKs take it.
 
-use super::handles::{Buffer, DeviceAddress};
+use super::handles::{DeviceAddress, RawBuffer};
 use crate::plan::View;
 
 /// An address and a leading dimension.
@@ -13,7 +13,7 @@ pub struct Array {
 
 impl Array {
     /// One that is not used has a leading dimension all the same.
-    pub fn of(view: View<Buffer>) -> Self {
+    pub fn of(view: View<RawBuffer>) -> Self {
         Self { at: view.start(), ld: view.ld.max(1) }
     }
 

@@ -117,7 +117,7 @@ pub fn visibility_variables(vendor: Vendor, settings: &Settings) -> Vec<(&'stati
     // To Intel an empty mask hides nothing.
     names
         .iter()
-        .filter_map(|rivals| rivals.iter().find_map(set))
+        .filter_map(|alternatives| alternatives.iter().find_map(set))
         .filter(|(_, value)| vendor != Vendor::Intel || !value.is_empty())
         .collect()
 }

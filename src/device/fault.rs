@@ -3,6 +3,7 @@
 use crate::routine::Routine;
 use crate::sys::{limits, process};
 use serde::{Deserialize, Serialize};
+use std::time::Duration;
 
 /// Why a device did not do something.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
@@ -37,6 +38,11 @@ impl Fault {
     /// Comes before each slow step of loading: `exit` waits for the one that is running.
     pub(super) fn if_exiting() -> Result<(), Self> {
         if process::is_exiting() { Err(Self::Lost("the program is exiting".into())) } else { Ok(()) }
+    }
+
+    /// What is said of a device that has been silent for so long.
+    pub fn no_answer(silence: Duration) -> String {
+        format!("no answer for {} s, the limit of OFFBLAS_TIMEOUT", silence.as_secs_f64())
     }
 
     /// For a back end that never registers memory, and is given a direct copy all the same.

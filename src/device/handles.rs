@@ -3,13 +3,13 @@
 use crate::plan::Position;
 use serde::{Deserialize, Serialize};
 
-/// Memory on a device, in the back end's own terms. The host cannot read or write it.
+/// A back end's own name for memory on a device. Above the back ends, a [`Buffer`](super::Buffer) owns it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[repr(transparent)]
-pub struct Buffer(usize);
+pub struct RawBuffer(usize);
 
-impl Buffer {
-    /// No buffer: for an operand that a routine lacks, and for an output that C has yet to fill.
+impl RawBuffer {
+    /// No buffer: for a query of sizes, and for an output that C has yet to fill.
     pub const NULL: Self = Self(0);
 
     /// The buffer that begins at a pointer which SYCL has given.
@@ -28,13 +28,13 @@ impl Buffer {
     }
 }
 
-/// A byte within a [`Buffer`], as CUDA, HIP and SYCL take it.
+/// A byte within a [`RawBuffer`], as CUDA, HIP and SYCL take it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(transparent)]
 pub struct DeviceAddress(usize);
 
-impl Position<Buffer> for DeviceAddress {
-    fn within(buffer: Buffer, offset_bytes: usize) -> Self {
+impl Position<RawBuffer> for DeviceAddress {
+    fn within(buffer: RawBuffer, offset_bytes: usize) -> Self {
         buffer.address_at(offset_bytes)
     }
 }

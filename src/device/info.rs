@@ -97,7 +97,8 @@ impl Info {
         }
     }
 
-    /// The same as a program with these settings can use it. From a device process it cannot reach the program's memory.
+    /// The same as a program with these settings can use it. From a device process it cannot reach the program's
+    /// memory.
     pub fn under(self, settings: &Settings) -> Self {
         if settings.isolate { Self { reads_in_place: false, registers: false, ..self } } else { self }
     }

@@ -1,7 +1,7 @@
 //! What a back end implements.
 
 use super::fault::{Fault, Unusable};
-use super::handles::{Buffer, Event, HostAddress};
+use super::handles::{Event, HostAddress, RawBuffer};
 use super::info::Info;
 use super::solver::Solver;
 use super::work::Work;
@@ -14,7 +14,8 @@ use std::time::Duration;
 pub enum Resumed {
     /// It is as it was left.
     Intact,
-    /// The program has reset it, or it has a new process, so every buffer and all staging are gone and must be forgotten.
+    /// The program has reset it, or it has a new process, so every buffer and all staging are gone and must be
+    /// forgotten.
     AfterReset,
 }
 
@@ -38,12 +39,15 @@ pub enum Progress {
 }
 
 /// Opens the same device again, with queues of its own, on the thread that will use it.
-pub type LaneOpener = Arc<dyn Fn() -> Result<Box<dyn Device>, Fault> + Send + Sync>;
+pub type StreamOpener = Arc<dyn Fn() -> Result<Box<dyn Device>, Fault> + Send + Sync>;
 
 /// An open device with three in-order queues.
 ///
 /// It is used by one thread at a time, and always by a thread of ours, so a back end need not
-/// preserve the thread's current context. Nothing is freed on drop: vendors' teardown is not safe at exit.
+/// preserve the thread's current context. Nothing is freed when it is dropped, since vendors' teardown is not safe at
+/// exit.
+///
+/// [`OpenDevice`](super::OpenDevice) is its safe face, and keeps the contracts below.
 pub trait Device: Send {
     /// Comes before each run of other calls.
     fn resume(&mut self) -> Result<Resumed, Fault> {
@@ -59,13 +63,13 @@ pub trait Device: Send {
     }
 
     /// Allocates device memory with arbitrary contents.
-    fn allocate(&mut self, bytes: usize) -> Result<Buffer, Fault>;
+    fn allocate(&mut self, bytes: usize) -> Result<RawBuffer, Fault>;
 
     /// Frees device memory.
     ///
     /// # Safety
     /// The buffer came from this device's [`allocate`](Self::allocate). No queued work uses it, and none will.
-    unsafe fn release(&mut self, buffer: Buffer);
+    unsafe fn release(&mut self, buffer: RawBuffer);
 
     /// Allocates pinned host memory with arbitrary contents.
     fn allocate_staging(&mut self, bytes: usize) -> Result<HostAddress, Fault>;
@@ -98,16 +102,16 @@ pub trait Device: Send {
     /// The device [`reads_in_place`](Info::reads_in_place). Every byte of `pages` is mapped and readable,
     /// since a driver may pin or copy all of them at once, and stays so until the work that reads the
     /// buffer is complete. No work writes to the buffer.
-    unsafe fn borrow(&mut self, pages: Range<usize>) -> Result<Buffer, Fault> {
-        Ok(Buffer::in_host_memory(HostAddress::new(pages.start)))
+    unsafe fn borrow(&mut self, pages: Range<usize>) -> Result<RawBuffer, Fault> {
+        Ok(RawBuffer::in_host_memory(HostAddress::new(pages.start)))
     }
 
-    /// Ends that loan.
+    /// Undoes that.
     ///
     /// # Safety
     /// The buffer came from this device's [`borrow`](Self::borrow), and has not been given back. No queued
     /// work uses it, and none will.
-    unsafe fn give_back(&mut self, _borrowed: Buffer) {}
+    unsafe fn give_back(&mut self, _borrowed: RawBuffer) {}
 
     /// Pins whole pages of the program's memory for [`Work::Direct`], and says whether that was allowed.
     fn register(&mut self, _pages: Range<usize>, _access: Access) -> bool {
@@ -121,7 +125,7 @@ pub trait Device: Send {
     unsafe fn unregister(&mut self, _start: HostAddress) {}
 
     /// A way for several calls to overlap on this device, if the back end has one.
-    fn lane_opener(&self) -> Option<LaneOpener> {
+    fn stream_opener(&self) -> Option<StreamOpener> {
         None
     }
 

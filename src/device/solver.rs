@@ -1,7 +1,7 @@
 //! What a back end implements if its vendor has a LAPACK.
 
 use super::fault::Fault;
-use super::handles::Buffer;
+use super::handles::RawBuffer;
 use crate::host::Width;
 use crate::op::SolverCall;
 use crate::plan::View;
@@ -27,12 +27,12 @@ pub trait Solver {
 
     /// The device memory that `call` needs besides its arrays, whose buffers are null here.
     /// [`Fault::Unsupported`] says that it lacks the routine, or cannot run it at this size.
-    fn workspace_bytes(&mut self, call: &SolverCall<View<Buffer>>) -> Result<usize, Fault>;
+    fn workspace_bytes(&mut self, call: &SolverCall<View<RawBuffer>>) -> Result<usize, Fault>;
 
     /// Runs `call` after all that is on the compute queue, and waits for it.
     ///
     /// # Safety
     /// The buffers are live and large enough, and no other queue has work on them. `workspace` has
     /// at least what [`workspace_bytes`](Self::workspace_bytes) gave for this call.
-    unsafe fn run(&mut self, call: &SolverCall<View<Buffer>>, workspace: Buffer) -> Result<Solved, Fault>;
+    unsafe fn run(&mut self, call: &SolverCall<View<RawBuffer>>, workspace: RawBuffer) -> Result<Solved, Fault>;
 }

@@ -1,10 +1,10 @@
 //! What can be queued on a device.
 
 use super::fault::Fault;
-use super::handles::{Buffer, HostAddress};
-use crate::op::Call;
-use crate::plan::{Queue, View};
-use crate::routine::{Elem, Kind, Routine};
+use super::handles::{HostAddress, RawBuffer};
+use crate::op::{BatchedGemm, Call, SolverCall};
+use crate::plan::{ELEMENT_LIMIT, Queue, View};
+use crate::routine::{Elem, Kind, Routine, Width};
 
 /// Which way a copy goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +32,7 @@ pub struct Transfer {
     /// An address within a piece of staging.
     pub staging: HostAddress,
     /// The device's buffer.
-    pub device: Buffer,
+    pub device: RawBuffer,
     /// Where in that buffer, in bytes.
     pub offset: usize,
     /// How much.
@@ -46,47 +46,25 @@ pub struct Columns {
     pub direction: Direction,
     pub host: HostAddress,
     pub host_pitch: usize,
-    pub device: Buffer,
+    pub device: RawBuffer,
     pub offset: usize,
     pub device_pitch: usize,
     pub column_bytes: usize,
     pub count: usize,
 }
 
-/// How many elements lie between the beginnings of a batch's members.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Strides {
-    /// 0 if the members share A.
-    pub a: usize,
-    /// 0 if they share B.
-    pub b: usize,
-    /// At least `ldc * n`.
-    pub c: usize,
-}
-
-/// Products that differ only in where their matrices begin.
-#[derive(Clone, Copy, Debug)]
-pub struct Batch {
-    /// A gemm in a standard type, which is not degenerate.
-    pub first: Call<View<Buffer>>,
-    /// How many there are: at least 1.
-    pub count: usize,
-    /// Where the others are.
-    pub strides: Strides,
-}
-
-impl Batch {
+impl BatchedGemm<View<RawBuffer>> {
     /// Libraries spread the members over a grid's third dimension, which GPUs limit to this.
     const MOST_IN_A_LAUNCH: usize = 65_535;
 
-    fn member(&self, index: usize) -> Call<View<Buffer>> {
+    fn member(&self, index: usize) -> Call<View<RawBuffer>> {
         let Self { first, strides, .. } = *self;
-        let moved = |view: View<Buffer>, stride| view.plus(index * stride * first.routine.elem.input().bytes());
+        let moved = |view: View<RawBuffer>, stride| view.plus(index * stride * first.routine.elem.input().bytes());
         first.placed([moved(first.a, strides.a), moved(first.b, strides.b), moved(first.c, strides.c)])
     }
 
     /// For a library that cannot take this batch whole.
-    pub(super) fn members(&self) -> impl Iterator<Item = Call<View<Buffer>>> {
+    pub(super) fn members(&self) -> impl Iterator<Item = Call<View<RawBuffer>>> {
         (0..self.count).map(|index| self.member(index))
     }
 
@@ -112,22 +90,46 @@ impl Batch {
 
 /// What can be queued.
 #[derive(Clone, Copy, Debug)]
-pub enum Work<'a> {
+pub enum Work {
     /// A copy by way of staging.
     Staged(Transfer),
     /// A copy within pages that [`Device::register`](super::Device::register) has accepted.
     Direct(Columns),
-    /// A gemm, trmm or trsm that is not degenerate, with fewer than 2^31 elements in each buffer.
-    Kernel(&'a Call<View<Buffer>>),
-    /// Many products at once, with the same limit.
-    Batch(&'a Batch),
+    /// A gemm, trmm or trsm.
+    Kernel(Call<View<RawBuffer>>),
+    /// Many products at once.
+    Batched(BatchedGemm<View<RawBuffer>>),
 }
 
-impl Work<'_> {
+impl Work {
     pub(super) fn queue(&self) -> Queue {
         match self {
             Self::Staged(Transfer { direction, .. }) | Self::Direct(Columns { direction, .. }) => direction.queue(),
-            Self::Kernel(_) | Self::Batch(_) => Queue::Compute,
+            Self::Kernel(_) | Self::Batched(_) => Queue::Compute,
+        }
+    }
+
+    /// What every back end asserts of what it is given: a kernel is not degenerate, and each of its matrices lies
+    /// within its view and can be indexed with 32 bits.
+    pub(super) fn assert_preconditions(&self) {
+        let kernel = match self {
+            Self::Staged(_) | Self::Direct(_) => return,
+            Self::Kernel(kernel) => *kernel,
+            Self::Batched(batch) => batch.member(batch.count - 1),
+        };
+        assert!(kernel.m.min(kernel.n).min(kernel.k) > 0, "{kernel} is empty");
+        for block in kernel.operands().iter().map(|&operand| kernel.block(operand)) {
+            block.place.assert_holds(block.rows, block.cols, block.format.bytes());
+            assert!((block.cols - 1) * block.place.ld + block.rows < ELEMENT_LIMIT, "{kernel} is beyond 32 bits");
+        }
+    }
+}
+
+impl SolverCall<View<RawBuffer>> {
+    /// What every solver asserts of what it is to run: each array lies within its view.
+    pub(super) fn assert_preconditions(&self, pivot_width: Width) {
+        for array in self.arrays(pivot_width) {
+            array.place.assert_holds(array.rows, array.cols, array.element_bytes);
         }
     }
 }
@@ -152,5 +154,21 @@ impl KernelKind {
                 Err(Fault::Unsupported(format!("{routine} is not a kernel")))
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn product_in(bytes: usize) -> Work {
+        Work::Kernel(Call::shaped("dgemm".parse().unwrap(), 3, 3, 3).placed([View::new(RawBuffer::NULL, bytes, 4); 3]))
+    }
+
+    #[test]
+    #[should_panic(expected = "reach byte 88 of 87")]
+    fn a_kernel_that_would_leave_its_buffer_by_one_byte_is_refused() {
+        product_in(88).assert_preconditions();
+        product_in(87).assert_preconditions();
     }
 }

@@ -31,7 +31,7 @@ static MARK: u8 = 1;
 
 /// Where one exported function jumps to.
 #[repr(C)]
-struct Slot {
+struct JumpTarget {
     /// [`bind_and_jump`], until the first call. The stubs expect it first.
     target: AtomicPtr<c_void>,
     /// The symbol, with a final zero.
@@ -44,8 +44,8 @@ macro_rules! forward {
     };
     (@one $name:expr) => {
         const _: () = {
-            use crate::{AtomicPtr, Slot, bind_and_jump};
-            static SLOT: Slot = Slot { target: AtomicPtr::new(bind_and_jump as *mut _), name: concat!($name, "\0") };
+            use crate::{AtomicPtr, JumpTarget, bind_and_jump};
+            static SLOT: JumpTarget = JumpTarget { target: AtomicPtr::new(bind_and_jump as *mut _), name: concat!($name, "\0") };
 
             #[unsafe(naked)]
             #[unsafe(export_name = $name)]
@@ -173,7 +173,7 @@ extern "C" fn load_host() {
 }
 
 /// Finds the function behind a slot, and stores it there.
-extern "C" fn bind(slot: &Slot) -> *mut c_void {
+extern "C" fn bind(slot: &JumpTarget) -> *mut c_void {
     let name = CStr::from_bytes_until_nul(slot.name.as_bytes()).expect("`forward!` has added the zero");
     // SAFETY: the resolver takes a C string.
     let Some(target) = keeping_errno(|| resolver().map(|resolve| unsafe { resolve(name.as_ptr()) })) else {

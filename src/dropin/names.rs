@@ -9,7 +9,7 @@ mod table;
 macro_rules! forward_level_3 {
     (
         blas { $($_kind:ident $name:literal $_upper:literal [$($elem:ident)+] $_family:ident $_flops:literal gate $_gate:tt $_arguments:tt)+ }
-        lapack $_drivers:tt
+        lapack $_lapack_routines:tt
         adapted $_adapted:tt
         timed $_timed:tt
     ) => {$($(

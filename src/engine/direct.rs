@@ -3,9 +3,9 @@
 //! Only pages that lie wholly within a matrix are registered, so its neighbours are never
 //! involved. The few columns that reach beyond them go through staging, as all do after a refusal.
 
-use super::pages;
-use crate::device::{Access, Buffer, Columns, Device, Direction, HostAddress, Work};
+use crate::device::{Access, OpenDevice, Registration};
 use crate::op::{Block, Fill};
+use crate::pack::pages;
 use crate::routine::Operand;
 use crate::watch;
 use std::ops::Range;
@@ -23,21 +23,17 @@ pub fn suits(matrix: &Block) -> bool {
         && matrix.place.ld * matrix.format.bytes() < PITCH_LIMIT_BYTES
 }
 
-struct Region {
-    pages: Range<usize>,
-    access: Access,
-}
-
 /// What one run has registered.
 #[derive(Default)]
 pub struct Regions {
     tried: Vec<Operand>,
-    held: Vec<Region>,
+    granted: usize,
+    held: Vec<Registration>,
 }
 
 impl Regions {
     /// Tries to register `matrix`, which is `operand`, unless that has been tried.
-    pub fn try_register(&mut self, device: &mut dyn Device, operand: Operand, matrix: &Block) {
+    pub fn try_register(&mut self, device: &OpenDevice, operand: Operand, matrix: &Block) {
         if self.tried.contains(&operand) {
             return;
         }
@@ -55,45 +51,34 @@ impl Regions {
         if access == Access::Write {
             watch::before_writing(&pages);
         }
-        if device.register(pages.clone(), access) {
-            self.held.push(Region { pages, access });
-        } else {
-            log::trace!("registering {operand:?} was refused, so it is staged");
+        match device.register(pages, access) {
+            Some(registration) => {
+                self.granted += 1;
+                self.held.push(registration);
+            }
+            None => log::trace!("registering {operand:?} was refused, so it is staged"),
         }
     }
 
-    /// The columns of `block` that a copy may reach directly. If there are none, an empty range at its end.
-    pub fn columns(&self, block: &Block, access: Access) -> Range<usize> {
-        let usable = self.held.iter().filter(|region| region.access == access && block.fill == Fill::Full);
-        let mut ranges = usable.map(|region| columns_within(block, &region.pages));
-        ranges.find(|cols| !cols.is_empty()).unwrap_or(block.cols..block.cols)
+    /// The columns of `block` that a copy may reach directly, if there are any, and the pages that they lie in.
+    pub fn columns(&self, block: &Block, access: Access) -> Option<(Range<usize>, &Registration)> {
+        let usable = self.held.iter().filter(|held| held.access == access && block.fill == Fill::Full);
+        usable.map(|held| (columns_within(block, &held.pages), held)).find(|(cols, _)| !cols.is_empty())
     }
 
-    /// Whether any pages are registered for this access.
-    pub fn holds(&self, access: Access) -> bool {
-        self.held.iter().any(|region| region.access == access)
+    /// How many matrices it has been allowed to register.
+    pub fn granted(&self) -> usize {
+        self.granted
     }
 
-    /// Unregisters those.
-    ///
-    /// # Safety
-    /// No queued work uses them.
-    pub unsafe fn release(&mut self, device: &mut dyn Device, access: Access) {
-        for region in self.held.extract_if(.., |region| region.access == access) {
-            // SAFETY: it was registered from there, and is idle as this function requires.
-            unsafe { device.unregister(HostAddress::new(region.pages.start)) };
-        }
+    /// Whether any inputs are registered.
+    pub fn has_inputs(&self) -> bool {
+        self.held.iter().any(|held| held.access == Access::Read)
     }
 
-    /// Unregisters everything.
-    ///
-    /// # Safety
-    /// No work is queued.
-    pub unsafe fn release_all(&mut self, device: &mut dyn Device) {
-        for access in [Access::Read, Access::Write] {
-            // SAFETY: as this function requires.
-            unsafe { self.release(device, access) };
-        }
+    /// Gives those away.
+    pub fn take_inputs(&mut self) -> Vec<Registration> {
+        self.held.extract_if(.., |held| held.access == Access::Read).collect()
     }
 }
 
@@ -103,21 +88,6 @@ fn columns_within(block: &Block, pages: &Range<usize>) -> Range<usize> {
     let first = pages.start.saturating_sub(start).div_ceil(pitch);
     let end = pages.end.checked_sub(start + column_bytes).map_or(0, |room| room / pitch + 1);
     first..end.min(block.cols)
-}
-
-/// The copy between some columns of `block` and its packed image in `device`.
-pub fn copy(block: &Block, cols: &Range<usize>, device: Buffer, direction: Direction) -> Work<'static> {
-    let host_pitch = block.place.ld * block.format.bytes();
-    Work::Direct(Columns {
-        direction,
-        host: HostAddress::new(block.place.ptr as usize).plus(cols.start * host_pitch),
-        host_pitch,
-        device,
-        offset: cols.start * block.packed_column_bytes(),
-        device_pitch: block.packed_column_bytes(),
-        column_bytes: block.rows * block.format.bytes(),
-        count: cols.len(),
-    })
 }
 
 #[cfg(test)]

@@ -1,8 +1,8 @@
 //! Reading A and B where they are, on a device that shares the host's memory.
 
-use super::pages;
-use crate::device::{Buffer, Device, Fault, Info};
-use crate::op::{Block, Call, Fill, Origin, Place};
+use crate::device::{Buffer, Info, OpenDevice};
+use crate::op::{Block, Call, Fill};
+use crate::pack::pages;
 use crate::plan::{ELEMENT_LIMIT, View};
 use crate::routine::{Elem, Operand};
 use std::ops::Range;
@@ -29,73 +29,30 @@ fn suits(call: &Call, operand: Operand, info: &Info) -> bool {
     is_dense && is_addressable && is_aligned && others.all(|other| other.end <= own.start || own.end <= other.start)
 }
 
-/// # Safety
-/// The device reads in place. The matrix [`suits`], and is as [`Borrowed::new`] requires.
-unsafe fn borrow(device: &mut dyn Device, matrix: &Block) -> Result<Input, Fault> {
-    // SAFETY: each of these pages holds some of the matrix, which is readable.
-    let buffer = unsafe { device.borrow(outer_pages(matrix)) }?;
-    let view = View::new(buffer, matrix.place.ld).plus(matrix.place.ptr as usize % PAGE_BYTES);
-    Ok(Input { buffer, matrix: matrix.placed(view) })
-}
-
 /// A matrix of the caller's, within a buffer of the device.
-#[derive(Clone, Copy)]
-struct Input {
-    buffer: Buffer,
-    matrix: Block<View<Buffer>>,
-}
-
-/// The caller's A and B, as buffers of a device.
 pub struct Borrowed {
-    a: Option<Input>,
-    b: Option<Input>,
+    buffer: Buffer,
+    matrix: Block,
 }
 
 impl Borrowed {
-    /// Borrows the call's inputs, if the device and all of them allow it.
+    /// Borrows the call's A, and its B if it has one, if the device and both of them allow it.
     ///
     /// # Safety
-    /// `info` is of this device. The call's inputs are readable, and stay so until the work that reads
-    /// them is complete. No work writes to them.
-    pub unsafe fn new(device: &mut dyn Device, info: &Info, call: &Call) -> Option<Self> {
-        let mut inputs = call.operands().iter().filter(|&&operand| operand != Operand::C);
+    /// `info` is of this device. The call's inputs are readable, and stay so until the result is dropped.
+    pub unsafe fn inputs_of(call: &Call, device: &OpenDevice, info: &Info) -> Option<Vec<Self>> {
+        let inputs = call.operands().iter().filter(|&&operand| operand != Operand::C);
         let is_standard = Elem::STANDARD.contains(&call.routine.elem);
-        if !(info.reads_in_place && is_standard && inputs.all(|&operand| suits(call, operand, info))) {
+        if !(info.reads_in_place && is_standard && inputs.clone().all(|&operand| suits(call, operand, info))) {
             return None;
         }
-        // SAFETY: the device and A were tested above, and A is as this function requires.
-        let a = unsafe { borrow(device, &call.block(Operand::A)) }.ok()?;
-        let mut borrowed = Self { a: Some(a), b: None };
-        if call.operands().contains(&Operand::B) {
-            // SAFETY: as for A.
-            borrowed.b = unsafe { borrow(device, &call.block(Operand::B)) }.ok();
-            if borrowed.b.is_none() {
-                // SAFETY: this device lent A just now, so no work uses it.
-                unsafe { borrowed.give_back(device) };
-                return None;
-            }
-        }
-        Some(borrowed)
+        // SAFETY: the device reads in place, and each of these pages holds some of an input. Kernels only read those.
+        let borrow = |matrix| Some(Self { buffer: unsafe { device.borrow(outer_pages(&matrix)) }.ok()?, matrix });
+        inputs.map(|&operand| borrow(call.block(operand))).collect()
     }
 
-    /// Where the device finds an element; `None` for an operand that was not borrowed.
-    pub fn view(&self, Origin { operand, row, col }: Origin) -> Option<View<Buffer>> {
-        let input = match operand {
-            Operand::A => self.a?,
-            Operand::B => self.b?,
-            Operand::C => return None,
-        };
-        Some(input.matrix.place.at(row, col, input.matrix.format))
-    }
-
-    /// Ends the loan.
-    ///
-    /// # Safety
-    /// They were borrowed on this device. No queued work uses them, and none will.
-    pub unsafe fn give_back(self, device: &mut dyn Device) {
-        for input in [self.a, self.b].into_iter().flatten() {
-            // SAFETY: as this function requires; taking `self` makes this the only time.
-            unsafe { device.give_back(input.buffer) };
-        }
+    /// Where the device finds the matrix.
+    pub fn view(&self) -> View<&Buffer> {
+        self.buffer.view(self.matrix.place.ld).plus(self.matrix.place.ptr as usize % PAGE_BYTES)
     }
 }

@@ -1,16 +1,16 @@
 //! The memory that an engine keeps between calls, and fitting a plan into it.
 
-use super::holding::Holding;
-use super::keep::{Copies, Watched};
-use super::pool::Pool;
-use super::shared::{Lane, Shared};
+use super::budget::{Budget, Share};
+use super::buffer_pool::BufferPool;
+use super::download;
 use super::sizing::{self, LEAST_USEFUL_BYTES, Sizing};
 use super::staging::Staging;
 use super::stop::Stop;
+use crate::cache::Copies;
 use crate::config::Settings;
-use crate::device::{Buffer, Device, Fault, HostAddress, Info};
-use crate::op::{Block, Call};
-use crate::plan::{Limits, Plan, Ways};
+use crate::device::{Buffer, Fault, Info, OpenDevice, Pinned, PinnedSlice};
+use crate::op::{Block, Operation};
+use crate::plan::{Kernel, Limits, Location, Plan, Planner, Variant};
 use crate::sys::numa::near_node;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -24,10 +24,10 @@ const CROWDED_PARTS: usize = 32;
 /// If buffers of this many times the largest were granted before one was refused, there are too
 /// many of them; if not, they are too large.
 const SEVERAL_BUFFERS: usize = 4;
-
-/// So many plans are remembered: an iterative method goes round a few shapes.
-const MOST_PLANS: usize = 8;
-const MOST_REMEMBERED_STEPS: usize = 1000;
+/// No more than this is pinned for results. Larger ones wait in ordinary memory, at the price of one more copy.
+const MOST_HOLDING_BYTES: usize = 1 << 30;
+/// That grows in steps of this size, so that a run of slightly different calls pins once.
+const HOLDING_STEP_BYTES: usize = 16 << 20;
 
 /// How much of an engine's memory to give back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,63 +38,68 @@ pub enum Release {
     Everything,
 }
 
-/// Limits, and when the free memory was read for them.
-struct Reading {
-    limits: Limits,
-    at: Instant,
-}
-
-/// A plan, and what it was made from. Programs repeat their calls.
-struct Planned {
-    call: Call<()>,
-    limits: Limits,
-    plan: Arc<Plan>,
-}
-
-/// A plan, and a buffer for each of its slots.
+/// A plan, and the device memory that it runs in.
 pub struct Provision {
     pub plan: Arc<Plan>,
-    pub slots: Vec<Buffer>,
+    /// One for each of the plan's slots, and then the solver's workspace if it has a solver's routine.
+    pub buffers: Vec<Arc<Buffer>>,
 }
 
-/// One engine's buffers and staging. Every method that takes a device is given the same one, with no work queued.
+/// One engine's buffers and staging.
 pub struct Memory<'s> {
+    device: OpenDevice,
     info: Info,
     settings: &'s Settings,
     sharers: usize,
-    lane: Lane,
-    shared: Arc<Shared>,
-    /// That of the job in hand.
+    share: Share,
+    budget: Arc<Budget>,
+    /// That of the current job.
     pub sizing: Sizing,
     fixed_limits: Limits,
-    pool: Pool,
+    pool: BufferPool,
     /// They take what the budget has left, and make way for any plan.
     pub copies: Copies,
     staging: Option<Staging>,
-    holding: Holding,
-    reading: Option<Reading>,
-    /// The one that was used last comes last.
-    plans: Vec<Planned>,
+    /// Where results wait that are too large for the staging. It is kept, since pinning takes five times as long as a
+    /// copy.
+    holding: Option<Pinned>,
+    /// The whole device's, and when the free memory was read for them.
+    limits: Option<(Limits, Instant)>,
+}
+
+/// `None` in place of running out of memory.
+fn if_room<T>(allocated: Result<T, Fault>) -> Result<Option<T>, Fault> {
+    match allocated {
+        Err(Fault::OutOfMemory(_)) => Ok(None),
+        allocated => allocated.map(Some),
+    }
 }
 
 impl<'s> Memory<'s> {
-    pub fn new(info: Info, settings: &'s Settings, sharers: usize, lane: Lane, shared: Arc<Shared>) -> Self {
-        let (pool, copies, holding, plans) = Default::default();
+    pub fn new(
+        device: OpenDevice,
+        info: Info,
+        settings: &'s Settings,
+        sharers: usize,
+        share: Share,
+        budget: Arc<Budget>,
+    ) -> Self {
+        let (pool, copies, staging, holding, limits) = Default::default();
         let (sizing, fixed_limits) = (Sizing::AsFound, sizing::fixed_limits(&info, settings));
         Self {
+            device,
             info,
             settings,
             sharers,
-            lane,
-            shared,
+            share,
+            budget,
             sizing,
             fixed_limits,
             pool,
             copies,
-            staging: None,
+            staging,
             holding,
-            reading: None,
-            plans,
+            limits,
         }
     }
 
@@ -104,260 +109,237 @@ impl<'s> Memory<'s> {
     }
 
     /// The limits of the whole device, as they are now.
-    pub fn limits(&mut self, device: &mut dyn Device) -> &mut Limits {
-        self.reading.take_if(|reading| reading.at.elapsed() >= LIMITS_LIFETIME);
+    pub fn limits(&mut self) -> &mut Limits {
+        self.limits.take_if(|(_, read_at)| read_at.elapsed() >= LIMITS_LIFETIME);
         let held_bytes = self.bytes();
         let read = || {
-            let free = device.free_bytes().map_or(self.info.memory_bytes, |free| free + held_bytes);
-            Reading { limits: sizing::limits(&self.info, self.settings, free, self.sharers), at: Instant::now() }
+            let free = self.device.free_bytes().map_or(self.info.memory_bytes, |free| free + held_bytes);
+            (sizing::limits(&self.info, self.settings, free, self.sharers), Instant::now())
         };
-        &mut self.reading.get_or_insert_with(read).limits
+        &mut self.limits.get_or_insert_with(read).0
     }
 
-    /// The limits that the job in hand is cut for.
-    pub fn job_limits(&mut self, device: &mut dyn Device) -> Limits {
+    /// The limits of the whole device that the current job is cut for.
+    pub fn job_limits(&mut self) -> Limits {
         match self.sizing {
-            Sizing::AsFound => *self.limits(device),
-            Sizing::Fixed { .. } => self.fixed_limits,
-        }
-    }
-
-    /// The largest block that it may pass through the staging.
-    pub fn block_bytes(&self) -> usize {
-        let pinned_bytes = self.staging.as_ref().map_or(0, Staging::block_bytes);
-        match self.sizing {
-            Sizing::AsFound => pinned_bytes,
-            Sizing::Fixed { .. } => pinned_bytes.min(sizing::block_bytes(&self.fixed_limits, self.lane)),
+            Sizing::AsFound => *self.limits(),
+            Sizing::Fixed => self.fixed_limits,
         }
     }
 
     /// Whether the device is nearly full while we hold a good part of it.
-    pub fn is_crowding(&self, device: &mut dyn Device) -> bool {
+    pub fn is_crowding(&self) -> bool {
         let little = self.info.memory_bytes / CROWDED_PARTS;
-        self.bytes() > little && device.free_bytes().is_some_and(|free| free < little)
+        self.bytes() > little && self.device.free_bytes().is_some_and(|free| free < little)
     }
 
-    /// The staging, if it has been pinned.
-    pub fn staging(&mut self) -> Option<&mut Staging> {
-        self.staging.as_mut()
+    /// The staging, which is pinned now if it must be.
+    pub fn pin(&mut self) -> Result<&mut Staging, Fault> {
+        let staging = match self.staging.take() {
+            Some(staging) => staging,
+            None => {
+                let [found, fixed] =
+                    [*self.limits(), self.fixed_limits].map(|limits| sizing::block_bytes(&limits, self.share));
+                near_node(self.info.numa_node, || Staging::pin(&self.device, found.max(fixed)))?
+            }
+        };
+        Ok(self.staging.insert(staging))
     }
 
-    /// Pins the staging, unless that has been done.
-    pub fn pin(&mut self, device: &mut dyn Device) -> Result<(), Fault> {
-        if self.staging.is_some() {
-            return Ok(());
-        }
-        let either = [*self.limits(device), self.fixed_limits];
-        let block_bytes = either.iter().map(|limits| sizing::block_bytes(limits, self.lane)).fold(0, usize::max);
-        self.staging = Some(near_node(self.info.numa_node, || Staging::pin(device, block_bytes))?);
-        Ok(())
+    /// The pinned room for the uploads and for the downloads of a plan that has been provided for.
+    pub fn staging_for(&self, plan: &Plan) -> (PinnedSlice<'_>, PinnedSlice<'_>) {
+        let staging = self.staging.as_ref().expect("a provision pins it");
+        let is_too_small = download::waiting_bytes(plan) > staging.downloads().bytes();
+        let holding = self.holding.as_ref().filter(|_| is_too_small).map(Pinned::all);
+        (staging.uploads(), holding.unwrap_or(staging.downloads()))
+    }
+
+    /// Gives back memory.
+    pub fn release(&mut self, what: Release) {
+        self.pool.clear();
+        self.copies.shrink(0);
+        self.holding = None;
+        self.budget.settle(self.share, 0);
+        self.staging.take_if(|_| what == Release::Everything);
     }
 
     /// Forgets what a reset of the device has destroyed.
     pub fn forget(&mut self) {
-        self.pool = Pool::default();
-        self.copies = Copies::default();
-        self.staging = None;
-        self.holding = Holding::default();
-        self.reading = None;
-    }
-
-    /// Gives back memory.
-    pub fn release(&mut self, device: &mut dyn Device, what: Release) {
-        self.pool.clear(device);
-        self.copies.shrink(device, 0);
-        self.holding.release(device);
-        self.shared.settle(self.lane, 0);
-        let staging = match what {
-            Release::DeviceMemory => None,
-            Release::Everything => self.staging.take(),
-        };
-        if let Some(staging) = staging {
-            // SAFETY: this device pinned it, and every run ends with a drain.
-            unsafe { staging.release(device) };
-        }
+        self.release(Release::Everything);
+        self.limits = None;
     }
 
     /// Holds at most half of what `plan` took for a while, since the vendor's library wants memory too.
-    pub fn squeeze(&mut self, device: &mut dyn Device, plan: &Plan) {
-        self.pool.clear(device);
-        let half_bytes = (plan.slot_bytes.iter().sum::<usize>() / 2).max(LEAST_USEFUL_BYTES);
-        let limits = self.limits(device);
-        limits.memory_bytes = limits.memory_bytes.min(half_bytes);
+    pub fn squeeze(&mut self, plan: &Plan) {
+        self.pool.clear();
+        let limits = self.limits();
+        limits.memory_bytes = limits.memory_bytes.min((plan.memory_bytes() / 2).max(LEAST_USEFUL_BYTES));
     }
 
-    /// Plans the call and gets its staging and its buffers.
-    pub fn provision(&mut self, device: &mut dyn Device, call: &Call<()>, ways: Ways) -> Result<Provision, Stop> {
-        self.pin(device)?;
+    /// Gets the plan of an operation, and all the memory that it runs in.
+    pub fn provision(&mut self, planner: &Planner, operation: &Operation, variant: Variant) -> Result<Provision, Stop> {
+        let pinned_bytes = self.pin()?.block_bytes();
         let provision = match self.sizing {
-            Sizing::AsFound => self.fit(device, call, ways),
-            Sizing::Fixed { .. } => self.fit_fixed(device, call, ways),
+            Sizing::AsFound => self.fit(planner, operation, variant, pinned_bytes),
+            Sizing::Fixed => self.fit_fixed(planner, operation, variant, pinned_bytes),
         };
-        self.shared.settle(self.lane, self.bytes());
-        provision
+        self.budget.settle(self.share, self.bytes());
+        let provision = provision?;
+        self.hold(download::waiting_bytes(&provision.plan), 2 * pinned_bytes)?;
+        Ok(provision)
     }
 
-    /// Buffers of these sizes, for work that cannot be cut to fit.
-    pub fn buffers(&mut self, device: &mut dyn Device, sizes: &[usize]) -> Result<Vec<Buffer>, Stop> {
-        let (limits, budget) = (self.job_limits(device), self.budget_now(device));
-        let most_bytes = if self.sizing == Sizing::AsFound { budget } else { limits.memory_bytes };
-        let fits =
-            sizes.iter().sum::<usize>() <= most_bytes && sizes.iter().all(|&size| size <= limits.largest_buffer_bytes);
-        let buffers = match (fits.then(|| self.provide_or_nothing(device, sizes, budget)), self.sizing) {
-            (Some(Ok(buffers)), _) => Ok(buffers),
-            (Some(Err(Fault::OutOfMemory(_))), Sizing::AsFound) => Err(Stop::NoRoom),
-            // No other way of computing it will do, so a second refusal is a fault.
-            (Some(Err(Fault::OutOfMemory(_))), Sizing::Fixed { .. }) => {
-                self.provide_or_nothing(device, sizes, 0).map_err(Stop::from)
-            }
-            (Some(Err(fault @ (Fault::Unsupported(_) | Fault::Lost(_) | Fault::Died(_)))), _) => Err(fault.into()),
-            (None, _) => Err(Stop::NoRoom),
-        };
-        self.shared.settle(self.lane, self.bytes());
-        buffers
-    }
-
-    /// Whether `matrix` may be kept here, beside the copies that are being read.
-    pub fn may_keep(&mut self, device: &mut dyn Device, matrix: &Block<()>) -> bool {
-        let whole = *self.limits(device);
-        let memory_bytes = self.budget(whole.memory_bytes);
-        self.shared.settle(self.lane, self.bytes());
-        // Another lane could not be sure that a reset has spared a copy, so only one lane has any.
-        self.lane == Lane::First && Limits { memory_bytes, ..whole }.can_keep(matrix)
-    }
-
-    /// Keeps one of the last [`buffers`](Self::buffers), which holds the packed matrix.
-    pub fn adopt(&mut self, watched: Watched, buffer: Buffer) {
-        if let Some(bytes) = self.pool.surrender(buffer) {
-            self.copies.add(watched, self.shared.id(), buffer, bytes);
+    /// Pins room for so many bytes of results, if they exceed the staging's and can be pinned.
+    fn hold(&mut self, bytes: usize, staging_bytes: usize) -> Result<(), Fault> {
+        let held_bytes = self.holding.as_ref().map_or(0, |holding| holding.all().bytes());
+        if bytes > staging_bytes.max(held_bytes) && bytes <= MOST_HOLDING_BYTES {
+            self.holding = None;
+            let bytes = bytes.next_multiple_of(HOLDING_STEP_BYTES);
+            self.holding = if_room(near_node(self.info.numa_node, || self.device.pin(bytes)))?;
         }
-    }
-
-    /// A buffer in which to keep `matrix`, unless there is no room. Whoever gets it adds it to the copies, or frees it.
-    pub fn room_to_keep(&mut self, device: &mut dyn Device, matrix: &Block<()>) -> Result<Option<Buffer>, Fault> {
-        if !self.may_keep(device, matrix) {
-            return Ok(None);
-        }
-        let (whole_bytes, bytes) = (self.limits(device).memory_bytes, matrix.packed_bytes());
-        let others_bytes = (self.copies.bytes_being_read() + self.budget(whole_bytes)).saturating_sub(bytes);
-        if self.bytes() > others_bytes {
-            self.pool.clear(device);
-            self.copies.shrink(device, others_bytes);
-        }
-        self.shared.settle(self.lane, self.bytes() + bytes);
-        match device.allocate(bytes) {
-            Ok(buffer) => Ok(Some(buffer)),
-            Err(Fault::OutOfMemory(_)) => Ok(None),
-            Err(fault @ (Fault::Unsupported(_) | Fault::Lost(_) | Fault::Died(_))) => Err(fault),
-        }
-    }
-
-    /// Claims this lane's part of `whole_bytes`, and gives what the copies that are being read leave of it.
-    fn budget(&self, whole_bytes: usize) -> usize {
-        self.shared.claim(self.lane, whole_bytes).saturating_sub(self.copies.bytes_being_read())
-    }
-
-    fn budget_now(&mut self, device: &mut dyn Device) -> usize {
-        let whole_bytes = self.limits(device).memory_bytes;
-        self.budget(whole_bytes)
-    }
-
-    /// Buffers from the pool. The copies that are not being read make way: as far as `budget` needs,
-    /// and altogether if the device runs out. Nothing is held besides if the buffers alone exceed it.
-    fn provide(&mut self, device: &mut dyn Device, sizes: &[usize], budget: usize) -> Result<Vec<Buffer>, Fault> {
-        let (read_bytes, needed_bytes) = (self.copies.bytes_being_read(), sizes.iter().sum());
-        let budget = budget.max(needed_bytes);
-        self.copies.shrink(device, read_bytes + budget - needed_bytes);
-        let idle_bytes = self.copies.bytes() - read_bytes;
-        match self.pool.provide(device, sizes, budget - idle_bytes) {
-            Err(Fault::OutOfMemory(_)) if idle_bytes > 0 => {
-                self.copies.shrink(device, 0);
-                self.pool.provide(device, sizes, budget)
-            }
-            provided => provided,
-        }
-    }
-
-    /// The same, but if the device runs out, what it has granted goes back.
-    fn provide_or_nothing(
-        &mut self,
-        device: &mut dyn Device,
-        sizes: &[usize],
-        budget: usize,
-    ) -> Result<Vec<Buffer>, Fault> {
-        let provided = self.provide(device, sizes, budget);
-        if let Err(Fault::OutOfMemory(_)) = provided {
-            self.pool.clear(device);
-        }
-        provided
-    }
-
-    /// Pinned room for a driver's results, unless they are too large.
-    pub fn holding(&mut self, device: &mut dyn Device, bytes: usize) -> Result<Option<HostAddress>, Fault> {
-        near_node(self.info.numa_node, || self.holding.provide(device, bytes))
+        Ok(())
     }
 
     /// Plans and allocates, with tighter limits for as long as memory runs out.
-    fn fit(&mut self, device: &mut dyn Device, call: &Call<()>, ways: Ways) -> Result<Provision, Stop> {
-        let block_bytes = self.block_bytes();
-        let mut whole = *self.limits(device);
+    fn fit(
+        &mut self,
+        planner: &Planner,
+        operation: &Operation,
+        variant: Variant,
+        block_bytes: usize,
+    ) -> Result<Provision, Stop> {
+        let mut whole = *self.limits();
         loop {
-            let limits = Limits {
-                memory_bytes: self.budget(whole.memory_bytes),
-                largest_buffer_bytes: whole.largest_buffer_bytes.min(block_bytes),
-                ..whole
-            };
-            let plan = self.plan(call, limits, ways).ok_or(Stop::NoRoom)?;
-            match self.provide(device, &plan.slot_bytes, limits.memory_bytes) {
-                Ok(slots) => return Ok(Provision { plan, slots }),
-                // The call does better without its copies than on what they leave.
-                Err(Fault::OutOfMemory(_)) if self.copies.bytes() > 0 => return Err(Stop::NoRoom),
-                Err(Fault::OutOfMemory(_)) => {
-                    let granted = self.pool.bytes();
-                    let largest = plan.slot_bytes.iter().copied().max().unwrap_or(0);
-                    if granted >= SEVERAL_BUFFERS * largest {
-                        whole.memory_bytes = granted.min(limits.memory_bytes) / 4 * 3;
-                    } else {
-                        whole.largest_buffer_bytes = largest / 2;
-                    }
-                    self.pool.clear(device);
-                    if whole.largest_buffer_bytes < LEAST_BUFFER_BYTES {
-                        return Err(Stop::NoRoom);
-                    }
-                    *self.limits(device) = whole;
-                }
-                Err(fault @ (Fault::Unsupported(_) | Fault::Lost(_) | Fault::Died(_))) => return Err(fault.into()),
+            let limits = Limits { memory_bytes: self.claim(whole.memory_bytes), block_bytes, ..whole };
+            let (plan, sizes) = self.plan(planner, operation, variant, &limits)?;
+            if let Some(buffers) = if_room(self.provide(&sizes, limits.memory_bytes))? {
+                return Ok(Provision { plan, buffers });
             }
+            let (granted, largest) = (self.pool.bytes(), sizes.iter().copied().max().unwrap_or(0));
+            self.pool.clear();
+            // A call does better without its copies than on what they leave, and only level 3 can be cut smaller.
+            if self.copies.bytes() > 0 || operation.call().is_none() {
+                return Err(Stop::NoRoom);
+            }
+            if granted >= SEVERAL_BUFFERS * largest {
+                whole.memory_bytes = granted.min(limits.memory_bytes) / 4 * 3;
+            } else {
+                whole.largest_buffer_bytes = largest / 2;
+            }
+            if whole.largest_buffer_bytes < LEAST_BUFFER_BYTES {
+                return Err(Stop::NoRoom);
+            }
+            *self.limits() = whole;
         }
     }
 
-    /// Plans with the fixed cuts, in the budget or else in the least room that they need, and allocates.
-    fn fit_fixed(&mut self, device: &mut dyn Device, call: &Call<()>, ways: Ways) -> Result<Provision, Stop> {
-        let largest_buffer_bytes = self.fixed_limits.largest_buffer_bytes.min(self.block_bytes());
-        let budget = self.budget_now(device);
+    /// Plans with the fixed cuts, in the budget or else in the least room that they need, and allocates. No other way
+    /// of computing the operation will do, so a second refusal is a fault.
+    fn fit_fixed(
+        &mut self,
+        planner: &Planner,
+        operation: &Operation,
+        variant: Variant,
+        pinned_bytes: usize,
+    ) -> Result<Provision, Stop> {
+        let block_bytes = self.fixed_limits.block_bytes.min(pinned_bytes);
+        let budget_bytes = self.claim_now();
         let mut within = |room_bytes| {
-            let limits = Limits { room_bytes: Some(room_bytes), largest_buffer_bytes, ..self.fixed_limits };
-            let plan = self.plan(call, limits, ways).ok_or(Stop::NoRoom)?;
-            let slots = self.provide_or_nothing(device, &plan.slot_bytes, room_bytes)?;
-            Ok(Provision { plan, slots })
+            let limits = Limits { room_bytes: Some(room_bytes), block_bytes, ..self.fixed_limits };
+            let (plan, sizes) = self.plan(planner, operation, variant, &limits)?;
+            Ok(Provision { plan, buffers: self.provide(&sizes, room_bytes).inspect_err(|_| self.pool.clear())? })
         };
-        match within(budget) {
+        match within(budget_bytes) {
             Err(Stop::Fault(Fault::OutOfMemory(_))) => within(0),
             ended => ended,
         }
     }
 
-    fn plan(&mut self, call: &Call<()>, limits: Limits, ways: Ways) -> Option<Arc<Plan>> {
-        let is_it = |planned: &Planned| (planned.call, planned.limits, planned.plan.ways) == (*call, limits, ways);
-        let planned = match self.plans.iter().position(is_it) {
-            Some(index) => self.plans.remove(index),
-            None => Planned { call: *call, limits, plan: Arc::new(Plan::new(call, &limits, ways)?) },
+    /// The plan that was priced if that fits `limits`, or else one that does, and the sizes of its buffers.
+    fn plan(
+        &self,
+        planner: &Planner,
+        operation: &Operation,
+        variant: Variant,
+        limits: &Limits,
+    ) -> Result<(Arc<Plan>, Vec<usize>), Stop> {
+        let room = Limits { memory_bytes: limits.room_bytes.unwrap_or(usize::MAX).min(limits.memory_bytes), ..*limits };
+        let priced = planner.plan(operation, variant).filter(|plan| plan.fits(&room));
+        let plan = priced.or_else(|| planner.plan_within(operation, limits, variant)).ok_or(Stop::NoRoom)?;
+        let mut sizes = plan.slot_bytes.clone();
+        sizes.extend(self.workspace_bytes(&plan)?);
+        let fits = sizes.iter().sum::<usize>() <= limits.memory_bytes || operation.call().is_some();
+        if fits { Ok((plan, sizes)) } else { Err(Stop::NoRoom) }
+    }
+
+    /// The most that any of a plan's calls of the solver needs, if it has any.
+    fn workspace_bytes(&self, plan: &Plan) -> Result<Option<usize>, Fault> {
+        let ld = |location| match location {
+            Location::Slot(view) => view.ld,
+            Location::InPlace(origin) => plan.operation.input(origin.operand).packed_ld(),
         };
-        // A long plan takes much memory, and little time to make against its run.
-        self.plans.retain(|older| older.plan.steps.len() <= MOST_REMEMBERED_STEPS);
-        self.plans.drain(..self.plans.len().saturating_sub(MOST_PLANS - 1));
-        let plan = planned.plan.clone();
-        self.plans.push(planned);
-        Some(plan)
+        let mut most_bytes = None;
+        for kernel in plan.kernels() {
+            if let Kernel::Solver(call) = kernel {
+                most_bytes = most_bytes.max(Some(self.device.workspace_bytes(&call.placed(ld))?.max(1)));
+            }
+        }
+        Ok(most_bytes)
+    }
+
+    /// Claims this engine's part of `whole_bytes`, and gives what the copies that are being read leave of it.
+    fn claim(&self, whole_bytes: usize) -> usize {
+        self.budget.claim(self.share, whole_bytes).saturating_sub(self.copies.bytes_being_read())
+    }
+
+    fn claim_now(&mut self) -> usize {
+        let whole_bytes = self.limits().memory_bytes;
+        self.claim(whole_bytes)
+    }
+
+    /// Buffers from the pool. The copies that are not being read make way: as far as `budget_bytes` needs,
+    /// and altogether if the device runs out. Nothing is held besides if the buffers alone exceed it.
+    fn provide(&mut self, sizes: &[usize], budget_bytes: usize) -> Result<Vec<Arc<Buffer>>, Fault> {
+        let (read_bytes, needed_bytes) = (self.copies.bytes_being_read(), sizes.iter().sum());
+        let budget_bytes = budget_bytes.max(needed_bytes);
+        self.copies.shrink(read_bytes + budget_bytes - needed_bytes);
+        let idle_bytes = self.copies.bytes() - read_bytes;
+        match self.pool.provide(&self.device, sizes, budget_bytes - idle_bytes) {
+            Err(Fault::OutOfMemory(_)) if idle_bytes > 0 => {
+                self.copies.shrink(0);
+                self.pool.provide(&self.device, sizes, budget_bytes)
+            }
+            provided => provided,
+        }
+    }
+
+    /// Whether `matrix` may be kept here, beside the copies that are being read.
+    pub fn may_keep(&mut self, matrix: &Block<()>) -> bool {
+        let limits = Limits { memory_bytes: self.claim_now(), ..*self.limits() };
+        self.budget.settle(self.share, self.bytes());
+        // Another engine could not be sure that a reset has spared a copy, so only one has any.
+        self.share == Share::First && limits.can_keep(matrix)
+    }
+
+    /// Gives up one of a provision's buffers, so that it can be kept.
+    pub fn surrender(&mut self, buffer: &Arc<Buffer>) {
+        self.pool.surrender(buffer);
+    }
+
+    /// A buffer of its own for a plan that [copies](Plan::copy_of) `matrix`, unless there is no room to keep that.
+    pub fn room_to_keep(&mut self, plan: Plan, matrix: &Block<()>) -> Result<Option<Provision>, Fault> {
+        let limits = Limits { block_bytes: self.pin()?.block_bytes(), ..*self.limits() };
+        if !plan.fits(&limits) || !self.may_keep(matrix) {
+            return Ok(None);
+        }
+        let bytes = plan.memory_bytes();
+        let others_bytes = (self.copies.bytes_being_read() + self.claim_now()).saturating_sub(bytes);
+        if self.bytes() > others_bytes {
+            self.pool.clear();
+            self.copies.shrink(others_bytes);
+        }
+        self.budget.settle(self.share, self.bytes() + bytes);
+        let buffer = if_room(self.device.allocate(bytes))?;
+        Ok(buffer.map(|buffer| Provision { plan: Arc::new(plan), buffers: vec![Arc::new(buffer)] }))
     }
 }

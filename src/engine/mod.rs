@@ -1,39 +1,35 @@
-//! Executes plans on one device, and says what is left when it cannot.
+//! Executes plans on one device, and says how far it has come when it cannot finish one.
+//!
+//! `run` takes an operation through its first-use tests, its memory and its fallbacks, and `execute` is the one loop
+//! over a plan's steps.
 
-pub mod batch;
-mod check;
-mod clock;
-mod crew;
+mod access;
+mod budget;
+mod buffer_pool;
+mod commit;
 mod direct;
-mod direct_check;
-mod drain;
-mod executor;
-mod gauge;
-mod holding;
+mod download;
+mod execute;
 mod in_place;
-mod keep;
-mod ledger;
+mod members;
 mod memory;
-mod pages;
-mod pool;
+mod requirement;
+mod results;
 mod run;
-mod shared;
+mod self_test;
+pub mod signs;
 mod sizing;
-mod solve;
 mod staging;
+mod stats;
 mod stop;
-mod uploads;
-mod verify;
+mod upload;
 
-pub use clock::thread_seconds;
-pub use crew::{Caller, Crew, MOST_HANDS, Pace};
-pub use executor::{Effort, Engine, kernels_of};
-pub use gauge::copy_rate;
-pub use keep::{Sighting, Sightings, Standing};
-pub use ledger::{Ledger, Loan};
+pub use access::{CommitLog, HostAccess};
+pub use budget::{Budget, MOST_STREAM_WORKERS, Share};
 pub use memory::Release;
-pub use shared::{Lane, MOST_LANES, Shared};
+pub use run::{Common, DeviceTask, Engine};
+pub use self_test::{SelfTestResults, kernels_of};
 pub use sizing::{Sizing, fixed_limits, limits};
-pub use solve::{Declined, Receipt, Solution, Trust, Unsolved, signs};
 pub use staging::CopyTrial;
-pub use stop::Stop;
+pub use stats::TransferStats;
+pub use stop::{Declined, Stop};

@@ -1,384 +1,426 @@
-//! One plan, from its first upload to its last commit.
-//!
-//! The host is what an offloaded call waits for, so it never idles while there is work: blocks go
-//! up in chunks while the next are packed, and a wait for the device is spent committing the tiles
-//! that have come back.
+//! One operation on one device: its first-use tests, its methods in turn, the copies that it may read, and its memory.
 
-use super::direct::{self, Regions};
+use super::access::HostAccess;
+use super::budget::{Budget, Share};
+use super::direct;
+use super::execute::{AtHand, DeviceInputs, Setup, execute};
 use super::in_place::Borrowed;
-use super::keep::Reading;
-use super::ledger::Loan;
-use super::staging::{Ring, Staging};
-use super::stop::Stop;
-use super::uploads::{self, Packing, Room, Uploads};
-use super::{pages, verify};
-use crate::device::{Access, Buffer, Device, Direction, Event, HostAddress, Progress, Transfer, Work};
-use crate::op::{Block, Call, Origin, Place, Valid};
-use crate::pack::{self, Merge, Specials, Stores};
-use crate::plan::{Action, Delivery, Fetch, Plan, Slot, Source, Step, View};
-use crate::routine::{Elem, Kind, Operand, Routine, Trans};
-use std::collections::VecDeque;
-use std::ops::Range;
-use std::sync::Mutex;
+use super::memory::{Memory, Provision, Release};
+use super::self_test::{self, SelfTestResults, Subject};
+use super::sizing::Sizing;
+use super::staging::CopyTrial;
+use super::stats::TransferStats;
+use super::stop::{Declined, Stop};
+use crate::cache::{CacheState, CopyInUse, DeviceId, Lookup, Lookups};
+use crate::check::{self, Grading};
+use crate::config::Settings;
+use crate::device::select::Opened;
+use crate::device::{Fault, Info, OpenDevice, Resumed};
+use crate::op::{Call, Fill, Operation, Origin, ValidOperation};
+use crate::pack::{CopyPool, Pace, Stores, pages};
+use crate::plan::{Delivery, Fetch, Kept, Kernel, Limits, Method, Plan, Planner, TransferMode, Variant};
+use crate::routine::{Elem, Kind, Operand, Routine, Width};
+use crate::watch;
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
 
-/// What a run works with.
-pub struct Setup<'a> {
-    pub device: &'a mut dyn Device,
-    pub call: &'a Call,
-    pub plan: &'a Plan,
-    /// A buffer for each of the plan's slots.
-    pub slots: &'a [Buffer],
-    pub staging: &'a Staging,
-    pub borrowed: Option<&'a Borrowed>,
-    /// The copies that the plan's kept inputs are read from, by operand.
-    pub kept: &'a [Option<Reading>; 2],
-    /// Whoever runs this releases them, once the device is drained.
-    pub regions: &'a mut Regions,
-    pub loan: &'a Loan<'a>,
-    pub upload_stores: Stores,
-    pub verifies: bool,
-    pub heartbeat: &'a AtomicU64,
+/// One operation that a caller has handed to a device.
+pub struct DeviceTask {
+    /// What is asked for. It is not empty.
+    pub operation: Operation,
+    /// The plan that it was priced by. The engine departs from that only where it must.
+    pub variant: Variant,
+    /// The methods that its inputs allow.
+    pub grading: Grading,
+    /// The inputs that the device is to read from its copies, which it makes if they are due.
+    pub lookups: Lookups,
+    /// Its arrays.
+    pub access: HostAccess,
 }
 
-/// A finished tile whose download has not been queued.
-struct Finished {
-    step: usize,
-    block: Block,
-    buffer: Buffer,
-    /// The events after which the tile is final.
-    after: Vec<Event>,
+/// What the engines of one device have in common.
+pub struct Common {
+    /// The device, as the cache knows it.
+    pub id: DeviceId,
+    /// Its memory.
+    pub budget: Arc<Budget>,
+    /// What its first uses have shown.
+    pub self_tests: SelfTestResults,
 }
 
-/// Columns of a tile that come through staging.
-struct StagedColumns {
-    cols: Range<usize>,
-    /// Where the first of them is.
-    start: HostAddress,
+/// What every attempt at one operation works with.
+#[derive(Clone, Copy)]
+struct Request<'a> {
+    operation: &'a Operation,
+    access: &'a HostAccess,
+    planner: &'a Planner,
+    pool: &'a Arc<CopyPool>,
+    verifies: bool,
 }
 
-/// A tile whose download has been queued.
-struct Download {
-    block: Block,
-    event: Event,
-    staged: Vec<StagedColumns>,
-    /// Where the device's findings on the other columns are.
-    findings: Option<HostAddress>,
+/// One set of a device's queues, with the memory that it keeps between calls.
+pub struct Engine<'s> {
+    device: OpenDevice,
+    info: Info,
+    settings: &'s Settings,
+    common: Arc<Common>,
+    memory: Memory<'s>,
+    heartbeat: Arc<AtomicU64>,
+    upload_stores: Stores,
+    /// The solver's, once that has been loaded.
+    pivot_width: Width,
 }
 
-struct Run<'a> {
-    setup: Setup<'a>,
-    /// For each step so far, its event once it has one.
-    events: Vec<Option<Event>>,
-    uploads: Uploads,
-    /// The last upload that has been queued, and how many of the plan's are still to come.
-    last_upload: Option<Event>,
-    uploads_left: usize,
-    download_ring: Ring,
-    finished: VecDeque<Finished>,
-    downloads: VecDeque<Download>,
-    committed: usize,
-}
-
-/// How a run ended, on a device that works.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ran {
-    /// C holds the result.
-    ToTheEnd,
-    /// A kept input has changed, and C is as it was.
-    OnAStaleCopy,
-}
-
-/// Runs the plan. Whatever the result, work may still be queued.
-///
-/// # Safety
-/// The call's matrices are as BLAS requires while they are on loan, and the plan is of this call.
-/// Its blocks fit the slots and the staging, which stay as they are until the device is drained.
-pub unsafe fn execute(setup: Setup) -> Result<Ran, Stop> {
-    let (plan, hands) = (setup.plan, setup.loan.crew.pace().hands);
-    let uploaded = plan.steps.iter().filter_map(|step| match &step.action {
-        Action::Upload(block, _) => Some(block),
-        Action::Kernel(_) | Action::Download(..) | Action::Commit(_) => None,
-    });
-    let longest_column = uploaded.clone().map(Block::packed_column_bytes).max().unwrap_or(0);
-    let mut run = Run {
-        events: Vec::with_capacity(plan.steps.len()),
-        uploads: Uploads::new(setup.staging, hands, longest_column, Packing::Down),
-        last_upload: None,
-        uploads_left: uploaded.count(),
-        download_ring: setup.staging.downloads(),
-        finished: VecDeque::new(),
-        downloads: VecDeque::new(),
-        committed: 0,
-        setup,
-    };
-    let mut due = 0;
-    let mut unproved = run.setup.kept.iter().flatten();
-    for step in &plan.steps {
-        run.setup.heartbeat.fetch_add(1, Relaxed);
-        let event = match &step.action {
-            Action::Upload(block, slot) => Some(run.upload(step, block, run.buffer(*slot))?),
-            Action::Kernel(kernel) => Some(run.launch(step, kernel)?),
-            Action::Download(block, slot) => run.finish_tile(step, block, run.buffer(*slot))?,
-            // No later step reads a direct tile, and C is best registered once the device has plenty to do.
-            Action::Commit(_) if plan.ways.output == Delivery::Direct => None,
-            Action::Commit(_) => {
-                due += 1;
-                run.commit_until(due)?;
-                None
-            }
-        };
-        run.events.push(event);
-        // The copies are proved while the device computes the first tile, and before any of it can reach C.
-        if let Action::Download(..) = step.action {
-            for reading in &mut unproved {
-                // SAFETY: it is of one of the call's inputs.
-                if !unsafe { reading.is_current(run.setup.loan) }? {
-                    return Ok(Ran::OnAStaleCopy);
-                }
-            }
-        }
-    }
-    run.download_until(plan.steps.len())?;
-    run.commit_until(plan.commit_count())?;
-    Ok(Ran::ToTheEnd)
-}
-
-impl Run<'_> {
-    fn buffer(&self, slot: Slot) -> Buffer {
-        self.setup.slots[slot.0]
+/// Its life.
+impl<'s> Engine<'s> {
+    /// Takes charge of an open device, as its first engine.
+    pub fn new(opened: Opened, settings: &'s Settings) -> Self {
+        let self_tests = SelfTestResults::new(opened.info.label());
+        let common = Common { id: DeviceId::unique(), budget: Arc::default(), self_tests };
+        Self::with_share(opened, settings, Share::First, Arc::new(common))
     }
 
-    fn submit(&mut self, work: Work, after: &[Event]) -> Result<Event, Stop> {
-        // SAFETY: all work is within the slots, the staging and the regions, which outlast the drain.
-        Ok(unsafe { self.setup.device.submit(work, after) }?)
+    /// Takes charge of one set of a device's queues.
+    pub fn with_share(opened: Opened, settings: &'s Settings, share: Share, common: Arc<Common>) -> Self {
+        let Opened { device, info, sharers, .. } = opened;
+        let device = OpenDevice::new(device);
+        // Opening another device has made that one current. A failure will show again at the first run.
+        let _ = device.resume();
+        let memory = Memory::new(device.clone(), info.clone(), settings, sharers, share, common.budget.clone());
+        let (heartbeat, upload_stores, pivot_width) = (Arc::default(), Stores::Cached, Width::Lp64);
+        Self { device, info, settings, common, memory, heartbeat, upload_stores, pivot_width }
     }
 
-    /// The events that the device must wait for before `step`.
-    fn prerequisites(&mut self, step: &Step) -> Result<Vec<Event>, Stop> {
-        let mut events = Vec::new();
-        for earlier in step.prerequisites() {
-            if self.events[earlier].is_none() {
-                self.download_until(earlier)?;
-            }
-            events.extend(self.events[earlier]);
-        }
-        Ok(events)
+    /// What it has in common with the device's other engines.
+    pub fn common(&self) -> Arc<Common> {
+        self.common.clone()
     }
 
-    fn upload(&mut self, step: &Step, origin: &Block<Origin>, buffer: Buffer) -> Result<Event, Stop> {
-        let (block, operand) = (origin.of(self.setup.call), origin.place.operand);
-        // The queue runs in order, so only the first copy need wait.
-        let mut after = self.prerequisites(step)?;
-        let mut direct_cols = block.cols..block.cols;
-        if self.setup.plan.ways.fetch(operand) == Fetch::Direct {
-            self.setup.loan.ledger.check()?;
-            self.setup.regions.try_register(self.setup.device, operand, &self.setup.call.block(operand));
-            direct_cols = self.setup.regions.columns(&block, Access::Read);
-        }
-        if !direct_cols.is_empty() {
-            let copy = direct::copy(&block, &direct_cols, buffer, Direction::Up);
-            self.last_upload = Some(self.submit(copy, &std::mem::take(&mut after))?);
-        }
-        for staged in [0..direct_cols.start, direct_cols.end..block.cols] {
-            for cols in self.uploads.chunks(&block, staged) {
-                self.last_upload = Some(self.upload_staged(&block, &cols, buffer, &std::mem::take(&mut after))?);
-            }
-        }
-        self.uploads_left -= 1;
-        Ok(self.last_upload.expect("a block has a column"))
+    /// A count that goes up at every sign of progress.
+    pub fn heartbeat(&self) -> Arc<AtomicU64> {
+        self.heartbeat.clone()
     }
 
-    fn upload_staged(
-        &mut self,
-        block: &Block,
-        cols: &Range<usize>,
-        buffer: Buffer,
-        after: &[Event],
-    ) -> Result<Event, Stop> {
-        let staging = loop {
-            // SAFETY: each event is waited for.
-            match unsafe { self.uploads.try_room(cols.len() * block.packed_column_bytes()) } {
-                Room::At(address) => break address,
-                Room::After(oldest) => self.commit_while_waiting(oldest)?,
-            }
-        };
-        // SAFETY: the block is of the call, the room is for these columns, and its slot holds all of it.
-        unsafe {
-            let copy = uploads::pack_chunk(block, cols, staging, self.setup.upload_stores, self.setup.loan, buffer)?;
-            Ok(self.uploads.queue(self.setup.device, copy, after)?)
-        }
+    /// Says what the cuts of the next calls go by, and what they may take of the host.
+    pub fn begin_job(&mut self, sizing: Sizing, pace: Pace) {
+        self.device.set_patience(pace.patience());
+        self.memory.sizing = sizing;
     }
 
-    /// Where the device finds an element of an input that the plan does not upload.
-    fn in_place(&self, origin: Origin) -> Option<View<Buffer>> {
-        match self.setup.kept.get(origin.operand as usize)? {
-            Some(reading) => Some(reading.view().at(origin.row, origin.col, self.setup.call.routine.elem.input())),
-            None => self.setup.borrowed?.view(origin),
-        }
+    /// Does what no call should wait for: pins the staging, and finds how best to copy into it,
+    /// unless that is `known`. A failure will show again at the first run.
+    pub fn warm_up(&mut self, known: Option<CopyTrial>) -> Option<CopyTrial> {
+        let overlaps = self.limits().overlaps;
+        let staging = self.memory.pin().ok();
+        let trial = known.or_else(|| staging.filter(|_| overlaps)?.try_copying())?;
+        self.upload_stores = trial.stores;
+        Some(trial)
     }
 
-    fn launch(&mut self, step: &Step, kernel: &Call<Source>) -> Result<Event, Stop> {
-        /// For an operand that the routine lacks.
-        const NOWHERE: View<Buffer> = View::new(Buffer::NULL, 1);
-        let placed = |source| match source {
-            Source::Copy(view) => view.moved(|slot| self.buffer(slot)),
-            Source::InPlace(origin) => self.in_place(origin).unwrap_or(NOWHERE),
-        };
-        let kernel = kernel.placed([kernel.a, kernel.b, kernel.c].map(placed));
-        let after = self.prerequisites(step)?;
-        self.submit(Work::Kernel(&kernel), &after)
+    /// The limits of the whole device, as they are now.
+    pub fn limits(&mut self) -> &Limits {
+        self.memory.limits()
     }
 
-    /// Takes a tile whose last kernel has been queued. Gives its download's event, if that is queued at once.
-    fn finish_tile(&mut self, step: &Step, origin: &Block<Origin>, buffer: Buffer) -> Result<Option<Event>, Stop> {
-        let (block, after) = (origin.of(self.setup.call), self.prerequisites(step)?);
-        let mut tile = Finished { step: self.events.len(), block, buffer, after };
-        if self.setup.plan.ways.output == Delivery::Direct {
-            tile.after = vec![self.inspect(&tile)?];
-            self.finished.push_back(tile);
-            return Ok(None);
-        }
-        if self.committed == 0 && self.downloads.is_empty() && !self.setup.call.reads_c() {
-            let Loan { ledger, crew } = self.setup.loan;
-            ledger.read(|| pages::fault_in(&self.setup.call.block(Operand::C), crew))?;
-        }
-        self.download(&tile, block.cols..block.cols).map(Some)
+    /// Whether the device is nearly full while we hold a good part of it.
+    pub fn is_crowding(&self) -> bool {
+        self.memory.is_crowding()
     }
 
-    /// Queues the tile times its own first row, into the column after its last. An Inf or NaN
-    /// anywhere in the tile leaves one there.
-    fn inspect(&mut self, tile: &Finished) -> Result<Event, Stop> {
-        let Block { rows, cols, format, .. } = tile.block;
-        let elem = Elem::STANDARD.into_iter().find(|elem| elem.output() == format).expect("direct tiles are floats");
-        let product = Call { transb: Trans::T, ..Call::shaped(Routine::new(elem, Kind::Gemm), rows, 1, cols) };
-        let view = View::new(tile.buffer, tile.block.packed_ld());
-        self.submit(Work::Kernel(&product.placed([view, view, view.at(0, cols, format)])), &[])
+    /// For a device that no longer works: forgets its memory, and stops watching what it has kept.
+    pub fn abandon(&mut self) {
+        self.device.abandon();
+        self.memory.forget();
     }
 
-    /// Queues the downloads of the direct tiles up to that of step `last`.
-    fn download_until(&mut self, last: usize) -> Result<(), Stop> {
-        while self.finished.front().is_some_and(|tile| tile.step <= last) {
-            let tile = self.finished.pop_front().expect("it was there just above");
-            self.setup.loan.ledger.check()?;
-            self.setup.regions.try_register(self.setup.device, Operand::C, &self.setup.call.block(Operand::C));
-            // A copy that waited in the queue behind a hung kernel could reach C long after the call.
-            tile.after.iter().try_for_each(|&event| self.commit_while_waiting(event))?;
-            let direct_cols = self.setup.regions.columns(&tile.block, Access::Write);
-            self.events[tile.step] = Some(self.download(&tile, direct_cols)?);
-        }
+    /// Gives back memory.
+    pub fn release(&mut self, what: Release) -> Result<(), Fault> {
+        self.resume()?;
+        self.memory.release(what);
         Ok(())
     }
 
-    /// Queues a tile's download: `direct_cols` straight into C, and the rest to staging.
-    fn download(&mut self, tile: &Finished, direct_cols: Range<usize>) -> Result<Event, Stop> {
-        let (block, column_bytes) = (tile.block, tile.block.packed_column_bytes());
-        let has_findings = !direct_cols.is_empty();
-        let before = 0..direct_cols.start;
-        // The column of findings follows the tile's last, and comes with those before it.
-        let after = direct_cols.end..if has_findings { block.cols + 1 } else { block.cols };
-        let staged_bytes = (before.len() + after.len()) * column_bytes;
-        let piece = loop {
-            if let Some(address) = self.download_ring.take(staged_bytes) {
-                break address;
-            }
-            self.commit_until(self.committed + 1)?;
-        };
-        if has_findings {
-            self.setup.loan.ledger.check()?;
-            self.submit(direct::copy(&block, &direct_cols, tile.buffer, Direction::Down), &tile.after)?;
+    fn resume(&mut self) -> Result<(), Fault> {
+        self.heartbeat.fetch_add(1, Relaxed);
+        if self.device.resume()? == Resumed::AfterReset {
+            log::info!("{} has been reset, or has a new process", self.info.label());
+            self.memory.forget();
         }
-        let mut staged = Vec::new();
-        let mut last_copy = None;
-        let mut staging = piece;
-        for cols in [before, after].into_iter().filter(|cols| !cols.is_empty()) {
-            let (offset, bytes) = (cols.start * column_bytes, cols.len() * column_bytes);
-            let copy = Transfer { direction: Direction::Down, staging, device: tile.buffer, offset, bytes };
-            last_copy = Some(self.submit(Work::Staged(copy), &tile.after)?);
-            staged.push(StagedColumns { cols: cols.start..cols.end.min(block.cols), start: staging });
-            staging = staging.plus(bytes);
-        }
-        let event = last_copy.expect("the tile or its findings are staged");
-        let findings = has_findings.then(|| piece.plus(staged_bytes - column_bytes));
-        self.downloads.push_back(Download { block, event, staged, findings });
-        Ok(event)
-    }
-
-    /// Commits tiles, in order, until so many are in C.
-    fn commit_until(&mut self, count: usize) -> Result<(), Stop> {
-        while self.committed < count {
-            let download = self.downloads.pop_front().expect("a tile is downloaded before it is committed");
-            self.release_inputs()?;
-            self.wait(download.event)?;
-            self.commit(&download)?;
-            self.download_ring.release_oldest();
-            self.committed += 1;
-        }
+        self.memory.copies.sweep();
         Ok(())
     }
+}
 
-    fn commit(&self, Download { block, staged, findings, .. }: &Download) -> Result<(), Stop> {
-        let Setup { call, plan, loan, .. } = self.setup;
-        if self.setup.verifies {
-            let tile = block.placed(block.packed_with(0, staged[0].start.as_ptr()));
-            let is_plausible = || {
-                // SAFETY: the ledger keeps the matrices valid. A verified tile is staged whole, and has arrived.
-                let (call, tile) = unsafe { (Valid::new(*call), Valid::new(tile)) };
-                verify::is_plausible(&call.cut(|call| plan.terms(call, self.committed)), tile)
-            };
-            if !loan.ledger.read(is_plausible)? {
-                return Err(Stop::Rejected);
-            }
+/// Its work.
+impl Engine<'_> {
+    /// Computes a task, by the plans of `planner` where they fit.
+    pub fn run(&mut self, task: &DeviceTask, planner: &Planner, pool: &Arc<CopyPool>) -> Result<TransferStats, Stop> {
+        let DeviceTask { operation, access, .. } = task;
+        let request = Request { operation, access, planner, pool, verifies: self.settings.verify };
+        if request.verifies && operation.problem().is_some_and(|problem| !check::can_be_checked(problem)) {
+            return Err(Declined::Unverifiable.into());
         }
-        let merge = match plan.ways.output {
-            Delivery::Added => Merge::Add(call.beta),
-            Delivery::Staged if call.reads_c() => Merge::Update,
-            Delivery::Staged | Delivery::Direct => Merge::replacing(&call.block(Operand::C)),
-        };
-        // SAFETY: that column has arrived in staging.
-        let is_suspect =
-            |column: HostAddress| unsafe { pack::has_special(&block.placed(block.packed_with(0, column.as_ptr())), 0) };
-        let found = Mutex::new(Specials { in_result: findings.is_some_and(is_suspect), in_old_c: false });
-        loan.ledger.commit(|| {
-            for StagedColumns { cols, start } in staged {
-                let packed = block.packed_with(cols.start, start.as_ptr());
-                self.setup.loan.crew.by_columns(block, cols, |cols| {
-                    // SAFETY: the ledger keeps C valid, these columns have arrived, and each hand has its own.
-                    let specials = unsafe { pack::commit_columns(block, cols, packed, merge) };
-                    if specials != Specials::default() {
-                        *crate::sys::lock(&found) |= specials;
-                    }
-                });
-            }
-            *crate::sys::lock(&found)
+        access
+            .with(|arrays| arrays.own.matrices().outputs().for_each(|it| watch::before_writing(&pages::span(&it))))?;
+        self.by_each_method(operation, task.grading, |engine, method| {
+            let variant = Variant { transfer: engine.allowed(task)?, method, ..task.variant };
+            engine.run_from_copies(request, variant, &task.lookups)
         })
     }
 
-    /// Unregisters A and B if the device is done with them, which takes time that would be spent waiting.
-    fn release_inputs(&mut self) -> Result<(), Stop> {
-        let last = self.last_upload.filter(|_| self.uploads_left == 0 && self.setup.regions.holds(Access::Read));
-        if let Some(last) = last.filter(|&last| self.setup.device.poll(last) == Progress::Over) {
-            self.setup.device.wait(last)?;
-            // SAFETY: every upload is complete.
-            unsafe { self.setup.regions.release(self.setup.device, Access::Read) };
-        }
-        Ok(())
+    /// Loads and tests what `operation` would begin with.
+    pub fn prepare(&mut self, operation: &Operation) -> Result<(), Stop> {
+        self.by_each_method(operation, Grading::Harmless, |_, _| Ok(()))
     }
 
-    /// Waits for an event, and until it is over commits the tiles that have arrived.
-    fn commit_while_waiting(&mut self, event: Event) -> Result<(), Stop> {
-        while let Some(arrived) = self.downloads.front().map(|download| download.event)
-            && self.setup.device.poll(event) == Progress::Pending
-            && self.setup.device.poll(arrived) == Progress::Over
-        {
-            self.commit_until(self.committed + 1)?;
+    /// Calls `attempt` with each method of the operation that has passed its first-use test, until one succeeds.
+    fn by_each_method<T>(
+        &mut self,
+        operation: &Operation,
+        grading: Grading,
+        mut attempt: impl FnMut(&mut Self, Method) -> Result<T, Stop>,
+    ) -> Result<T, Stop> {
+        self.resume()?;
+        let Some(problem) = operation.problem() else {
+            Subject::all_for(operation).try_for_each(|subject| self.pass(subject))?;
+            return attempt(self, Method::Plain);
+        };
+        self.pivot_width = match self.device.pivot_width() {
+            Err(Fault::Unsupported(cause)) => return Err(self.common.self_tests.note_no_solver(&cause).into()),
+            width => width?,
+        };
+        let mut stop = Declined::Lacking.into();
+        for &method in Method::all_for(problem).iter().filter(|&&method| grading.allows(method)) {
+            match self.pass(Subject::Solver(check::miniature(problem), method)).and_then(|()| attempt(self, method)) {
+                Err(Stop::Declined(Declined::Lacking) | Stop::Lacking(..) | Stop::Fault(Fault::Unsupported(_))) => {}
+                Err(cause @ (Stop::Declined(Declined::Failed) | Stop::NoRoom)) => stop = cause,
+                ended => return ended,
+            }
         }
-        self.wait(event)
+        Err(stop)
     }
 
-    fn wait(&mut self, event: Event) -> Result<(), Stop> {
-        self.setup.loan.wait(self.setup.device, event)?;
-        self.setup.heartbeat.fetch_add(1, Relaxed);
-        Ok(())
+    /// Fails unless `subject` has passed its first-use test, which is run now if it must be.
+    fn pass(&mut self, subject: Subject) -> Result<(), Stop> {
+        let common = self.common.clone();
+        common.self_tests.require(subject, || {
+            let (planner, pool) = (Planner::new(self.memory.job_limits()), CopyPool::alone());
+            let (in_place, verifies) = (planner.limits().in_place, self.settings.verify && subject.is_kernel());
+            self_test::passes(subject, in_place, |arrays, variant| {
+                let operation = &arrays.operation();
+                let (stats, committed) = HostAccess::during(arrays, |access| {
+                    let request = Request { operation, access, planner: &planner, pool: &pool, verifies };
+                    self.attempt(request, variant, Default::default())
+                });
+                stats.and_then(|stats| if committed > 0 { Ok(stats) } else { Err(Stop::NoRoom) })
+            })
+        })
     }
+
+    /// The task's transfer mode, with staging wherever its matrices, the settings or the device rule another way out.
+    fn allowed(&mut self, task: &DeviceTask) -> Result<TransferMode, Stop> {
+        let Some(call) = placed_call(&task.access)? else { return Ok(TransferMode::STAGED) };
+        let (mut transfer, elem) = (task.variant.transfer, call.routine.elem);
+        let suits = |operand| call.operands().contains(&operand) && direct::suits(&call.block(operand));
+        for (fetch, operand) in transfer.inputs.iter_mut().zip([Operand::A, Operand::B]) {
+            if *fetch == Fetch::Direct && !suits(operand) {
+                *fetch = Fetch::Staged;
+            }
+        }
+        let is_standard = Elem::STANDARD.contains(&elem);
+        transfer.output = match transfer.output {
+            // Verification judges a whole tile before C changes.
+            _ if self.settings.verify => Delivery::Staged,
+            Delivery::Direct if Delivery::may_be_direct(&call) && is_standard && suits(Operand::C) => Delivery::Direct,
+            Delivery::Direct | Delivery::Added => Delivery::by_host(&call),
+            Delivery::Staged => Delivery::Staged,
+        };
+        let staged = transfer.without(Fetch::Direct);
+        if transfer == staged {
+            return Ok(staged);
+        }
+        let gemm = Routine::new(if is_standard { elem } else { Elem::S }, Kind::Gemm);
+        match self.pass(Subject::Kernel(gemm)).and_then(|()| self.pass(Subject::DirectCopies(gemm))) {
+            Err(Stop::Declined(_) | Stop::NoRoom | Stop::Fault(Fault::OutOfMemory(_))) => Ok(staged),
+            passed => passed.map(|()| transfer),
+        }
+    }
+
+    /// Runs an operation on the device's copies of the inputs in `lookups`, or else without any.
+    fn run_from_copies(
+        &mut self,
+        request: Request,
+        variant: Variant,
+        lookups: &Lookups,
+    ) -> Result<TransferStats, Stop> {
+        let (mut stats, mut on_device) = (TransferStats::default(), DeviceInputs::default());
+        for (operand, lookup) in lookups.iter() {
+            on_device[operand as usize] = self.copy_of(request, operand, lookup, &mut stats)?.map(AtHand::Kept);
+        }
+        let kept = Kept::of(|operand| on_device[operand as usize].is_some());
+        if kept != Kept::NONE {
+            match self.attempt(request, Variant { transfer: variant.transfer.keeping(kept), ..variant }, on_device) {
+                Err(Stop::Declined(Declined::StaleCopy)) => self.memory.copies.sweep(),
+                Err(Stop::NoRoom) => self.memory.copies.shrink(0),
+                ended => {
+                    stats += ended?;
+                    return Ok(stats);
+                }
+            }
+        }
+        stats += self.attempt(request, variant, Default::default())?;
+        Ok(stats)
+    }
+
+    /// The copy that one input can be read from. One that is due is made now.
+    fn copy_of(
+        &mut self,
+        request: Request,
+        operand: Operand,
+        lookup: &Lookup,
+        stats: &mut TransferStats,
+    ) -> Result<Option<CopyInUse>, Stop> {
+        let input = request.access.with(|arrays| *arrays.own.matrices().whole(operand))?;
+        match lookup.state(Some(self.common.id)) {
+            CacheState::Passing => return Ok(None),
+            CacheState::Kept => return Ok(self.memory.copies.find(lookup, &input)),
+            CacheState::Returning { .. } => {}
+        }
+        let plan = Plan::copy_of(lookup.matrix().placed(Origin::of(lookup.operand)), request.operation);
+        let Some(provision) = self.memory.room_to_keep(plan, &lookup.matrix())? else {
+            lookup.turn_away(Stop::NoRoom);
+            return Ok(None);
+        };
+        let Some(watched) = request.access.with(|arrays| lookup.watch(arrays.enclosing.whole(lookup.operand)))? else {
+            return Ok(None);
+        };
+        *stats += self.execute(request, &provision, &Default::default()).inspect_err(|stop| lookup.turn_away(stop))?;
+        self.memory.copies.add(watched, self.common.id, provision.buffers[0].clone());
+        Ok(self.memory.copies.find(lookup, &input).map(CopyInUse::fresh))
+    }
+
+    /// Runs one plan of an operation. `on_device` has the inputs that are kept.
+    fn attempt(
+        &mut self,
+        request: Request,
+        mut variant: Variant,
+        mut on_device: DeviceInputs,
+    ) -> Result<TransferStats, Stop> {
+        if variant.transfer.inputs.contains(&Fetch::InPlace) {
+            // SAFETY: the caller is waiting, and once it withdraws its arrays nothing that kernels have read is
+            // committed.
+            let borrow = |call| unsafe { Borrowed::inputs_of(&call, &self.device, &self.info) };
+            match placed_call(request.access)?.and_then(borrow) {
+                Some(inputs) => {
+                    on_device.iter_mut().zip(inputs).for_each(|(place, it)| *place = Some(AtHand::Borrowed(it)))
+                }
+                None => variant.transfer = variant.transfer.without(Fetch::InPlace),
+            }
+        }
+        if request.operation.problem().is_some() {
+            // Which kernels it has does not depend on the memory.
+            let limits = Limits::of_memory(usize::MAX);
+            let (planner, operation) = (request.planner, request.operation);
+            let plan = planner.plan(operation, variant).or_else(|| planner.plan_within(operation, &limits, variant));
+            blas_kernels(&*plan.ok_or(Stop::NoRoom)?)
+                .into_iter()
+                .try_for_each(|kernel| self.pass(Subject::Kernel(kernel)))?;
+        }
+        let began = Instant::now();
+        let provision = self.memory.provision(request.planner, request.operation, variant)?;
+        let allocating_seconds = began.elapsed().as_secs_f64();
+        log::trace!(
+            "{}: {} units, {variant:?}, {:?}",
+            request.operation,
+            provision.plan.units.len(),
+            request.pool.pace()
+        );
+        let ran = self.execute(request, &provision, &on_device);
+        drop(on_device);
+        match ran {
+            Ok(_) => self.keep_factors(request, &provision),
+            // The vendor's library wants the room.
+            Err(Stop::Fault(Fault::OutOfMemory(_))) => {
+                self.memory.squeeze(&provision.plan);
+                self.memory.copies.shrink(0);
+            }
+            // The fault may lie in a copy.
+            Err(Stop::Rejected) => self.memory.copies.shrink(0),
+            Err(_) => {}
+        }
+        ran.map(|stats| TransferStats { allocating_seconds, ..stats })
+    }
+
+    fn execute(
+        &self,
+        request: Request,
+        provision: &Provision,
+        on_device: &DeviceInputs,
+    ) -> Result<TransferStats, Stop> {
+        let Self { device, memory, heartbeat, upload_stores, pivot_width, .. } = self;
+        let (Request { operation, access, pool, verifies, .. }, upload_stores, pivot_width) =
+            (request, *upload_stores, *pivot_width);
+        let registered = execute(Setup {
+            device,
+            memory,
+            provision,
+            on_device,
+            access,
+            pool,
+            upload_stores,
+            pivot_width,
+            verifies,
+            heartbeat,
+        })?;
+        let spared_bytes = |input: &AtHand| match input {
+            AtHand::Borrowed(_) => None,
+            // Tiles would have left out the half that is not stored.
+            AtHand::Kept(copy) => copy.spared().map(|matrix| {
+                matrix.packed_bytes() / if matrix.fill != Fill::Full && operation.call().is_some() { 2 } else { 1 }
+            }),
+        };
+        Ok(TransferStats {
+            upload_bytes: provision.plan.upload_bytes() as u64,
+            download_bytes: provision.plan.download_bytes() as u64,
+            kept_bytes: on_device.iter().flatten().filter_map(spared_bytes).sum::<usize>() as u64,
+            registered,
+            allocating_seconds: 0.0,
+        })
+    }
+
+    /// Keeps the factors that a plan has left on the device, if that is likely to pay. The caller is still waiting, so
+    /// it cannot have changed its own.
+    fn keep_factors(&mut self, request: Request, provision: &Provision) {
+        let Some(slot) = provision.plan.factors.filter(|_| self.settings.keeps()) else { return };
+        if !self.memory.may_keep(&request.operation.input(Operand::A)) {
+            return;
+        }
+        let watched = request.access.with(|arrays| {
+            let factors = arrays.own.matrices().whole(Operand::A);
+            Lookup::of_factor(factors)?.watch(factors)
+        });
+        if let Ok(Some(watched)) = watched {
+            self.memory.surrender(&provision.buffers[slot.0]);
+            self.memory.copies.add(watched, self.common.id, provision.buffers[slot.0].clone());
+        }
+    }
+}
+
+/// The level-3 call with its addresses, if that is what the operation is.
+fn placed_call(access: &HostAccess) -> Result<Option<Call>, Stop> {
+    access.with(|arrays| match arrays.own {
+        ValidOperation::Blas(call) => Some(*call),
+        ValidOperation::Lapack(_) | ValidOperation::Batch(_) => None,
+    })
+}
+
+/// The BLAS routines that a plan launches.
+fn blas_kernels(plan: &Plan) -> BTreeSet<Routine> {
+    let routine = |kernel: &Kernel| match kernel {
+        Kernel::Blas(call) | Kernel::Scale(call, _) => Some(call.routine),
+        Kernel::Batched(_) | Kernel::Solver(_) => None,
+    };
+    plan.kernels().filter_map(routine).collect()
 }

@@ -1,6 +1,6 @@
 //! The limits that a call is cut for. Its last bits depend on the cuts.
 
-use super::shared::{Lane, Shared};
+use super::budget::{Budget, Share};
 use super::staging::Staging;
 use crate::config::{self, Settings};
 use crate::device::{Allotment, Class, Info};
@@ -9,7 +9,7 @@ use crate::routine::Format;
 
 /// Holding less than this leaves a vendor's library no better off, and makes tiles uselessly small.
 pub(super) const LEAST_USEFUL_BYTES: usize = 1 << 20;
-/// A further lane's blocks are at most this large, which keeps its staging to 24 MiB.
+/// A further stream worker's blocks are at most this large, which keeps its staging to 24 MiB.
 const FURTHER_BLOCK_BYTES: usize = 8 << 20;
 /// The most rows that aligning a column adds.
 const PADDING_ROWS: usize = 32;
@@ -17,13 +17,10 @@ const PADDING_ROWS: usize = 32;
 /// What a job's cuts go by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sizing {
-    /// The memory that is free just then, and the threads that copy.
+    /// The memory that is free just then.
     AsFound,
-    /// The [`fixed_limits`]. Only the first lane has those.
-    Fixed {
-        /// The threads that are taken to copy.
-        hands: usize,
-    },
+    /// The [`fixed_limits`]. Only the first stream worker has those.
+    Fixed,
 }
 
 /// The limits of a plan on a device with so much memory free, of which a share goes to each of `sharers`.
@@ -33,37 +30,40 @@ pub fn limits(info: &Info, settings: &Settings, free_bytes: usize, sharers: usiz
         config::Memory::Share(share) => share * free_bytes,
         config::Memory::Bytes(bytes) => free_bytes.min(bytes as f64),
     };
-    Limits {
+    let limits = Limits {
         memory_bytes: memory_bytes as usize,
         room_bytes: None,
         largest_buffer_bytes: info.largest_buffer_bytes,
+        block_bytes: BLOCK_BYTES,
         tile: settings.tile,
         overlaps: info.class != Class::Cpu || !settings.in_place,
         in_place: info.reads_in_place && settings.in_place,
-    }
+    };
+    Limits { block_bytes: block_bytes(&limits, Share::First), ..limits }
 }
 
 /// Limits that depend on the settings and the hardware alone: those of a device on which nothing else runs.
 pub fn fixed_limits(info: &Info, settings: &Settings) -> Limits {
     let idle = limits(info, settings, info.memory_bytes, Allotment::new(settings).sharers(info, settings));
-    // A limit in bytes holds for all lanes together, whichever have been opened by then.
-    let has_lanes_to_count =
+    // A limit in bytes holds for all stream workers together, whichever have been opened by then.
+    let counts_further_shares =
         matches!(settings.memory, config::Memory::Bytes(_)) && settings.fixing.is_none() && idle.overlaps;
-    let further_bytes = if has_lanes_to_count { Shared::most_for_further_lanes(idle.memory_bytes) } else { 0 };
+    let further_bytes = if counts_further_shares { Budget::most_for_further_shares(idle.memory_bytes) } else { 0 };
     // A kernel's last bits may depend on where a matrix lies.
-    Limits { memory_bytes: idle.memory_bytes - further_bytes, in_place: false, ..idle }
+    let limits = Limits { memory_bytes: idle.memory_bytes - further_bytes, in_place: false, ..idle };
+    Limits { block_bytes: block_bytes(&limits, Share::First), ..limits }
 }
 
 /// The size of the staging's blocks that suits these limits.
-pub(super) fn block_bytes(limits: &Limits, lane: Lane) -> usize {
-    let by_lane = match lane {
-        Lane::First => BLOCK_BYTES,
-        Lane::Further { .. } => FURTHER_BLOCK_BYTES,
+pub(super) fn block_bytes(limits: &Limits, share: Share) -> usize {
+    let by_share = match share {
+        Share::First => BLOCK_BYTES,
+        Share::Further { .. } => FURTHER_BLOCK_BYTES,
     };
     // A plan holds at least three blocks on the device.
     let by_memory = (limits.memory_bytes / 3).max(LEAST_USEFUL_BYTES);
     // In the widest format, and with a direct tile's extra column.
     let by_tile = limits.tile.map_or(usize::MAX, |edge| (edge + PADDING_ROWS) * (edge + 1) * Format::C64.bytes());
     let by_buffer = limits.largest_buffer_bytes / Staging::BLOCKS;
-    Staging::aligned(by_lane.min(by_memory).min(by_tile).min(by_buffer))
+    Staging::aligned(by_share.min(by_memory).min(by_tile).min(by_buffer))
 }

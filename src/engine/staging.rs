@@ -1,34 +1,33 @@
 //! Pinned host memory. Pinning runs at 1.7 GB/s, so it is done once, while the device starts.
 
-use super::clock;
-use crate::device::{Device, Fault, HostAddress};
+use crate::device::{Fault, HostAddress, OpenDevice, Pinned, PinnedSlice};
 use crate::op::{Block, Fill, Matrix};
 use crate::pack::{self, Stores};
 use crate::routine::Format;
+use crate::sys::thread_clock;
 use std::collections::VecDeque;
 use std::ops::Range;
 
 /// Pieces begin on this boundary, as the columns in them do.
-const ALIGNMENT: usize = 128;
+pub const ALIGNMENT: usize = 128;
 /// With less than this for a block, no call could gain.
 const LEAST_BLOCK_BYTES: usize = 4096;
 /// The trial of the host's copy rate moves this much each time: 2 ms of one core.
 const TRIAL_BYTES: usize = 16 << 20;
 
-/// A stretch of staging, whose pieces are given back in the order that they were taken.
+/// Shares out a stretch of memory, whose pieces are given back in the order that they were taken.
 pub struct Ring {
-    start: HostAddress,
     capacity: usize,
     taken: VecDeque<Range<usize>>,
 }
 
 impl Ring {
-    fn new(start: HostAddress, capacity: usize) -> Self {
-        Self { start, capacity, taken: VecDeque::new() }
+    pub fn new(capacity: usize) -> Self {
+        Self { capacity, taken: VecDeque::new() }
     }
 
-    /// The address of a free piece of this size, if there is one.
-    pub fn take(&mut self, bytes: usize) -> Option<HostAddress> {
+    /// The offset of a free piece of this size, if there is one.
+    pub fn take(&mut self, bytes: usize) -> Option<usize> {
         let bytes = bytes.next_multiple_of(ALIGNMENT);
         let fitting = |free: Range<usize>| (free.start + bytes <= free.end).then_some(free.start);
         let offset = match self.taken.front().zip(self.taken.back()) {
@@ -38,7 +37,7 @@ impl Ring {
             Some((oldest, newest)) => fitting(newest.end..self.capacity).or_else(|| fitting(0..oldest.start))?,
         };
         self.taken.push_back(offset..offset + bytes);
-        Some(self.start.plus(offset))
+        Some(offset)
     }
 
     /// Gives back the oldest piece.
@@ -58,7 +57,7 @@ pub struct CopyTrial {
 
 /// Room for one block on its way up, and for two tiles on their way down.
 pub struct Staging {
-    start: HostAddress,
+    pinned: Pinned,
     block_bytes: usize,
 }
 
@@ -72,11 +71,11 @@ impl Staging {
     }
 
     /// Pins room for blocks of this size, or for smaller ones if that is refused.
-    pub fn pin(device: &mut dyn Device, block_bytes: usize) -> Result<Self, Fault> {
+    pub fn pin(device: &OpenDevice, block_bytes: usize) -> Result<Self, Fault> {
         let mut block_bytes = Self::aligned(block_bytes);
         loop {
-            match device.allocate_staging(Self::BLOCKS * block_bytes) {
-                Ok(start) => return Ok(Self { start, block_bytes }),
+            match device.pin(Self::BLOCKS * block_bytes) {
+                Ok(pinned) => return Ok(Self { pinned, block_bytes }),
                 Err(Fault::OutOfMemory(_)) if block_bytes >= 2 * LEAST_BLOCK_BYTES => {
                     block_bytes = Self::aligned(block_bytes / 2);
                 }
@@ -90,14 +89,14 @@ impl Staging {
         self.block_bytes
     }
 
-    /// The ring for uploads, kept to `bytes` so that it stays in cache.
-    pub fn uploads(&self, bytes: usize) -> Ring {
-        Ring::new(self.start, bytes.next_multiple_of(ALIGNMENT).min(self.block_bytes))
+    /// The part for uploads.
+    pub fn uploads(&self) -> PinnedSlice<'_> {
+        self.pinned.all().part(0, self.block_bytes)
     }
 
-    /// The ring for downloads.
-    pub fn downloads(&self) -> Ring {
-        Ring::new(self.start.plus(self.block_bytes), 2 * self.block_bytes)
+    /// The part for downloads.
+    pub fn downloads(&self) -> PinnedSlice<'_> {
+        self.pinned.all().part(self.block_bytes, 2 * self.block_bytes)
     }
 
     /// Times a copy from memory into staging with each kind of store, unless the staging is too
@@ -111,25 +110,16 @@ impl Staging {
             // SAFETY: the staging holds three blocks of this size, and nothing is queued on them.
             unsafe { pack::pack_columns(&block, 0..cols, at(to), stores) }
         };
-        let (ring, source) = (self.start, self.start.plus(self.block_bytes));
+        let (ring, source) = (self.uploads().start(), self.downloads().start());
         let trial = |stores| {
             // This drives the source out of the cache, as a program's large matrix is.
             copy(ring, source, Stores::NonTemporal);
-            let began = clock::thread_seconds();
+            let began = thread_clock::seconds();
             copy(source, ring, stores);
-            CopyTrial { stores, rate: TRIAL_BYTES as f64 / (clock::thread_seconds() - began) }
+            CopyTrial { stores, rate: TRIAL_BYTES as f64 / (thread_clock::seconds() - began) }
         };
         let trials = (self.block_bytes >= TRIAL_BYTES).then(|| [Stores::NonTemporal, Stores::Cached].map(trial))?;
         trials.into_iter().filter(|trial| trial.rate.is_finite()).max_by(|a, b| a.rate.total_cmp(&b.rate))
-    }
-
-    /// Unpins it.
-    ///
-    /// # Safety
-    /// It was pinned by this device, and no queued work uses it.
-    pub unsafe fn release(self, device: &mut dyn Device) {
-        // SAFETY: as this function requires.
-        unsafe { device.release_staging(self.start) };
     }
 }
 
@@ -139,16 +129,16 @@ mod tests {
 
     #[test]
     fn pieces_never_overlap_and_an_empty_ring_has_all_its_room() {
-        let (mut ring, mut held) = (Ring::new(HostAddress::new(4096), 8 * ALIGNMENT), VecDeque::<Range<usize>>::new());
+        let (mut ring, mut held) = (Ring::new(8 * ALIGNMENT), VecDeque::<Range<usize>>::new());
         for bytes in (0..2000).map(|turn| 1 + turn * 7919 % (8 * ALIGNMENT) / (1 + turn % 5)) {
             let start = loop {
                 match ring.take(bytes) {
-                    Some(start) => break start.as_ptr() as usize,
+                    Some(start) => break start,
                     None => assert!(held.pop_front().is_some(), "{bytes} bytes were refused"),
                 }
                 ring.release_oldest();
             };
-            assert!(start >= 4096 && start + bytes <= 4096 + 8 * ALIGNMENT);
+            assert!(start + bytes <= 8 * ALIGNMENT);
             assert!(held.iter().all(|other| other.end <= start || start + bytes <= other.start));
             held.push_back(start..start + bytes);
         }

@@ -4,9 +4,9 @@ use super::matrices::Matrices;
 use super::timing::{best_seconds, try_best_seconds};
 use crate::device::cuda::cublasxt::Xt;
 use crate::host::{self, Arguments, Convention, Host, Spelling};
-use crate::op::Call;
+use crate::op::{Call, ValidOperation};
 use crate::routine::{Elem, Kind, Trans};
-use crate::runtime::{self, Counts, Served};
+use crate::runtime::{self, Counts, Outcome, Thresholds};
 use crate::sys;
 use crate::sys::dl::{Address, Library, Object};
 use crate::sys::guest::Guest;
@@ -33,10 +33,10 @@ pub fn run_on_host(host: &Host, matrices: &mut Matrices) {
 
 /// Routes the call as a program's is, and says whether a device computed it.
 pub fn offload(host: &Host, matrices: &mut Matrices) -> bool {
-    let call = &matrices.call();
-    match runtime::serve(call, runtime::Grounds::Rules, host, &mut Guest::enter(), || host.run(call)) {
-        Served::Done(tally) => tally.device == 1,
-        Served::Stays(_) => false,
+    let arrays = ValidOperation::Blas(matrices.call());
+    match runtime::offload(arrays, Thresholds::InForce, host, &mut Guest::enter(), || true) {
+        Outcome::Done(tally) => tally.device == 1,
+        Outcome::Stays(_) => false,
     }
 }
 

@@ -32,5 +32,5 @@ pub fn host() -> Host {
 
 /// The threads that would copy for a lone caller of `host`.
 pub fn copy_threads(host: &Host) -> usize {
-    runtime::pace(host, 1).hands
+    runtime::pace(host, 1).copy_threads
 }

@@ -4,7 +4,8 @@ use super::cpu::{self, CpuBlas};
 use crate::config::{Backend, Settings, settings};
 use crate::device::select::{self, Opened};
 use crate::device::{BACKENDS, Info, Unusable, detect, locate, solver_status};
-use crate::engine::{Engine, Ledger};
+use crate::engine::Engine;
+use crate::op::{Call, Operation};
 use crate::report::DeviceEntry;
 use crate::routine::{Elem, Kind, Routine};
 use crate::sys::dl::Library;
@@ -113,7 +114,8 @@ fn check_kernels(opened: Opened) -> Vec<KernelCheck> {
     }
     let check = |elem| {
         let routine = Routine::new(elem, Kind::Gemm);
-        let failure = engine.prepare(routine, &Ledger::default()).err().map(|stop| stop.to_string());
+        let failure =
+            engine.prepare(&Operation::Blas(Call::shaped(routine, 1, 1, 1))).err().map(|stop| stop.to_string());
         KernelCheck { device: info.label().into(), routine, failure }
     };
     Elem::STANDARD.into_iter().filter(|elem| info.elems.contains(elem)).map(check).collect()

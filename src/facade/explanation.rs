@@ -5,11 +5,14 @@ use crate::config::{Mode, settings};
 use crate::device::{Allotment, Info, select};
 use crate::engine::{self, Engine};
 use crate::host::Host;
-use crate::model::profile::{self, Profile};
-use crate::model::{Card, CopySpeed, DeviceSpeed, HostKind, HostSpeed, Price, SolverKind, gpus};
 use crate::op::{BatchShape, Call, Group, Operation, Problem};
+use crate::pack::MOST_COPY_THREADS;
 use crate::plan::Fetch;
-use crate::route::{self, DeviceState, Machine, Reason, Route, Rules, Verdict};
+use crate::policy::profile::{self, Profile};
+use crate::policy::{
+    self, CopySpeed, DeviceModel, DeviceSpeed, DeviceState, HostKind, HostSpeed, Machine, Price, Reason, Route, Rules,
+    SolverKind, Verdict, gpus,
+};
 use crate::routine::{Elem, Entry, Routine};
 use crate::runtime::{self, FixedDevice};
 use crate::sys;
@@ -49,7 +52,7 @@ pub struct Assumptions {
 pub struct Explanation {
     /// The routine and its sizes, such as `dgemm 8x8x8`.
     pub operation: String,
-    /// For a driver that goes by the recursion, the level-3 call that it is judged by, and that a [`Breakdown`] is of.
+    /// For a routine that goes by the recursion, the level-3 call that it is judged by, and that a [`Breakdown`] is of.
     pub largest_update: Option<Call<()>>,
     /// The mode in force, with `auto` in place of `never`.
     pub mode: Mode,
@@ -116,7 +119,7 @@ pub enum Packing {
 /// The device to price, and the threads that would copy for it.
 struct PricedDevice {
     info: Info,
-    card: Card,
+    model: DeviceModel,
     copy_threads: usize,
     /// The ranks that take turns on it.
     sharers: usize,
@@ -126,7 +129,7 @@ impl PricedDevice {
     /// The device that is assumed, or else this machine's. A fixed route has an `allotment`.
     fn new(
         assumed: &Assumptions,
-        operation: Operation,
+        operation: &Operation,
         profile: Option<&Profile>,
         host: &Host,
         allotment: Option<&Allotment>,
@@ -135,7 +138,7 @@ impl PricedDevice {
         let (info, mut speed, copy_threads);
         if assumed.gpu.is_some() || assumed.gpu_flops.is_some() {
             info = gpus::described(assumed.gpu.as_deref().unwrap_or("")).under(settings());
-            copy_threads = engine::MOST_HANDS;
+            copy_threads = MOST_COPY_THREADS;
             speed = DeviceSpeed::prior(&info, copy_threads);
         } else {
             let mut opened = select::open(settings(), || true).ok()?.into_iter().next()?;
@@ -143,7 +146,7 @@ impl PricedDevice {
             let lacks_solver = matches!(operation, Operation::Lapack(_)) && opened.device.solver().is_err();
             (copy_threads, speed) = match allotment {
                 Some(&Allotment { threads, .. }) => {
-                    (threads.min(engine::MOST_HANDS), profile::device_speed(profile, &info, threads, None))
+                    (threads.min(MOST_COPY_THREADS), profile::device_speed(profile, &info, threads, None))
                 }
                 None => {
                     let copy_rate = Engine::new(opened, settings()).warm_up(None).map(|trial| trial.rate);
@@ -163,42 +166,35 @@ impl PricedDevice {
         if let Some(rate) = assumed.copy_rate {
             speed.copy = CopySpeed::flat(copy_threads, rate);
         }
-        let (card, sharers) = match allotment.map(|allotment| FixedDevice::new(&info, speed, allotment)) {
-            Some(FixedDevice { card, sharers }) => (card, sharers),
-            None => (Card::new(speed, engine::limits(&info, settings(), info.memory_bytes, 1)), 1),
+        let (model, sharers) = match allotment.map(|allotment| FixedDevice::new(&info, speed, allotment)) {
+            Some(FixedDevice { model, sharers }) => (model, sharers),
+            None => (DeviceModel::new(speed, engine::limits(&info, settings(), info.memory_bytes, 1)), 1),
         };
-        Some(Self { info, card, copy_threads, sharers })
+        Some(Self { info, model, copy_threads, sharers })
     }
 
-    fn estimate(&self, operation: Operation, machine: &Machine) -> DeviceEstimate {
-        let judged = operation.judged_call();
+    fn estimate(&self, operation: &Operation, machine: &Machine) -> DeviceEstimate {
+        let offloaded = &machine.offloaded(operation);
         DeviceEstimate {
             label: self.info.label().into(),
             known_as: gpus::find(&self.info.name, &self.info.architecture).map(|gpu| gpu.name),
-            seconds: machine.seconds(operation, Route::Device),
-            breakdown: match machine.whole_price(operation) {
-                Ok(price) => {
-                    Some(Breakdown { packing: self.staged(&judged), overlaps: false, ..self.breakdown(&judged, price) })
-                }
-                Err(_) => machine.price(&judged).map(|price| self.breakdown(&judged, price)),
-            },
+            seconds: machine.device_seconds(operation),
+            breakdown: machine.price(offloaded).ok().map(|price| self.breakdown(offloaded, price)),
         }
     }
 
-    fn staged(&self, call: &Call<()>) -> Packing {
-        Packing::Copied { rate: self.card.speed().copy.rate_for(call, self.copy_threads) }
-    }
-
-    fn breakdown(&self, call: &Call<()>, price: Price) -> Breakdown {
-        let speed = self.card.speed();
-        let ways = self.card.ways(call, self.copy_threads);
-        let packing = if ways == ways.without(Fetch::Direct) { self.staged(call) } else { Packing::Registered };
+    fn breakdown(&self, operation: &Operation, price: Price) -> Breakdown {
+        let (speed, transfer) = (self.model.speed(), self.model.variant(operation, self.copy_threads).transfer);
+        let packing = match transfer == transfer.without(Fetch::Direct) {
+            true => Packing::Copied { rate: speed.copy.rate_for(operation, self.copy_threads) },
+            false => Packing::Registered,
+        };
         Breakdown {
             price,
             packing,
             link_rate: speed.link_rate,
-            flops: speed.flops[call.routine.elem as usize],
-            overlaps: self.card.limits().overlaps,
+            flops: speed.flops[operation.entry().elem() as usize],
+            overlaps: self.model.limits().overlaps && operation.call().is_some(),
         }
     }
 }
@@ -219,12 +215,12 @@ pub fn explain(question: &Question, assumed: &Assumptions) -> Result<Explanation
     match question.routine {
         Entry::Blas(routine) => {
             let call = Call { beta: beta.into(), ..Call::shaped(routine, m, n, k) };
-            Ok(explain_operation(Operation::Blas(&call), assumed))
+            Ok(explain_operation(&Operation::Blas(call), assumed))
         }
         entry @ Entry::Adapted(..) if entry.is_batch() => {
             let call = Call { beta: beta.into(), ..Call::shaped(entry.routine(), m, n, k) };
             let batch = BatchShape { entry, groups: vec![Group::of(call, EXPLAINED_MEMBERS)] };
-            let explanation = explain_operation(Operation::Batch(&batch), assumed);
+            let explanation = explain_operation(&Operation::Batch(batch.into()), assumed);
             Ok(Explanation {
                 operation: format!("{} with {EXPLAINED_MEMBERS} members", explanation.operation),
                 ..explanation
@@ -236,7 +232,7 @@ pub fn explain(question: &Question, assumed: &Assumptions) -> Result<Explanation
         }
         Entry::Adapted(elem, adapted) => {
             let call = Call { beta: beta.into(), ..Call::shaped(Routine::new(elem, adapted.kind()), m, 1, n) };
-            let explanation = explain_operation(Operation::Blas(&call), assumed);
+            let explanation = explain_operation(&Operation::Blas(call), assumed);
             let operation = format!("{} {m}x{n}", question.routine);
             Ok(match settings().keeps() {
                 true => Explanation { operation, ..explanation },
@@ -249,13 +245,13 @@ pub fn explain(question: &Question, assumed: &Assumptions) -> Result<Explanation
         Entry::Lapack(..) if m.min(n) > LARGEST_FACTORED_ORDER => {
             Err(format!("factorisations are priced up to order {LARGEST_FACTORED_ORDER}"))
         }
-        Entry::Lapack(elem, driver) => {
-            Ok(explain_operation(Operation::Lapack(&Problem::shaped(elem, driver, [m, n, k])), assumed))
+        Entry::Lapack(elem, kind) => {
+            Ok(explain_operation(&Operation::Lapack(Problem::shaped(elem, kind, [m, n, k])), assumed))
         }
     }
 }
 
-fn explain_operation(operation: Operation, assumed: &Assumptions) -> Explanation {
+fn explain_operation(operation: &Operation, assumed: &Assumptions) -> Explanation {
     let elem = operation.judged_call().routine.elem;
     let host = cpu::host();
     let loaded = Profile::load(settings());
@@ -270,15 +266,16 @@ fn explain_operation(operation: Operation, assumed: &Assumptions) -> Explanation
     }
     let state = device.as_ref().map(|device| DeviceState {
         speedup: (device.sharers as f64).recip(),
-        ..DeviceState::at_rest(&device.card, device.copy_threads)
+        ..DeviceState::at_rest(&device.model, device.copy_threads)
     });
-    let machine = Machine { device: state.ok_or(Reason::NoDevice), ..Machine::at_rest(&rules, host_speed, None, 1) };
+    let machine = Machine { device: state.ok_or(Reason::NoDevice), ..Machine::at_rest(&rules, host_speed, None, 1) }
+        .for_operation(operation);
 
     let why_offloaded = match rules.mode() {
         Mode::Auto => "the device is faster",
         Mode::Never | Mode::Always | Mode::Threshold => "the mode sends it there",
     };
-    let (route, reason) = match route::decide(operation, &machine).verdict {
+    let (route, reason) = match policy::decide(operation, &machine).verdict {
         Verdict::Host(reason) | Verdict::HostPiece { reason, .. } => (Route::Host, reason.to_string()),
         Verdict::Device { .. } | Verdict::DevicePiece { .. } => (Route::Device, why_offloaded.into()),
     };
@@ -286,14 +283,14 @@ fn explain_operation(operation: Operation, assumed: &Assumptions) -> Explanation
     Explanation {
         operation: format!("{} {m}x{n}x{k}", operation.entry()),
         largest_update: match operation {
-            Operation::Lapack(problem) if machine.whole(operation).is_err() => Some(problem.largest_update()),
+            Operation::Lapack(problem) if machine.price(operation).is_err() => Some(problem.largest_update()),
             Operation::Blas(_) | Operation::Lapack(_) | Operation::Batch(_) => None,
         },
         mode: rules.mode(),
         route,
         reason,
         host: HostEstimate {
-            seconds: machine.seconds(operation, Route::Host),
+            seconds: Some(host_speed.seconds(operation)),
             flops: host_speed.flops[elem as usize],
             memory_rate: host_speed.memory_rate,
         },

@@ -3,19 +3,17 @@
 mod prospect;
 mod threshold;
 
-use super::workload::{Group, Work, Workload};
-use crate::model::gpus;
+use super::workload::{CallKind, Group, Workload};
 use crate::op::Call;
-use crate::route::FIRST_USE_SHARE;
-use crate::route::learn::PRIOR_ERROR;
+use crate::policy::{PRIOR_ERROR, first_use_seconds, gpus};
 use crate::routine::{Elem, Kind, Routine};
 use crate::sys::threads;
 use prospect::{Model, Prospect};
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
-/// Without a threshold of its own, one part in so many of a driver's matrix is held against gemm's.
-const DRIVER_AREA_PARTS: u64 = 4;
+/// Without a threshold of its own, one part in so many of a routine's matrix is held against gemm's.
+const LAPACK_AREA_PARTS: u64 = 4;
 
 /// The names in the table of GPUs.
 pub fn known_gpus() -> impl Iterator<Item = &'static str> {
@@ -29,7 +27,7 @@ pub fn known_gpu(name: &str) -> Option<&'static str> {
 
 /// A predicted time of the whole run, from its start to its end.
 #[derive(Clone, Copy, Debug)]
-pub struct Prediction {
+pub struct RunEstimate {
     /// By the model.
     pub seconds: f64,
     /// If the GPU's route and its start take half as long as the model says.
@@ -45,9 +43,9 @@ pub struct Forecast {
     /// The GPU's name.
     pub gpu: &'static str,
     /// With the settings that the run had.
-    pub plain: Prediction,
+    pub plain: RunEstimate,
     /// With `OFFBLAS_KEEP`, if the inputs whose addresses recur are not changed in between.
-    pub keeping: Prediction,
+    pub keeping: RunEstimate,
     /// What the calls would gain on a GPU that is running already, in all processes together.
     pub running_gain_seconds: f64,
     /// For each of the workload's groups, its time on the GPU if it would go there.
@@ -89,20 +87,20 @@ impl Replay<'_> {
         let Some((first, its_gain)) = heaviest else { return 0.0 };
         let Some(start_loss) = self.model.start_loss(first, its_gain, gain / workers) else { return 0.0 };
         // Each further routine's kernels are loaded and checked before it gains anything.
-        let mut further = BTreeMap::<&str, f64>::new();
+        let mut further = BTreeMap::<&str, (f64, f64)>::new();
         for (group, gain) in self.gains(slowness).filter(|(group, _)| group.shape.routine != first.shape.routine) {
-            *further.entry(&group.shape.routine).or_default() += gain;
+            let first_use = workers * slowness * first_use_seconds(&group.work.operation(), self.model.device.speed());
+            further.entry(&group.shape.routine).or_insert((0.0, first_use)).0 += gain;
         }
-        let first_use = workers * slowness * FIRST_USE_SHARE * self.model.card.speed().start_seconds;
-        let first_uses: f64 = further.values().map(|gain| gain.min(first_use)).sum();
+        let first_uses: f64 = further.values().map(|&(gain, first_use)| gain.min(first_use)).sum();
         (gain - workers * slowness * start_loss - first_uses).max(0.0)
     }
 
-    fn prediction(&self) -> Prediction {
+    fn prediction(&self) -> RunEstimate {
         let Workload { elapsed_seconds, saved_seconds, at_once, .. } = *self.workload;
         let run = |slowness| (elapsed_seconds + (saved_seconds - self.saved_seconds(slowness)) / at_once).max(0.0);
         let seconds = run(1.0);
-        Prediction {
+        RunEstimate {
             seconds,
             least_seconds: run(PRIOR_ERROR.recip()).min(seconds),
             most_seconds: run(PRIOR_ERROR).max(seconds),
@@ -113,10 +111,10 @@ impl Replay<'_> {
     fn threshold(&self, elem: Elem) -> Option<u64> {
         let gain = |(group, seconds): (&Group, &Option<f64>)| {
             let area = match &group.work {
-                Work::Product(call) => call.area(),
-                Work::Driver(problem) if problem.can_recurse() => problem.largest_update().area(),
-                Work::Driver(problem) => problem.largest_update().area() / DRIVER_AREA_PARTS,
-                Work::Vector(_) => return None,
+                CallKind::Product(call) => call.area(),
+                CallKind::Lapack(problem) if problem.can_recurse() => problem.largest_update().area(),
+                CallKind::Lapack(problem) => problem.largest_update().area() / LAPACK_AREA_PARTS,
+                CallKind::Vector(_) => return None,
             };
             // A call that is too small to be priced would lose at least its own time.
             Some((area, seconds.map_or(-group.host_seconds, |seconds| group.host_seconds - seconds)))
@@ -182,8 +180,8 @@ mod tests {
     #[test]
     fn a_long_run_pays_for_its_offloaded_calls_one_start_and_the_rest() {
         let forecast = on_h100(report("dgemm", 8192, 100, 1100.0, 1200.0));
-        let Prediction { seconds, least_seconds, most_seconds, speedup } = forecast.plain;
-        let expected = 100.0 + forecast.model.card.speed().start_seconds + forecast.offloaded[0].unwrap();
+        let RunEstimate { seconds, least_seconds, most_seconds, speedup } = forecast.plain;
+        let expected = 100.0 + forecast.model.device.speed().start_seconds + forecast.offloaded[0].unwrap();
         // The CPU does a little of the work during the start.
         assert!((expected - 0.01..expected).contains(&seconds), "{seconds} {expected}");
         assert!((10.0..12.0).contains(&speedup) && 100.0 < least_seconds && least_seconds < seconds);

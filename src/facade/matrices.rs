@@ -1,6 +1,6 @@
 //! Matrices of our own to make calls on, and a plain check of the results.
 
-use crate::op::{Call, Diagonal, Fill, OwnedCall, OwnedOutput, ValidBlock, ValidCall};
+use crate::op::{Call, Diagonal, Factor, Fill, OwnedCall, OwnedOutput, ValidBlock, ValidCall};
 use crate::routine::{Elem, Family, Kind, Operand, Scalar, Side, Trans};
 
 /// A call that owns its matrices, and remembers its C as it was.
@@ -16,27 +16,6 @@ pub struct Tolerance {
     pub stride: usize,
     /// It may be off by so many rounding errors of the sum of its terms' sizes.
     pub roundings: f64,
-}
-
-/// A matrix as a product uses it.
-#[derive(Clone, Copy)]
-struct Factor<'a> {
-    block: ValidBlock<'a>,
-    trans: Trans,
-}
-
-impl<'a> Factor<'a> {
-    fn as_stored(block: ValidBlock<'a>) -> Self {
-        Self { block, trans: Trans::N }
-    }
-
-    fn get(&self, row: usize, col: usize) -> Scalar {
-        match self.trans {
-            Trans::N => self.block.get(row, col),
-            Trans::T => self.block.get(col, row),
-            Trans::C => self.block.get(col, row).conj(),
-        }
-    }
 }
 
 /// One term of the equation that defines a routine.
@@ -133,15 +112,15 @@ impl Matrices {
         let [a, b] = [Operand::A, Operand::B].map(|operand| call.operand(operand));
         let op_a = Factor { block: a, trans: transa };
         let beside_a = |weight, other| match call.side {
-            Side::Left => Term::Product { weight, left: op_a, right: Factor::as_stored(other) },
-            Side::Right => Term::Product { weight, left: Factor::as_stored(other), right: op_a },
+            Side::Left => Term::Product { weight, left: op_a, right: Factor::plain(other) },
+            Side::Right => Term::Product { weight, left: Factor::plain(other), right: op_a },
         };
         let rank_k = |weight, left, right| Term::Product {
             weight,
             left: Factor { block: left, trans: transa },
             right: Factor { block: right, trans: if transa == Trans::N { call.mirror() } else { Trans::N } },
         };
-        let scaled = |weight, c| Term::Scaled { weight, matrix: Factor::as_stored(c) };
+        let scaled = |weight, c| Term::Scaled { weight, matrix: Factor::plain(c) };
         let (kept, result) = (scaled(beta, old_c), scaled(-Scalar::ONE, new_c));
         match call.routine.kind {
             Kind::Gemm | Kind::Gemmtr => {

@@ -8,9 +8,9 @@ mod calls;
 mod cases;
 mod cpu;
 mod diagnosis;
-mod drivers;
 mod explanation;
 mod forecast;
+mod lapack;
 mod matrices;
 mod plain;
 mod reports;
@@ -26,7 +26,7 @@ pub use reports::Collector;
 pub use calls::{Went, call_preloaded};
 pub use cases::{Case, Outcome};
 pub use diagnosis::{device_is_expected, reported_device};
-pub use drivers::{DriverCase, DriverOutcome};
+pub use lapack::{LapackCase, LapackOutcome};
 pub use matrices::Matrices;
 
 // `doctor` and `setup`.
@@ -36,8 +36,8 @@ pub use diagnosis::{BackendState, Diagnosis, KernelCheck};
 
 // `explain` and `advise`.
 pub use explanation::{Assumptions, Breakdown, DeviceEstimate, Explanation, HostEstimate, Packing, Question, explain};
-pub use forecast::{Forecast, Prediction, known_gpu, known_gpus};
-pub use workload::{Group, Work, Workload};
+pub use forecast::{Forecast, RunEstimate, known_gpu, known_gpus};
+pub use workload::{CallKind, Group, Workload};
 
 // `bench` and `tune`.
 pub use calls::{cublasxt_seconds, loaded_cublas, nvblas_seconds};
@@ -49,11 +49,11 @@ pub use tuning::{crossover, measure_profile};
 pub use crate::config::{Backend, DEFAULT_IDLE, Devices, HostChoice, Memory, Mode, Settings, Source, settings};
 pub use crate::device::{Class, Info, Unusable};
 pub use crate::host::Convention;
-pub use crate::model::Price;
-pub use crate::model::profile::{Gflops, Profile};
 pub use crate::op::Call;
+pub use crate::policy::Price;
+pub use crate::policy::Route;
+pub use crate::policy::profile::{Gflops, Profile};
 pub use crate::report::{DeviceEntry, Report, Shape, Shares};
-pub use crate::route::Route;
 pub use crate::routine::{Elem, Entry, Kind, Routine};
 
 // What the command must read, write and spell exactly as the library does.

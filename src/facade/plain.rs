@@ -4,11 +4,9 @@
 
 use super::matrices::Matrices;
 use super::timing::{best_seconds, try_best_seconds};
-use crate::device::{Buffer, Device, Direction, Fault, HostAddress, Transfer, Work};
-use crate::engine::Pace;
-use crate::op::{Block, Call};
-use crate::pack;
-use crate::plan::View;
+use crate::device::{Buffer, Direction, Fault, OpenDevice, Pinned};
+use crate::op::{ValidBlock, ValidCall};
+use crate::pack::{self, Pace};
 use crate::routine::{Kind, Operand};
 
 /// What the plain way took.
@@ -22,81 +20,47 @@ pub struct Plain {
 }
 
 /// One matrix, and the buffers of its packed size.
-struct Buffered {
-    block: Block,
-    staging: HostAddress,
-    device: Buffer,
-}
-
-impl Buffered {
-    fn transfer(&self, direction: Direction) -> Work<'static> {
-        let Self { staging, device, .. } = *self;
-        Work::Staged(Transfer { direction, staging, device, offset: 0, bytes: self.block.packed_bytes() })
-    }
-
-    fn view(&self) -> View<Buffer> {
-        View::new(self.device, self.block.packed_ld())
-    }
+struct Buffered<'a> {
+    block: ValidBlock<'a>,
+    staging: Pinned,
+    buffer: Buffer,
 }
 
 /// Times each step. `None` if the call is no gemm, or the device has no room for it or fails.
-pub fn time(device: &mut dyn Device, matrices: &mut Matrices) -> Option<Plain> {
-    let call = &matrices.call();
-    if call.routine.kind != Kind::Gemm || call.is_degenerate() {
-        return None;
-    }
-    device.resume().ok()?;
-    device.set_patience(Pace { hands: 1, spins: true }.patience());
-    // Each list ends at the first buffer that cannot be had.
-    let sizes = Operand::ALL.map(|operand| call.block(operand).packed_bytes());
-    let staging: Vec<_> = sizes.iter().map_while(|&bytes| device.allocate_staging(bytes).ok()).collect();
-    let on_device: Vec<_> = sizes[..staging.len()].iter().map_while(|&bytes| device.allocate(bytes).ok()).collect();
-    let plain = if on_device.len() == Operand::ALL.len() {
-        let buffered = Operand::ALL.map(|operand| Buffered {
-            block: call.block(operand),
-            staging: staging[operand as usize],
-            device: on_device[operand as usize],
-        });
-        // SAFETY: the call is valid, and the buffers were just made for them.
-        unsafe { time_steps(device, call, &buffered) }.ok()
-    } else {
-        None
-    };
-    device.drain().ok()?;
-    // SAFETY: each was allocated above, and nothing is queued.
-    unsafe {
-        staging.into_iter().for_each(|staging| device.release_staging(staging));
-        on_device.into_iter().for_each(|buffer| device.release(buffer));
-    }
-    plain
+pub fn time(device: &OpenDevice, matrices: &mut Matrices) -> Option<Plain> {
+    let call = matrices.call();
+    (call.routine.kind == Kind::Gemm && !call.is_degenerate()).then(|| time_steps(device, &call).ok())?
 }
 
-/// # Safety
-/// The call's matrices are as BLAS requires, and `operands` are they, with live buffers.
-unsafe fn time_steps(device: &mut dyn Device, call: &Call, operands: &[Buffered; 3]) -> Result<Plain, Fault> {
-    let [a, b, c] = operands;
+fn time_steps(device: &OpenDevice, call: &ValidCall) -> Result<Plain, Fault> {
+    device.resume()?;
+    device.set_patience(Pace { copy_threads: 1, spins: true }.patience());
+    let buffered = |operand| {
+        let block = call.operand(operand);
+        Ok::<_, Fault>(Buffered {
+            block,
+            staging: device.pin(block.packed_bytes())?,
+            buffer: device.allocate(block.packed_bytes())?,
+        })
+    };
+    let (a, b, c) = (&buffered(Operand::A)?, &buffered(Operand::B)?, &buffered(Operand::C)?);
     let inputs = if call.reads_c() { vec![a, b, c] } else { vec![a, b] };
-    let kernel = call.placed([a.view(), b.view(), c.view()]);
-    let mut finish = |work| {
-        // SAFETY: the buffers have the packed sizes, and outlive the wait that follows.
-        unsafe { device.submit(work, &[]) }?;
-        device.drain()
+    let kernel = call.placed([a, b, c].map(|matrix| matrix.buffer.view(matrix.block.packed_ld())));
+    let copy = |direction, matrix: &Buffered| {
+        device.copy(direction, matrix.staging.all(), &matrix.buffer, 0, &[]).and_then(|_| device.drain())
     };
 
     let pack_seconds = best_seconds(|| {
         for input in &inputs {
-            // SAFETY: the staging has the block's packed size, and no copy is queued.
-            unsafe { pack::pack(&input.block, input.staging.as_ptr(), true) };
+            // SAFETY: the block is valid, the staging has its packed size, and no copy is queued.
+            unsafe { pack::pack(&input.block, input.staging.all().start().as_ptr(), true) };
         }
     });
-    let upload_seconds =
-        try_best_seconds(|| inputs.iter().try_for_each(|input| finish(input.transfer(Direction::Up))))?;
-    let kernel_seconds = try_best_seconds(|| finish(Work::Kernel(&kernel)))?;
+    let upload_seconds = try_best_seconds(|| inputs.iter().try_for_each(|input| copy(Direction::Up, input)))?;
+    let kernel_seconds = try_best_seconds(|| device.launch(&kernel, &[]).and_then(|_| device.drain()))?;
     let return_seconds = try_best_seconds(|| {
-        finish(c.transfer(Direction::Down))?;
-        // SAFETY: the download into that staging is complete.
-        unsafe { pack::commit(&c.block, c.staging.as_ptr(), true) };
-        Ok::<_, Fault>(())
+        // SAFETY: the block is a valid output, and the download into its staging is complete.
+        copy(Direction::Down, c).map(|()| unsafe { pack::commit(&c.block, c.staging.all().start().as_ptr(), true) })
     })?;
 
     let upload_bytes: usize = inputs.iter().map(|input| input.block.packed_bytes()).sum();

@@ -1,6 +1,6 @@
 //! The reports of all the processes of a run.
 
-use crate::report::journal::{Record, Remains};
+use crate::report::journal::{ProcessRecord, Record};
 use crate::report::store::{self, Destination};
 use crate::report::{Moment, Report};
 use crate::sys::mapped;
@@ -18,7 +18,7 @@ pub struct Collector {
     began: Moment,
     /// When the folder was last looked at, and who was alive then.
     last_look: Moment,
-    alive: Vec<Remains>,
+    alive: Vec<ProcessRecord>,
     sum: Option<Report>,
     destinations: BTreeSet<Destination>,
     pids: BTreeSet<u32>,
@@ -54,16 +54,17 @@ impl Collector {
         self.sum = self.sum.take().into_iter().chain([report]).reduce(Report::merged);
     }
 
-    fn last_seen(&self, remains: &Remains) -> Option<Moment> {
-        self.alive.contains(remains).then_some(self.last_look)
+    fn last_seen(&self, left: &ProcessRecord) -> Option<Moment> {
+        self.alive.contains(left).then_some(self.last_look)
     }
 
     /// Takes what the processes that have ended have left, so that many short ones do not fill the folder.
     pub fn collect(&mut self) {
         let now = Moment::now();
-        let (alive, ended): (Vec<_>, _) = Remains::list(self.folder()).into_iter().partition(Remains::is_live);
-        for remains in ended {
-            self.add(remains.collect(|_| self.last_seen(&remains)));
+        let (alive, ended): (Vec<_>, _) =
+            ProcessRecord::list(self.folder()).into_iter().partition(ProcessRecord::is_live);
+        for left in ended {
+            self.add(left.collect(|_| self.last_seen(&left)));
         }
         (self.last_look, self.alive) = (now, alive);
     }
@@ -71,11 +72,9 @@ impl Collector {
     /// The sum of all processes, once the first, which had the id `leader`, has ended.
     pub fn finish(mut self, leader: u32) -> Option<Report> {
         let now = Moment::now();
-        for remains in Remains::list(self.folder()) {
-            let is_live = remains.is_live();
-            self.add(
-                remains.collect(|pid| if is_live || pid == leader { Some(now) } else { self.last_seen(&remains) }),
-            );
+        for left in ProcessRecord::list(self.folder()) {
+            let is_live = left.is_live();
+            self.add(left.collect(|pid| if is_live || pid == leader { Some(now) } else { self.last_seen(&left) }));
         }
         // Those that exited meanwhile.
         self.collect();

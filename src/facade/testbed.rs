@@ -6,8 +6,8 @@ use super::matrices::Matrices;
 use super::plain::{self, Plain};
 use super::timing::{best_seconds, try_best_seconds};
 use crate::config::{Mode, settings};
-use crate::device::Info;
 use crate::device::select::{self, Opened};
+use crate::device::{Info, OpenDevice};
 use crate::host::Host;
 use crate::runtime;
 use std::time::{Duration, Instant};
@@ -17,7 +17,13 @@ pub struct Testbed {
     pub(super) host: Host,
     /// How long the device took to open.
     pub(super) open_seconds: f64,
-    opened: Option<Opened>,
+    opened: Option<TimedDevice>,
+}
+
+struct TimedDevice {
+    index: usize,
+    info: Info,
+    device: OpenDevice,
 }
 
 impl Testbed {
@@ -27,7 +33,11 @@ impl Testbed {
         let host = cpu::host();
         let began = Instant::now();
         let opened = match select::open(settings(), || true) {
-            Ok(opened) => opened.into_iter().next(),
+            Ok(opened) => opened.into_iter().next().map(|Opened { index, info, device, .. }| TimedDevice {
+                index,
+                info,
+                device: OpenDevice::new(device),
+            }),
             Err(failures) => match failures.first() {
                 Some(select::Failure { backend, unusable: why, .. }) => {
                     return Err(format!("{backend} is unusable: {}. To mend it, {}.", why.cause, why.cure));
@@ -82,11 +92,11 @@ impl Testbed {
     }
 
     /// A gemm's best times in the plainest way to offload, if the device can run it so.
-    pub fn plain(&mut self, matrices: &mut Matrices) -> Option<Plain> {
-        let opened = self.opened.as_mut()?;
+    pub fn plain(&self, matrices: &mut Matrices) -> Option<Plain> {
+        let opened = self.opened.as_ref()?;
         if !opened.info.elems.contains(&matrices.call().routine.elem) {
             return None;
         }
-        plain::time(&mut *opened.device, matrices)
+        plain::time(&opened.device, matrices)
     }
 }

@@ -6,11 +6,11 @@ use super::{GIGA, cpu};
 use crate::config::{Mode, settings};
 use crate::device::Info;
 use crate::engine;
-use crate::model::Card;
-use crate::model::profile::{self, DeviceProfile, Gflops, HostProfile, Profile};
 use crate::op::{Call, Operation};
-use crate::plan::Ways;
-use crate::route::{self, Machine, Rules};
+use crate::pack;
+use crate::plan::TransferMode;
+use crate::policy::profile::{self, DeviceProfile, Gflops, HostProfile, Profile};
+use crate::policy::{self, DeviceModel, Machine, Rules};
 use crate::routine::{Elem, Kind, Routine};
 use crate::runtime;
 use crate::sys;
@@ -38,7 +38,8 @@ fn square(elem: Elem, order: usize) -> Call<()> {
     Call::shaped(Routine::new(elem, Kind::Gemm), order, order, order)
 }
 
-/// The order and the rate of the last of some growing squares, which stop once `time` gives one that is long enough, or none.
+/// The order and the rate of the last of some growing squares, which stop once `time` gives one that is long enough, or
+/// none.
 fn full_gflops(elem: Elem, mut time: impl FnMut(&mut Matrices) -> Option<f64>) -> Option<(usize, f64)> {
     let mut last = None;
     for order in ORDERS {
@@ -112,9 +113,9 @@ pub fn measure_profile(testbed: &mut Testbed, mut begins: impl FnMut(Routine)) -
             name: info.name.clone(),
             gflops: device_gflops,
             link_gbs: link_rate / GIGA,
-            copy_gbs: engine::copy_rate(UNCACHED_ORDER, copy_threads) / GIGA,
+            copy_gbs: pack::copy_rate(UNCACHED_ORDER, copy_threads) / GIGA,
             copy_threads: copy_threads.try_into().ok(),
-            cached_copy_gbs: Some(engine::copy_rate(CACHED_ORDER, copy_threads) / GIGA),
+            cached_copy_gbs: Some(pack::copy_rate(CACHED_ORDER, copy_threads) / GIGA),
             call_seconds,
             start_seconds,
         }),
@@ -136,19 +137,22 @@ pub fn measure_profile(testbed: &mut Testbed, mut begins: impl FnMut(Routine)) -
     profile
 }
 
-fn card(info: &Info, profile: &Profile) -> Card {
+fn model(info: &Info, profile: &Profile) -> DeviceModel {
     let speed = profile::device_speed(Some(profile), info, sys::threads::count(), None);
-    Card::new(speed, engine::limits(info, settings(), info.memory_bytes, 1))
+    DeviceModel::new(speed, engine::limits(info, settings(), info.memory_bytes, 1))
 }
 
 /// How many times longer copies take within a dgemm of this order than alone: there the blocks are
-/// strided, and the hands wait for each other after every upload. `None` if that call cannot tell.
+/// strided, and the threads wait for each other after every upload. `None` if that call cannot tell.
 fn engine_slowness(testbed: &Testbed, profile: &Profile, order: usize) -> Option<f64> {
-    let (card, hands) = (card(testbed.device()?, profile), cpu::copy_threads(&testbed.host));
+    let (model, copy_threads) = (model(testbed.device()?, profile), cpu::copy_threads(&testbed.host));
     // Single precision is fast on every card, and this has the bytes of that dgemm.
     let shape = square(Elem::S, (2 * order * order).isqrt());
-    let price = card.price(&shape, hands)?;
-    if card.ways(&shape, hands) != Ways::STAGED || price.copy_seconds < LEAST_COPY_SHARE * price.total_seconds {
+    let operation = &Operation::Blas(shape);
+    let price = model.price(operation, copy_threads)?;
+    if model.variant(operation, copy_threads).transfer != TransferMode::STAGED
+        || price.copy_seconds < LEAST_COPY_SHARE * price.total_seconds
+    {
         return None;
     }
     let unexplained = testbed.typical_offloaded_seconds(&mut Matrices::random(&shape))? - price.total_seconds;
@@ -161,10 +165,10 @@ pub fn crossover(testbed: &Testbed, profile: &Profile, elem: Elem) -> Option<usi
     let rules = Rules::new(settings());
     rules.set_mode(Mode::Auto);
     let host = profile::host_speed(Some(profile), runtime::kind_of(&testbed.host));
-    let card = card(info, profile);
-    let machine = Machine::at_rest(&rules, host, Some(&card), cpu::copy_threads(&testbed.host));
+    let model = model(info, profile);
+    let machine = Machine::at_rest(&rules, host, Some(&model), cpu::copy_threads(&testbed.host));
 
-    let goes = |&order: &usize| route::decide(Operation::Blas(&square(elem, order)), &machine).verdict.goes();
+    let goes = |&order: &usize| policy::decide(&Operation::Blas(square(elem, order)), &machine).verdict.goes();
     let smaller = |order: &usize| Some(order * CROSSOVER_STEP_PERCENT / 100);
     let orders = std::iter::successors(Some(*CROSSOVER_ORDERS.end()), smaller);
     orders.take_while(|order| CROSSOVER_ORDERS.contains(order)).take_while(goes).last()

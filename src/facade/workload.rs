@@ -2,17 +2,17 @@
 
 use super::explanation::LARGEST_FACTORED_ORDER;
 use crate::config::{Fixing, Mode, Settings};
-use crate::model::HostSpeed;
 use crate::op::{Call, Operation, Problem};
+use crate::policy::HostSpeed;
 use crate::report::{Report, Shape};
-use crate::route;
 use crate::routine::{Elem, Entry};
 use crate::sys::simd::Simd;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// No program has a matrix with a longer edge.
 const LONGEST_EDGE: usize = 1 << 31;
-/// A driver's time is not proportional to the CPU's speed, so that is found in so many steps, each of at most this factor.
+/// A routine's time is not proportional to the CPU's speed, so that is found in so many steps, each of at most this
+/// factor.
 const FITTING_STEPS: usize = 8;
 const LARGEST_STEP: f64 = 1e4;
 /// What the names of batches hold. A report does not say what their members were.
@@ -20,16 +20,16 @@ const BATCH: &str = "_batch";
 
 /// What one call of a group is.
 #[derive(Clone, Copy)]
-pub enum Work {
+pub enum CallKind {
     /// A level-3 call.
     Product(Call<()>),
     /// A matrix times a vector, which is offloaded only if the matrix is kept.
     Vector(Call<()>),
-    /// A LAPACK driver.
-    Driver(Problem),
+    /// A LAPACK routine.
+    Lapack(Problem),
 }
 
-impl Work {
+impl CallKind {
     /// `None` if this release cannot price such a call.
     fn of(entry: Entry, shape: &Shape) -> Option<Self> {
         let Shape { m, n, k, .. } = *shape;
@@ -38,8 +38,8 @@ impl Work {
             _ if m.max(n).max(k) > LONGEST_EDGE => None,
             Entry::Blas(_) => Some(Self::Product(call())),
             Entry::Lapack(..) if m.min(n) > LARGEST_FACTORED_ORDER => None,
-            Entry::Lapack(elem, driver) => {
-                Some(Self::Driver(Problem::shaped(elem, driver, [m, n, k]).with_job(&shape.job)))
+            Entry::Lapack(elem, kind) => {
+                Some(Self::Lapack(Problem::shaped(elem, kind, [m, n, k]).with_job(&shape.job)))
             }
             Entry::Adapted(..) if entry.is_level_2() => Some(Self::Vector(call())),
             Entry::Adapted(..) if !shape.routine.contains(BATCH) => Some(Self::Product(call())),
@@ -47,10 +47,10 @@ impl Work {
         }
     }
 
-    pub(super) fn operation(&self) -> Operation<'_> {
+    pub(super) fn operation(&self) -> Operation {
         match self {
-            Self::Product(call) | Self::Vector(call) => Operation::Blas(call),
-            Self::Driver(problem) => Operation::Lapack(problem),
+            Self::Product(call) | Self::Vector(call) => Operation::Blas(*call),
+            Self::Lapack(problem) => Operation::Lapack(*problem),
         }
     }
 
@@ -60,10 +60,7 @@ impl Work {
     }
 
     fn flops(&self) -> f64 {
-        match self {
-            Self::Product(call) | Self::Vector(call) => call.flops(),
-            Self::Driver(problem) => problem.flops(),
-        }
+        self.operation().flops()
     }
 }
 
@@ -72,7 +69,7 @@ pub struct Group {
     /// As the report has them.
     pub shape: Shape,
     /// One of them.
-    pub work: Work,
+    pub work: CallKind,
     /// How many calls of exactly that size would be as much work.
     pub count: f64,
     /// Their wall time on the CPU.
@@ -86,7 +83,7 @@ impl Group {
     pub(super) fn host_speed(&self, threads: usize) -> HostSpeed {
         let seconds = self.callers * self.host_seconds / self.count;
         (0..FITTING_STEPS).fold(HostSpeed::prior(Simd::of_processor(), threads), |speed, _| {
-            let factor = seconds / route::host_seconds(self.work.operation(), &speed);
+            let factor = seconds / speed.seconds(&self.work.operation());
             speed.slowed(factor.clamp(LARGEST_STEP.recip(), LARGEST_STEP))
         })
     }
@@ -170,7 +167,7 @@ impl Workload {
                 continue;
             }
             let seconds = overlap * shape.seconds;
-            let Some(work) = entry.and_then(|entry| Work::of(entry, shape)) else {
+            let Some(work) = entry.and_then(|entry| CallKind::of(entry, shape)) else {
                 *self.unpriced.entry(shape.routine.clone()).or_default() += seconds;
                 continue;
             };
@@ -219,7 +216,7 @@ pub(super) mod tests {
     pub fn report(routine: &str, order: usize, calls: u64, seconds: f64, wall_seconds: f64) -> Report {
         let mut shape =
             Shape { routine: routine.into(), m: order, n: order, k: order, calls, seconds, ..Shape::default() };
-        let work = routine.parse().ok().and_then(|entry| Work::of(entry, &shape));
+        let work = routine.parse().ok().and_then(|entry| CallKind::of(entry, &shape));
         shape.flops = calls as f64 * work.map_or(1.0, |work| work.flops());
         let routines = [(routine.into(), Tally { host: calls, host_seconds: seconds, ..Tally::default() })].into();
         Report { processes: 1, threads: 16, wall_seconds, routines, shapes: vec![shape], ..Report::default() }
@@ -239,7 +236,7 @@ pub(super) mod tests {
             let workload = Workload::of(vec![report(routine, 1000, 50, 20.0, 100.0)]);
             let [group] = &workload.groups[..] else { panic!("{} groups", workload.groups.len()) };
             assert!((group.count - 50.0).abs() < 1e-9 && group.host_seconds == 20.0);
-            let seconds = route::host_seconds(group.work.operation(), &group.host_speed(16));
+            let seconds = group.host_speed(16).seconds(&group.work.operation());
             assert!((seconds - 0.4).abs() < 0.004, "{routine}: {seconds}");
         }
     }

@@ -1,8 +1,8 @@
-//! Calling a Fortran driver on a task, with workspaces of our own.
+//! Calling a Fortran routine on a task, with workspaces of our own.
 
 use super::arguments::Arguments;
 use crate::op::{Goal, Item, Job, List, Problem, Subset, Task};
-use crate::routine::{Arg, Driver, Encoded, Intent, Operand, Space};
+use crate::routine::{Arg, Encoded, Intent, LapackKind, Operand, Space};
 use crate::sys::dl::Address;
 use std::collections::TryReserveError;
 
@@ -14,10 +14,10 @@ pub unsafe fn invoke_lapack(function: Address, task: &Task) -> Result<i64, TryRe
     let problem = &task.problem;
     let item = |space| Item::of_workspace(space, problem.elem, task.width());
     let mut lengths = Space::ALL.map(|space| unstated_length(problem, space));
-    if problem.driver.row().has(Arg::WorkspaceLength(Space::Main)) {
+    if problem.kind.row().has(Arg::WorkspaceLength(Space::Main)) {
         let mut firsts = [Encoded::default(); Space::ALL.len()];
         let addresses = firsts.each_mut().map(|first| std::ptr::from_mut(first) as Address);
-        // SAFETY: as this function requires. A query writes the first element of each workspace.
+        // SAFETY: the task's arrays suit the function. A query writes only the first element of each workspace.
         let info = unsafe { call(function, task, addresses, [Space::QUERY; Space::ALL.len()]) };
         if info != 0 {
             return Ok(info);
@@ -36,15 +36,15 @@ pub unsafe fn invoke_lapack(function: Address, task: &Task) -> Result<i64, TryRe
         workspaces[space as usize].try_reserve_exact(bytes.div_ceil(size_of::<Encoded>()))?;
     }
     let addresses = workspaces.each_mut().map(|workspace| workspace.as_mut_ptr() as Address);
-    // SAFETY: as this function requires, and each workspace has that length.
+    // SAFETY: the task's arrays suit the function, and each workspace has the length that is passed with it.
     Ok(unsafe { call(function, task, addresses, lengths.map(|length| length as i64)) })
 }
 
 /// What a workspace must hold where no query says so.
 fn unstated_length(problem: &Problem, space: Space) -> usize {
-    use Driver::*;
+    use LapackKind::*;
     let (short, long) = (problem.shorter(), problem.longer());
-    let length = match (problem.driver, space) {
+    let length = match (problem.kind, space) {
         (Heev | Hegv, Space::Real) => 3 * short,
         (Heevx | Hegvx, Space::Real) => 7 * short,
         (Syevx | Heevx | Sygvx | Hegvx, Space::Integer) | (Gesvd, Space::Real) => 5 * short,
@@ -78,7 +78,7 @@ unsafe fn call(function: Address, task: &Task, workspaces: [Address; 3], lengths
         Subset::Numbered { start, end } => (b'I', [0.0; 2], start..end),
     };
     let ld = |operand| size(task.matrix(operand).place.ld);
-    let row = problem.driver.row();
+    let row = problem.kind.row();
     let (mut stored, mut arguments) = (vec![Encoded::default(); row.arguments.len()], Arguments::default());
     let mut info = Encoded::default();
     for (arg, stored) in row.arguments_in(problem.elem).zip(&mut stored) {
@@ -113,7 +113,7 @@ unsafe fn call(function: Address, task: &Task, workspaces: [Address; 3], lengths
             Arg::Matrix(array) => task.matrix(array.operand).place.ptr as Address,
             Arg::List(role, _) => task.list(role).address_of(0..0, Intent::In),
             Arg::Info => &raw mut info as Address,
-            _ => unreachable!("no driver has {arg:?}"),
+            _ => unreachable!("no LAPACK routine has {arg:?}"),
         });
     }
     crate::sys::deferral::release();

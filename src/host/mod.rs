@@ -105,7 +105,8 @@ impl Provider {
         foreign::symbol(&self.library, name)
     }
 
-    /// The library that does the work, if this one is a libblastrampoline. It is asked for a routine that nobody sends to offblas.
+    /// The library that does the work, if this one is a libblastrampoline. It is asked for a routine that nobody sends
+    /// to offblas.
     fn behind_trampoline(&self) -> Option<Self> {
         let target = trampoline::target(&Object::containing(self.address)?, "dgemv", self.width)?;
         let behind = Object::containing(target).filter(|behind| !trampoline::is_one(behind))?;

@@ -103,7 +103,7 @@ impl Threading {
             Self::Untuned | Self::Serial | Self::Untold => None,
             Self::Settable { count, default } => count.get().filter(|&count| Some(count) != *default),
             Self::Blis { total, loops } => {
-                total.get().or_else(|| loops.iter().filter_map(|ways| ways.get()).reduce(usize::saturating_mul))
+                total.get().or_else(|| loops.iter().filter_map(|transfer| transfer.get()).reduce(usize::saturating_mul))
             }
         }
     }

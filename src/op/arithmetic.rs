@@ -1,4 +1,4 @@
-//! What a driver has to compute, by the kinds of work that machines do at different rates.
+//! What a routine has to compute, by the kinds of work that machines do at different rates.
 //!
 //! The counts are to leading order, by the methods of the reference LAPACK. The serial times are fitted
 //! to NumPy's and SciPy's calls on 16 Xeon cores, at orders from 512 to 8192.
@@ -6,7 +6,7 @@
 use super::jobs::Job;
 use super::problem::{Factoring, Goal, Problem};
 use super::solver_call::{Primitive, SolverCall, Vectors};
-use crate::routine::{Driver, Elem};
+use crate::routine::{Elem, LapackKind};
 use std::ops::Add;
 
 /// Serial seconds for each element of a square matrix, in each part of a method.
@@ -162,8 +162,9 @@ impl Problem {
     fn hermitian_arithmetic(&self) -> Arithmetic {
         let n = self.layout.n as f64;
         let wanted = self.layout.jobs.subset.candidates(self.layout.n).len() as f64;
-        let divides = matches!(self.driver, Driver::Syevd | Driver::Heevd | Driver::Sygvd | Driver::Hegvd);
-        let is_one_by_one = self.is_partial() || matches!(self.driver, Driver::Syevr | Driver::Heevr);
+        let divides =
+            matches!(self.kind, LapackKind::Syevd | LapackKind::Heevd | LapackKind::Sygvd | LapackKind::Hegvd);
+        let is_one_by_one = self.is_partial() || matches!(self.kind, LapackKind::Syevr | LapackKind::Heevr);
         let vectors = if !self.has_vectors() {
             Arithmetic::NONE
         } else if divides {
@@ -184,7 +185,7 @@ impl Problem {
                 Job::Thin | Job::Overwrite => short,
                 Job::All => rows as f64,
             };
-            if self.driver == Driver::Gesvd {
+            if self.kind == LapackKind::Gesvd {
                 return Arithmetic::rotated_vectors(rows as f64, count, short);
             }
             let (wide, serial_seconds) = (4.0 / 3.0 * short.powi(3), BIDIAGONAL_VECTORS / 2.0 * short * short);
@@ -197,7 +198,7 @@ impl Problem {
 impl<P: Copy> SolverCall<P> {
     /// What LAPACK's routine of the same name would do for it.
     pub fn arithmetic(&self) -> Arithmetic {
-        let sized = |driver, sizes| Problem::shaped(self.elem, driver, sizes);
+        let sized = |kind, sizes| Problem::shaped(self.elem, kind, sizes);
         let with = |mut problem: Problem, vectors: [Vectors; 2]| {
             [problem.layout.jobs.left, problem.layout.jobs.right] = vectors.map(|vectors| match vectors {
                 Vectors::None => Job::Skip,
@@ -207,20 +208,20 @@ impl<P: Copy> SolverCall<P> {
             problem
         };
         let problem = match self.primitive {
-            Primitive::Getrf { m, n, .. } => sized(Driver::Getrf, [m, n, 0]),
-            Primitive::Getrs { n, nrhs, .. } => sized(Driver::Getrs, [n, n, nrhs]),
-            Primitive::Potrf { n, .. } => sized(Driver::Potrf, [n, n, 0]),
-            Primitive::Geqrf { m, n, .. } => sized(Driver::Geqrf, [m, n, 0]),
-            Primitive::Orgqr { m, n, k, .. } => sized(Driver::Orgqr, [m, n, k]),
+            Primitive::Getrf { m, n, .. } => sized(LapackKind::Getrf, [m, n, 0]),
+            Primitive::Getrs { n, nrhs, .. } => sized(LapackKind::Getrs, [n, n, nrhs]),
+            Primitive::Potrf { n, .. } => sized(LapackKind::Potrf, [n, n, 0]),
+            Primitive::Geqrf { m, n, .. } => sized(LapackKind::Geqrf, [m, n, 0]),
+            Primitive::Orgqr { m, n, k, .. } => sized(LapackKind::Orgqr, [m, n, k]),
             Primitive::Ormqr { side, m, n, k, .. } => {
-                let mut problem = sized(Driver::Ormqr, [m, n, 0]);
+                let mut problem = sized(LapackKind::Ormqr, [m, n, 0]);
                 (problem.layout.side, problem.layout.k) = (side, k);
                 problem
             }
-            Primitive::Syevd { vectors, n, .. } => with(sized(Driver::Syevd, [n, n, 0]), [vectors, Vectors::None]),
-            Primitive::Gesvd { left, right, m, n, .. } => with(sized(Driver::Gesvd, [m, n, 0]), [left, right]),
-            Primitive::Gesvdp { vectors, m, n, .. } => with(sized(Driver::Gesdd, [m, n, 0]), [vectors; 2]),
-            Primitive::Geev { vectors, n, .. } => with(sized(Driver::Geev, [n, n, 0]), [Vectors::None, vectors]),
+            Primitive::Syevd { vectors, n, .. } => with(sized(LapackKind::Syevd, [n, n, 0]), [vectors, Vectors::None]),
+            Primitive::Gesvd { left, right, m, n, .. } => with(sized(LapackKind::Gesvd, [m, n, 0]), [left, right]),
+            Primitive::Gesvdp { vectors, m, n, .. } => with(sized(LapackKind::Gesdd, [m, n, 0]), [vectors; 2]),
+            Primitive::Geev { vectors, n, .. } => with(sized(LapackKind::Geev, [n, n, 0]), [Vectors::None, vectors]),
         };
         problem.arithmetic()
     }

@@ -3,7 +3,8 @@
 use super::block::{Block, Matrix};
 use super::call::Call;
 use super::valid::{Valid, ValidCall};
-use crate::routine::{Entry, Operand};
+use crate::routine::{Entry, Kind, Operand, Trans};
+use std::collections::HashMap;
 use std::ops::Range;
 
 /// A member whose own inputs or output are larger fills the link and the device by itself, and goes as a gemm.
@@ -18,19 +19,24 @@ pub struct Group {
     pub call: Call<()>,
     /// How many they are.
     pub count: usize,
-    /// By operand: whether they all read one matrix, which then goes up once.
-    pub shared: [bool; Operand::ALL.len()],
+    /// By operand: if they all read one matrix, its number among the batch's such matrices. Each goes up once.
+    pub shared: [Option<usize>; Operand::ALL.len()],
 }
 
 impl Group {
     /// So many members, each with matrices of its own.
     pub fn of(call: Call<()>, count: usize) -> Self {
-        Self { call, count, shared: [false; Operand::ALL.len()] }
+        Self { call, count, shared: [None; Operand::ALL.len()] }
+    }
+
+    /// Whether its members all read one matrix as this operand.
+    pub fn shares(&self, operand: Operand) -> bool {
+        self.shared[operand as usize].is_some()
     }
 
     /// The packed size of what one member alone has of an operand.
     pub fn own_bytes(&self, operand: Operand) -> usize {
-        if self.shared[operand as usize] { 0 } else { self.call.block(operand).packed_bytes() }
+        if self.shares(operand) { 0 } else { self.call.block(operand).packed_bytes() }
     }
 
     /// That of both inputs.
@@ -40,7 +46,7 @@ impl Group {
 
     /// The inputs that its members share.
     pub fn shared_inputs(&self) -> impl Iterator<Item = Operand> {
-        INPUTS.into_iter().filter(|&operand| self.shared[operand as usize])
+        INPUTS.into_iter().filter(|&operand| self.shares(operand))
     }
 
     /// Whether its members are for the batched kernel.
@@ -91,6 +97,35 @@ impl BatchShape {
     }
 }
 
+/// How many elements lie between the beginnings of the members of a [`BatchedGemm`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Strides {
+    /// 0 if the members share A.
+    pub a: usize,
+    /// 0 if they share B.
+    pub b: usize,
+    /// At least `ldc * n`.
+    pub c: usize,
+}
+
+/// One kernel for products that differ only in where their matrices begin.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct BatchedGemm<P> {
+    /// A gemm in a standard type, which is not degenerate.
+    pub first: Call<P>,
+    /// How many there are: at least 1.
+    pub count: usize,
+    /// Where the others are.
+    pub strides: Strides,
+}
+
+impl<P: Copy> BatchedGemm<P> {
+    /// The same kernel, with each matrix somewhere else.
+    pub fn moved<Q>(&self, to: impl Fn(P) -> Q) -> BatchedGemm<Q> {
+        BatchedGemm { first: self.first.moved(to), count: self.count, strides: self.strides }
+    }
+}
+
 /// Where one operand of each member of a group is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "the names are the documentation")]
@@ -115,7 +150,7 @@ impl Series {
             Self::Strided { first, stride_bytes } => {
                 Matrix { ptr: first.ptr.wrapping_add(member * stride_bytes), ..first }
             }
-            // SAFETY: as this function requires.
+            // SAFETY: the list is an array of addresses, and is longer than `member`.
             Self::Listed { list, ld } => Matrix { ptr: unsafe { *(list as *const *mut u8).add(member) }, ld },
         }
     }
@@ -170,6 +205,7 @@ impl Batch {
     /// # Safety
     /// For `'a` each list has its addresses, and each member is as [`Valid::new`] requires.
     pub unsafe fn promised<'a>(mut self) -> ValidBatch<'a> {
+        let mut numbers = HashMap::new();
         for (group, operand) in (0..self.series.len()).flat_map(|group| INPUTS.map(|operand| (group, operand as usize)))
         {
             // SAFETY: only members of that group are asked for, and each group has a first.
@@ -179,11 +215,13 @@ impl Batch {
                 [group.wrapping_sub(1), group + 1].into_iter().filter(|&other| other < self.series.len());
             let recurs = count > 1 || neighbours.any(|other| place(other, 0) == first);
             if recurs && (1..count).all(|member| place(group, member) == first) {
-                self.shape.groups[group].shared[operand] = true;
+                let (block, next) = (self.shape.groups[group].call.block(Operand::ALL[operand]), numbers.len());
+                let number = *numbers.entry((first.ptr, first.ld, block.rows, block.cols)).or_insert(next);
+                self.shape.groups[group].shared[operand] = Some(number);
                 self.series[group][operand] = Series::Strided { first, stride_bytes: 0 };
             }
         }
-        // SAFETY: as this function requires.
+        // SAFETY: the members are where they were, since only a series that names one matrix has been rewritten.
         unsafe { Valid::new(self) }
     }
 
@@ -195,7 +233,7 @@ impl Batch {
     pub unsafe fn member_at(&self, group: usize, member: usize) -> Call {
         let Group { call, count, .. } = &self.shape.groups[group];
         assert!(member < *count, "a member outside its group");
-        // SAFETY: as this function requires, and the group has that member.
+        // SAFETY: each list has an address for every member of its group, and this is one of those.
         call.placed(self.series[group].map(|series| unsafe { series.get(member) }))
     }
 
@@ -213,6 +251,17 @@ impl Batch {
 }
 
 impl<'a> ValidBatch<'a> {
+    /// A gemm whose B is not transposed, as a batch of so many strips of B and C. They share A.
+    pub fn of_strips(entry: Entry, gemm: &ValidCall<'a>, count: usize) -> Self {
+        assert!(gemm.routine.kind == Kind::Gemm && gemm.transb == Trans::N && gemm.n.is_multiple_of(count));
+        let (n, element_bytes) = (gemm.n / count, gemm.routine.elem.input().bytes());
+        let series = |first: Matrix, cols| Series::Strided { first, stride_bytes: cols * first.ld * element_bytes };
+        let mut batch = Batch::new(entry);
+        batch.push(&Call { n, ..**gemm }.placed([series(gemm.a, 0), series(gemm.b, n), series(gemm.c, n)]), count);
+        // SAFETY: there are no lists, and the strips make up the matrices of a valid call.
+        unsafe { batch.promised() }
+    }
+
     /// Some members of a group.
     pub fn members(&self, group: usize, members: Range<usize>) -> impl Iterator<Item = ValidCall<'a>> {
         // SAFETY: the batch's promise covers its lists and each member.
@@ -242,7 +291,7 @@ impl<'a> ValidBatch<'a> {
             for operand in
                 Operand::ALL.into_iter().filter(|&operand| operand == Operand::C || !group.call.is_degenerate())
             {
-                let count = if group.shared[operand as usize] { 1 } else { group.count };
+                let count = if group.shares(operand) { 1 } else { group.count };
                 for stretch in self.members(index, 0..count).flat_map(|member| stretches(member.block(operand))) {
                     match all.last_mut() {
                         Some((last, its)) if *its == operand && last.end == stretch.start => last.end = stretch.end,
@@ -298,7 +347,7 @@ mod tests {
         }
         // SAFETY: the lists outlive it, and no matrix is touched.
         let batch = unsafe { batch.promised() };
-        assert_eq!(batch.shape.groups, [Group { call, count: 3, shared: [true, false, false] }]);
+        assert_eq!(batch.shape.groups, [Group { call, count: 3, shared: [Some(0), None, None] }]);
         assert_eq!(batch.all_members().map(|member| member.c.ptr as usize).collect::<Vec<_>>(), lists[2]);
     }
 }

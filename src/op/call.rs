@@ -80,6 +80,11 @@ impl<P: Copy> Call<P> {
         Call { routine, side, uplo, transa, transb, diag, m, n, k, alpha, beta, a, b, c }
     }
 
+    /// The same call, with each matrix somewhere else. If it has no B, that is where C is.
+    pub fn moved<Q>(&self, to: impl Fn(P) -> Q) -> Call<Q> {
+        self.placed([self.a, if self.routine.kind.has_b() { self.b } else { self.c }, self.c].map(to))
+    }
+
     /// The call without its matrices.
     pub fn shape(&self) -> Call<()> {
         self.placed([(); 3])

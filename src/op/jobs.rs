@@ -1,9 +1,9 @@
-//! What LAPACK's drivers are told besides BLAS's flags and sizes.
+//! What LAPACK's routines are told besides BLAS's flags and sizes.
 
 use std::ops::Range;
 
 /// What is to be done about one kind of vectors.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Job {
     /// They are not wanted.
     Skip,
@@ -52,7 +52,7 @@ impl Subset {
 }
 
 /// A generalized eigenproblem: `itype` 1, 2 or 3.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Pencil {
     /// A x = λ B x.
     Quotient,
@@ -67,7 +67,7 @@ impl Pencil {
     pub const ALL: [Self; 3] = [Self::Quotient, Self::ProductAb, Self::ProductBa];
 }
 
-/// Those that a driver lacks are as in [`NONE`](Self::NONE).
+/// Those that a routine lacks are as in [`NONE`](Self::NONE).
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Jobs {
     /// Left vectors, and the eigenvectors of a Hermitian matrix.

@@ -3,13 +3,13 @@
 use super::block::Block;
 use super::jobs::{Job, Jobs, Subset};
 use super::layout::Layout;
-use crate::routine::{Arg, Driver, Elem, Entry, Operand, Role, Trans};
+use crate::routine::{Arg, Elem, Entry, LapackKind, Operand, Role, Trans};
 
 /// A validated LAPACK call. Its layout's `k` counts the right-hand sides or the reflectors.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[expect(missing_docs, reason = "the names are the documentation")]
 pub struct Problem {
-    pub driver: Driver,
+    pub kind: LapackKind,
     pub elem: Elem,
     pub layout: Layout,
 }
@@ -25,15 +25,15 @@ pub enum Factoring {
 
 impl Factoring {
     /// The routine that does only this.
-    pub const fn driver(self) -> Driver {
+    pub const fn kind(self) -> LapackKind {
         match self {
-            Self::Lu => Driver::Getrf,
-            Self::Cholesky => Driver::Potrf,
+            Self::Lu => LapackKind::Getrf,
+            Self::Cholesky => LapackKind::Potrf,
         }
     }
 }
 
-/// What a driver computes, whatever its method is on the CPU.
+/// What a routine computes, whatever its method is on the CPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Goal {
     /// getrf and potrf.
@@ -58,9 +58,9 @@ pub enum Goal {
     LeastSquares,
     /// gelsd.
     LeastSquaresOfAnyRank,
-    /// syev and its kin.
+    /// syev, syevd, syevr and syevx.
     Eigen,
-    /// sygv and its kin.
+    /// sygv, sygvd and sygvx.
     GeneralizedEigen,
     /// gesvd and gesdd.
     Svd,
@@ -68,14 +68,46 @@ pub enum Goal {
     GeneralEigen,
 }
 
-/// In a report, the job of a driver that could have computed vectors, and did not.
+/// What a routine finds the spectrum of. Scaling, signs and vectors matter only to these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Decomposition {
+    /// Eigenvalues of a Hermitian matrix or pencil.
+    Hermitian,
+    /// Eigenvalues of any square matrix.
+    General,
+    /// Singular values.
+    Singular,
+}
+
+impl Goal {
+    /// The one that it needs, if any.
+    pub const fn decomposition(self) -> Option<Decomposition> {
+        match self {
+            Self::Eigen | Self::GeneralizedEigen => Some(Decomposition::Hermitian),
+            Self::GeneralEigen => Some(Decomposition::General),
+            Self::Svd | Self::LeastSquaresOfAnyRank => Some(Decomposition::Singular),
+            Self::Factor(_)
+            | Self::Substitute(_)
+            | Self::Solve(_)
+            | Self::Invert(_)
+            | Self::TriangularSolve
+            | Self::TriangularInvert
+            | Self::Qr
+            | Self::FormQ
+            | Self::ApplyQ
+            | Self::LeastSquares => None,
+        }
+    }
+}
+
+/// In a report, the job of a routine that could have computed vectors, and did not.
 const VALUES_ONLY: &str = "values";
 
 impl Problem {
-    /// What it computes. Its program, its price and its check follow from this.
+    /// What it computes. Its plan, its price and its check follow from this.
     pub const fn goal(&self) -> Goal {
-        use Driver::*;
-        match self.driver {
+        use LapackKind::*;
+        match self.kind {
             Getrf => Goal::Factor(Factoring::Lu),
             Getrs => Goal::Substitute(Factoring::Lu),
             Gesv => Goal::Solve(Factoring::Lu),
@@ -99,47 +131,41 @@ impl Problem {
     }
 
     /// A problem of these sizes, with plain flags and the vectors that NumPy asks for. Sizes that the
-    /// driver lacks are implied, and there are no more reflectors than fit; 0 stands for that many.
-    pub fn shaped(elem: Elem, driver: Driver, sizes: [usize; 3]) -> Self {
-        let mut problem = Self::laid_out(elem, driver, &Layout::plain(sizes));
+    /// routine lacks are implied, and there are no more reflectors than fit; 0 stands for that many.
+    pub fn shaped(elem: Elem, kind: LapackKind, sizes: [usize; 3]) -> Self {
+        let mut problem = Self::laid_out(elem, kind, &Layout::plain(sizes));
         let (goal, layout) = (problem.goal(), &mut problem.layout);
         let wanting = |left, right| Jobs { left, right, ..Jobs::NONE };
         let reflectors = |given: usize, most| if given == 0 { most } else { given.min(most) };
-        match goal {
-            Goal::Eigen | Goal::GeneralizedEigen => layout.jobs = wanting(Job::All, Job::Skip),
-            Goal::Svd => layout.jobs = wanting(Job::Thin, Job::Thin),
-            Goal::GeneralEigen => layout.jobs = wanting(Job::Skip, Job::All),
-            Goal::FormQ => {
-                layout.n = layout.n.min(layout.m);
-                layout.k = reflectors(layout.k, layout.n);
-            }
-            Goal::ApplyQ => layout.k = reflectors(layout.k, layout.m),
-            Goal::Factor(_)
-            | Goal::Substitute(_)
-            | Goal::Solve(_)
-            | Goal::Invert(_)
-            | Goal::TriangularSolve
-            | Goal::TriangularInvert
-            | Goal::Qr
-            | Goal::LeastSquares
-            | Goal::LeastSquaresOfAnyRank => {}
+        layout.jobs = match goal.decomposition() {
+            Some(Decomposition::Hermitian) => wanting(Job::All, Job::Skip),
+            Some(Decomposition::General) => wanting(Job::Skip, Job::All),
+            Some(Decomposition::Singular) if goal == Goal::Svd => wanting(Job::Thin, Job::Thin),
+            Some(Decomposition::Singular) | None => Jobs::NONE,
+        };
+        if goal == Goal::FormQ {
+            layout.n = layout.n.min(layout.m);
+            layout.k = reflectors(layout.k, layout.n);
+        } else if goal == Goal::ApplyQ {
+            layout.k = reflectors(layout.k, layout.m);
         }
         problem
     }
 
     /// The problem that has these flags and sizes.
-    pub fn laid_out(elem: Elem, driver: Driver, layout: &Layout) -> Self {
-        Self { driver, elem, layout: layout.with_implied_sizes(driver.row()) }
+    pub fn laid_out(elem: Elem, kind: LapackKind, layout: &Layout) -> Self {
+        Self { kind, elem, layout: layout.with_implied_sizes(kind.row()) }
     }
 
     /// Its routine.
     pub const fn entry(&self) -> Entry {
-        Entry::Lapack(self.elem, self.driver)
+        Entry::Lapack(self.elem, self.kind)
     }
 
-    /// For a report: a word for the flags that bear on its cost, or nothing if they are those of [`shaped`](Self::shaped).
+    /// For a report: a word for the flags that bear on its cost, or nothing if they are those of
+    /// [`shaped`](Self::shaped).
     pub fn job(&self) -> String {
-        let could_have_vectors = Self::shaped(self.elem, self.driver, [0; 3]).has_vectors();
+        let could_have_vectors = Self::shaped(self.elem, self.kind, [0; 3]).has_vectors();
         if could_have_vectors && !self.has_vectors() { VALUES_ONLY.into() } else { String::new() }
     }
 
@@ -160,7 +186,7 @@ impl Problem {
 
     /// Where its eigenvectors go: to Z if it has that, and else to A.
     pub fn eigenvectors(&self) -> Operand {
-        if self.driver.row().array(Operand::C).is_some() { Operand::C } else { Operand::A }
+        if self.kind.row().array(Operand::C).is_some() { Operand::C } else { Operand::A }
     }
 
     /// Whether two right answers to it may differ by more than rounding: in the signs of vectors, the basis of a
@@ -191,12 +217,12 @@ impl Problem {
 
     /// Whether there is nothing to compute.
     pub fn is_empty(&self) -> bool {
-        self.shorter() == 0 || self.layout.k == 0 && self.driver.row().has(Arg::K)
+        self.shorter() == 0 || self.layout.k == 0 && self.kind.row().has(Arg::K)
     }
 
     /// One of its matrices as it is stored, if it has that.
     pub fn block(&self, operand: Operand) -> Option<Block<()>> {
-        Some(self.layout.block(&self.driver.row().array(operand)?.extent, self.elem.output(), ()))
+        Some(self.layout.block(&self.kind.row().array(operand)?.extent, self.elem.output(), ()))
     }
 
     /// The most entries of a list that it reads or writes.
@@ -228,18 +254,21 @@ mod tests {
     use super::*;
 
     #[test]
-    fn sizes_that_a_driver_lacks_are_implied() {
-        let sizes = |driver| {
-            let Layout { m, n, k, .. } = Problem::shaped(Elem::D, driver, [1, 2, 3]).layout;
+    fn sizes_that_a_routine_lacks_are_implied() {
+        let sizes = |kind| {
+            let Layout { m, n, k, .. } = Problem::shaped(Elem::D, kind, [1, 2, 3]).layout;
             [m, n, k]
         };
-        assert_eq!([Driver::Getrf, Driver::Potrf, Driver::Gesv].map(sizes), [[1, 2, 0], [2, 2, 0], [2, 2, 3]]);
+        assert_eq!(
+            [LapackKind::Getrf, LapackKind::Potrf, LapackKind::Gesv].map(sizes),
+            [[1, 2, 0], [2, 2, 0], [2, 2, 3]]
+        );
     }
 
     #[test]
     fn a_reports_job_gives_the_problem_back() {
-        for &driver in Driver::ALL {
-            let plain = Problem::shaped(Elem::Z, driver, [9, 7, 2]);
+        for &kind in LapackKind::ALL {
+            let plain = Problem::shaped(Elem::Z, kind, [9, 7, 2]);
             for problem in [plain, plain.with_jobs(Jobs::NONE)] {
                 assert_eq!(plain.with_job(&problem.job()), problem);
             }

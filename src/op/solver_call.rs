@@ -1,6 +1,6 @@
-//! One call of a vendor's LAPACK. Every driver that runs whole on a device is made of these and of BLAS kernels.
+//! One call of a vendor's LAPACK. Every routine that runs whole on a device is made of these and of BLAS kernels.
 
-use crate::routine::{Elem, Side, Trans, Uplo};
+use crate::routine::{Elem, Side, Trans, Uplo, Width};
 
 /// Which vectors of a decomposition are computed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -51,7 +51,52 @@ pub struct SolverCall<P> {
     pub primitive: Primitive<P>,
 }
 
+/// One array of a [`SolverCall`], as far as the routine uses it.
+#[derive(Clone, Copy, Debug)]
+#[expect(missing_docs, reason = "the names are the documentation")]
+pub struct SolverArray<P> {
+    pub place: P,
+    pub rows: usize,
+    pub cols: usize,
+    pub element_bytes: usize,
+}
+
 impl<P: Copy> SolverCall<P> {
+    /// Its arrays, where pivots have this width.
+    pub fn arrays(&self, pivot_width: Width) -> Vec<SolverArray<P>> {
+        use Primitive::*;
+        let format = self.elem.output();
+        let matrix = |place, rows, cols| SolverArray { place, rows, cols, element_bytes: format.bytes() };
+        let list = |place, len| matrix(place, len, 1);
+        let reals = |place, len| SolverArray { element_bytes: format.real().bytes(), ..list(place, len) };
+        let integers = |place, len| SolverArray { element_bytes: pivot_width.bytes(), ..list(place, len) };
+        let wanted = |vectors, place, rows, thin_cols| match vectors {
+            Vectors::None => list(place, 1),
+            Vectors::Thin => matrix(place, rows, thin_cols),
+            Vectors::All => matrix(place, rows, rows),
+        };
+        match self.primitive {
+            Getrf { m, n, a, pivots } => vec![matrix(a, m, n), integers(pivots, m.min(n))],
+            Getrs { n, nrhs, a, pivots, b, .. } => vec![matrix(a, n, n), integers(pivots, n), matrix(b, n, nrhs)],
+            Potrf { n, a, .. } => vec![matrix(a, n, n)],
+            Geqrf { m, n, a, tau } => vec![matrix(a, m, n), list(tau, m.min(n))],
+            Orgqr { m, n, k, a, tau } => vec![matrix(a, m, n), list(tau, k)],
+            Ormqr { side, m, n, k, a, tau, c, .. } => {
+                vec![matrix(a, if side == Side::Left { m } else { n }, k), list(tau, k), matrix(c, m, n)]
+            }
+            Syevd { n, a, values, .. } => vec![matrix(a, n, n), reals(values, n)],
+            Gesvd { left, right, m, n, a, values, u, vt } => {
+                vec![matrix(a, m, n), reals(values, n), wanted(left, u, m, n), wanted(right, vt, n, n)]
+            }
+            Gesvdp { vectors, m, n, a, values, u, v } => {
+                vec![matrix(a, m, n), reals(values, n), wanted(vectors, u, m, n), wanted(vectors, v, n, n)]
+            }
+            Geev { vectors, n, a, values, right } => {
+                vec![matrix(a, n, n), reals(values, 2 * n), wanted(vectors, right, n, n)]
+            }
+        }
+    }
+
     /// The same call, with each array somewhere else.
     pub fn placed<Q>(&self, to: impl Fn(P) -> Q) -> SolverCall<Q> {
         use Primitive::*;

@@ -13,7 +13,7 @@ pub enum Swaps {
     Undo,
 }
 
-/// One step of a driver. A factoring that fails ends it.
+/// One step of a routine. A factoring that fails ends it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
     /// Factor A.
@@ -25,7 +25,7 @@ pub enum Stage {
 }
 
 impl Problem {
-    /// What computes it by the recursion. Other drivers have no stages.
+    /// What computes it by the recursion. Other routines have no stages.
     pub fn stages(&self) -> Vec<Stage> {
         let substitution = |factoring| match factoring {
             Factoring::Lu => self.lu_solve(),
@@ -35,18 +35,7 @@ impl Problem {
             Goal::Factor(factoring) => vec![Stage::Factor(factoring)],
             Goal::Substitute(factoring) => substitution(factoring),
             Goal::Solve(factoring) => [vec![Stage::Factor(factoring)], substitution(factoring)].concat(),
-            Goal::Invert(_)
-            | Goal::TriangularSolve
-            | Goal::TriangularInvert
-            | Goal::Qr
-            | Goal::FormQ
-            | Goal::ApplyQ
-            | Goal::LeastSquares
-            | Goal::LeastSquaresOfAnyRank
-            | Goal::Eigen
-            | Goal::GeneralizedEigen
-            | Goal::Svd
-            | Goal::GeneralEigen => Vec::new(),
+            _ => Vec::new(),
         }
     }
 
@@ -93,7 +82,7 @@ impl Problem {
             Factoring::Lu => self.layout.m,
             Factoring::Cholesky => half,
         };
-        let part = |m, n| Self { driver: factoring.driver(), layout: Layout { m, n, k: 0, ..self.layout }, ..*self };
+        let part = |m, n| Self { kind: factoring.kind(), layout: Layout { m, n, k: 0, ..self.layout }, ..*self };
         [part(first_rows, half), part(self.layout.m - half, self.layout.n - half)]
     }
 
@@ -118,7 +107,7 @@ impl Problem {
         Call::shaped(Routine::new(self.elem, Kind::Trsm), self.layout.n, self.layout.k, self.layout.n)
     }
 
-    /// The largest level-3 call that the recursion would make. For another driver, a product of its size.
+    /// The largest level-3 call that the recursion would make. For another routine, a product of its size.
     pub fn largest_update(&self) -> Call<()> {
         if !self.can_recurse() {
             return Call::shaped(Routine::new(self.elem, Kind::Gemm), self.layout.m, self.layout.n, self.shorter());
@@ -146,13 +135,13 @@ impl Problem {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::routine::{Driver, Elem};
+    use crate::routine::{Elem, LapackKind};
 
     #[test]
     fn the_updates_are_nearly_all_of_a_large_problems_flops() {
-        let problems = Driver::ALL
+        let problems = LapackKind::ALL
             .iter()
-            .flat_map(|&driver| [Elem::S, Elem::Z].map(|elem| Problem::shaped(elem, driver, [3000, 3000, 700])));
+            .flat_map(|&kind| [Elem::S, Elem::Z].map(|elem| Problem::shaped(elem, kind, [3000, 3000, 700])));
         for problem in problems.filter(Problem::can_recurse) {
             let share = problem.updates(1).iter().map(Call::flops).sum::<f64>() / problem.flops();
             assert!((0.999..1.001).contains(&share), "{problem}: {share}");

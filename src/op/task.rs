@@ -1,6 +1,6 @@
 //! A LAPACK call with its arrays.
 
-use super::block::{Block, Matrix, Origin};
+use super::block::Matrix;
 use super::problem::Problem;
 use super::valid::{Matrices, ValidBlock};
 use crate::routine::{Elem, Format, Intent, Operand, Role, Scalar, Space, Width};
@@ -130,7 +130,7 @@ impl<'a> Task<'a> {
     /// Makes the promise that a problem's arrays are there: its matrices by operand, and its lists by role.
     ///
     /// # Safety
-    /// For `'a` the arrays that the driver has are as it requires, with integers of this width, and no
+    /// For `'a` the arrays that the routine has are as it requires, with integers of this width, and no
     /// other thread writes them.
     pub unsafe fn new(
         problem: Problem,
@@ -139,12 +139,10 @@ impl<'a> Task<'a> {
         width: Width,
     ) -> Self {
         let matrix = |operand: Operand| {
-            Some((
-                problem.block(operand)?.placed(places[operand as usize]),
-                problem.driver.row().array(operand)?.intent,
-            ))
+            Some((problem.block(operand)?.placed(places[operand as usize]), problem.kind.row().array(operand)?.intent))
         };
-        // SAFETY: as this function requires. The table says which of them are written.
+        // SAFETY: each block has the extent and the intent that the routine's row gives it, which the caller vouches
+        // for.
         Self { problem, matrices: unsafe { Matrices::new(Operand::ALL.map(matrix)) }, lists, width }
     }
 
@@ -155,21 +153,20 @@ impl<'a> Task<'a> {
 
     /// One of its lists, if it has that.
     pub fn try_list(&self, role: Role) -> Option<List<'a>> {
-        let Problem { driver, elem, .. } = self.problem;
-        let (intent, item) = (driver.row().list(role, elem)?, Item::of(role, elem, self.width));
-        // SAFETY: the task's promise covers each list of the driver's row.
+        let Problem { kind, elem, .. } = self.problem;
+        let (intent, item) = (kind.row().list(role, elem)?, Item::of(role, elem, self.width));
+        // SAFETY: the task's promise covers each list of the routine's row.
         Some(unsafe { List::new(self.lists[role as usize], self.problem.list_len(role), item, intent) })
     }
 
     /// One that it has.
     pub fn list(&self, role: Role) -> List<'a> {
-        self.try_list(role).expect("a list that the driver lacks")
+        self.try_list(role).expect("a list that the routine lacks")
     }
 
     /// All of a matrix that it has, to be read.
     pub fn matrix(&self, operand: Operand) -> ValidBlock<'a> {
-        let whole: Block<()> = self.problem.block(operand).expect("a matrix that the driver lacks");
-        self.matrices.locate(&whole.placed(Origin::of(operand)), Intent::In)
+        self.matrices.whole(operand)
     }
 
     /// Whether each pivot that the caller has given names a row. LAPACK does not check that.

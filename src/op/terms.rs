@@ -31,9 +31,9 @@ pub fn cuts(len: usize, edge: usize) -> impl DoubleEndedIterator<Item = Range<us
     (0..len.div_ceil(edge)).map(move |i| i * edge..len.min((i + 1) * edge))
 }
 
-/// A factor of a product: a stored block, and how it is used.
+/// Where a factor of a product is stored, and how it is used.
 #[derive(Clone, Copy)]
-struct Factor<P> {
+struct Transposed<P> {
     place: P,
     trans: Trans,
 }
@@ -109,7 +109,7 @@ impl<P: Place> Call<P> {
         match self.family() {
             Family::General | Family::Triangular => vec![*self],
             Family::Symmetric => {
-                let [a, b] = [self.a, self.b].map(|place| Factor { place, trans: Trans::N });
+                let [a, b] = [self.a, self.b].map(|place| Transposed { place, trans: Trans::N });
                 let (left, right) = self.sided(a, b);
                 vec![self.product(&whole, &sum, left, right)]
             }
@@ -201,15 +201,15 @@ impl<P: Place> Call<P> {
         Self { m: tile.rows.len(), n: tile.cols.len(), k: sum.len(), c, ..*self }
     }
 
-    fn product(&self, tile: &Tile, sum: &Range<usize>, left: Factor<P>, right: Factor<P>) -> Self {
-        let (Factor { place: a, trans: transa }, Factor { place: b, trans: transb }) = (left, right);
+    fn product(&self, tile: &Tile, sum: &Range<usize>, left: Transposed<P>, right: Transposed<P>) -> Self {
+        let (Transposed { place: a, trans: transa }, Transposed { place: b, trans: transb }) = (left, right);
         Self { routine: self.routine.gemm(), a, transa, b, transb, ..self.part(tile, sum) }
     }
 
     /// The block at `rows` and `cols` of op(X).
-    fn factor(&self, x: P, trans: Trans, rows: &Range<usize>, cols: &Range<usize>) -> Factor<P> {
+    fn factor(&self, x: P, trans: Trans, rows: &Range<usize>, cols: &Range<usize>) -> Transposed<P> {
         let (row, col) = if trans == Trans::N { (rows.start, cols.start) } else { (cols.start, rows.start) };
-        Factor { place: x.at(row, col, self.routine.elem.input()), trans }
+        Transposed { place: x.at(row, col, self.routine.elem.input()), trans }
     }
 
     /// Puts what belongs to A and what belongs to the other matrix in the order of the product.

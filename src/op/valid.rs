@@ -5,7 +5,7 @@
 
 use super::block::{Block, Diagonal, Fill, Origin};
 use super::call::Call;
-use crate::routine::{Intent, Operand, Scalar, Uplo};
+use crate::routine::{Intent, Operand, Scalar, Trans, Uplo};
 use std::marker::PhantomData;
 
 /// A call or a block whose stored elements this thread may read for `'a`, and a call's output write.
@@ -67,6 +67,46 @@ impl ValidBlock<'_> {
     }
 }
 
+/// op(X), for a block X.
+#[derive(Clone, Copy)]
+#[expect(missing_docs, reason = "the names are the documentation")]
+pub struct Factor<'a> {
+    pub block: ValidBlock<'a>,
+    pub trans: Trans,
+}
+
+impl<'a> Factor<'a> {
+    /// The block as it is stored.
+    pub fn plain(block: ValidBlock<'a>) -> Self {
+        Self { block, trans: Trans::N }
+    }
+
+    /// One element.
+    pub fn get(&self, row: usize, col: usize) -> Scalar {
+        match self.trans {
+            Trans::N => self.block.get(row, col),
+            Trans::T => self.block.get(col, row),
+            Trans::C => self.block.get(col, row).conj(),
+        }
+    }
+
+    /// Its rows and its columns.
+    pub fn sizes(&self) -> [usize; 2] {
+        let Block { rows, cols, .. } = *self.block;
+        if self.trans == Trans::N { [rows, cols] } else { [cols, rows] }
+    }
+
+    /// Calls `visit` with the row, column and value of each element, in the order of memory.
+    pub fn for_each(&self, mut visit: impl FnMut(usize, usize, Scalar)) {
+        for col in 0..self.block.cols {
+            for row in 0..self.block.rows {
+                let (row, col) = if self.trans == Trans::N { (row, col) } else { (col, row) };
+                visit(row, col, self.get(row, col));
+            }
+        }
+    }
+}
+
 impl<'a> ValidCall<'a> {
     /// One of its matrices. One that the routine lacks is empty.
     pub fn operand(&self, operand: Operand) -> ValidBlock<'a> {
@@ -100,13 +140,27 @@ impl<'a> ValidCall<'a> {
 pub struct Matrices<'a>(Valid<'a, [Option<(Block, Intent)>; Operand::ALL.len()]>);
 
 impl<'a> Matrices<'a> {
+    /// None at all.
+    pub const NONE: Self = Self(Valid { inner: [None; Operand::ALL.len()], life: PhantomData });
+
     /// Makes the promise.
     ///
     /// # Safety
     /// As for [`Valid::new`], where every matrix whose intent is not `In` is an output.
     pub unsafe fn new(blocks: [Option<(Block, Intent)>; Operand::ALL.len()]) -> Self {
-        // SAFETY: as this function requires.
-        Self(unsafe { Valid::new(blocks) })
+        Self(Valid { inner: blocks, life: PhantomData })
+    }
+
+    /// All of one, to be read.
+    pub fn whole(&self, operand: Operand) -> ValidBlock<'a> {
+        let (inner, _) = self.0[operand as usize].expect("a matrix that the routine lacks");
+        Valid { inner, life: PhantomData }
+    }
+
+    /// Those that are written, and are not empty.
+    pub fn outputs(&self) -> impl Iterator<Item = Block> + use<> {
+        let is_output = |(block, intent): &(Block, Intent)| *intent != Intent::In && block.rows.min(block.cols) > 0;
+        self.0.inner.into_iter().flatten().filter(is_output).map(|(block, _)| block)
     }
 
     /// Where `part` is. It must lie among the stored elements of its matrix, and `intent` must be allowed there.

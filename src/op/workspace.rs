@@ -2,7 +2,7 @@
 
 use super::jobs::Job;
 use super::problem::Problem;
-use crate::routine::{Driver, Space};
+use crate::routine::{LapackKind, Space};
 
 /// The order below which gelsd's divide and conquer stops, in every LAPACK that we know.
 const LEAF_ORDER: usize = 25;
@@ -10,7 +10,7 @@ const LEAF_ORDER: usize = 25;
 impl Problem {
     /// A length that every LAPACK accepts for a workspace whose length is an argument. Some accept less.
     pub fn least_workspace(&self, space: Space) -> usize {
-        use Driver::*;
+        use LapackKind::*;
         let (n, k, short, long) = (self.layout.n, self.layout.k, self.shorter(), self.longer());
         let by_space = |main: usize, real: usize, integer: usize| match space {
             Space::Main => main,
@@ -19,7 +19,7 @@ impl Problem {
         };
         let by_type = |real: usize, complex: usize| if self.elem.is_complex() { complex } else { real };
         let by_vectors = |with: usize, without: usize| if self.has_vectors() { with } else { without };
-        let least = match self.driver {
+        let least = match self.kind {
             Getrf | Getrs | Gesv | Potrf | Potrs | Posv | Potri | Trtrs | Trtri => 0,
             Getri | Geqrf | Orgqr | Ungqr => n,
             Ormqr | Unmqr => self.layout.m + n - self.layout.order_of_q(),

@@ -2,7 +2,7 @@
 
 use super::across::copy_across;
 use super::runs::{self, Run, Specials, Stores};
-use crate::op::{Block, Diagonal, Fill, Matrix, Place};
+use crate::op::{Block, Diagonal, Fill, Matrix, Place, ValidBlock};
 use crate::routine::{Scalar, Trans, Uplo};
 use std::ops::Range;
 
@@ -57,7 +57,7 @@ unsafe fn each_run(block: &Block, from: Matrix, to: Matrix, cols: Range<usize>, 
 /// # Safety
 /// The block's stored elements are readable, and those columns of `to` are writable.
 pub unsafe fn pack_columns(block: &Block, cols: Range<usize>, to: Matrix, stores: Stores) {
-    // SAFETY: as this function requires.
+    // SAFETY: the two have the same contract, and each run lies within the columns of both sides.
     unsafe { pack_columns_by(block, cols, to, stores, |run| runs::copy(run, stores)) }
 }
 
@@ -132,11 +132,9 @@ pub unsafe fn commit_columns(block: &Block, cols: Range<usize>, from: Matrix, me
 }
 
 /// Whether the stored elements of column `col` hold an Inf or a NaN.
-///
-/// # Safety
-/// They are readable.
-pub unsafe fn has_special(block: &Block, col: usize) -> bool {
+pub fn has_special(block: &ValidBlock, col: usize) -> bool {
+    assert!(col < block.cols);
     let (rows, format) = (block.stored_rows(col), block.format);
-    // SAFETY: this run is those elements.
+    // SAFETY: this run is those elements, and the block is valid.
     unsafe { runs::has_special(block.place.at(rows.start, col, format).ptr, rows.len() * format.bytes(), format) }
 }

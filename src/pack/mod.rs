@@ -2,7 +2,10 @@
 
 mod across;
 mod columns;
+mod gauge;
 mod layout;
+pub mod pages;
+mod pool;
 mod runs;
 mod scale;
 mod scratch;
@@ -13,6 +16,8 @@ mod whole;
 
 pub use across::{ACROSS_EDGE, copy_across};
 pub use columns::{Merge, commit_columns, has_special, pack_columns};
+pub use gauge::copy_rate;
+pub use pool::{CHUNK_BYTES, Caller, CopyPool, MOST_COPY_THREADS, Pace};
 pub use runs::{Specials, Stores};
 pub use scale::Scale;
 pub use scratch::Scratch;

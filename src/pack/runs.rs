@@ -152,7 +152,7 @@ unsafe fn scan(from: *const u8, bytes: usize, detector: Detector) -> bool {
 /// # Safety
 /// `from` is readable for `bytes`, a whole number of elements.
 pub unsafe fn has_special(from: *const u8, bytes: usize, format: Format) -> bool {
-    // SAFETY: as this function requires.
+    // SAFETY: the scan reads only those bytes, a whole number of elements.
     vectorised(
         #[inline(always)]
         || unsafe { scan(from, bytes, Detector::of(format)) },
@@ -166,7 +166,7 @@ pub unsafe fn has_special(from: *const u8, bytes: usize, format: Format) -> bool
 pub unsafe fn copy_scanning(run: Run, format: Format, stores: Stores) -> bool {
     let detector = Detector::of(format);
     let fold = |carries: Line, line: Line| std::array::from_fn(|index| carries[index] | detector.carries(line[index]));
-    // SAFETY: as this function requires.
+    // SAFETY: the run is only copied; `fold` touches no memory.
     unsafe { copy_folding(run, format, stores, fold) }.iter().any(|carries| carries & detector.signs != 0)
 }
 
@@ -210,7 +210,7 @@ pub unsafe fn copy_folding(run: Run, format: Format, stores: Stores, fold: impl 
 /// # Safety
 /// As for [`copy_scanning`].
 pub unsafe fn copy(run: Run, stores: Stores) {
-    // SAFETY: as this function requires.
+    // SAFETY: either way reads the run's source and writes its target, which do not overlap.
     unsafe {
         match stores {
             Stores::Cached => run.from.copy_to_nonoverlapping(run.to, run.bytes),
@@ -301,7 +301,7 @@ pub unsafe fn add_scaled(run: Run, format: Format, beta: Scalar) -> Specials {
         }
     }
     let im = Some(beta.im).filter(|&im| im != 0.0);
-    // SAFETY: as this function requires.
+    // SAFETY: the run's elements have the precision that is chosen for its format.
     vectorised(
         #[inline(always)]
         || unsafe {

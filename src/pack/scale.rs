@@ -42,7 +42,7 @@ impl Scale {
     pub unsafe fn packing(block: &Block, cols: Range<usize>, to: Matrix, stores: Stores) -> Self {
         type Words = [u32; size_of::<Line>() / size_of::<u32>()];
         let (masks, mut largest) = (masks(block.format), 0);
-        // SAFETY: as this function requires. A line is as good as its words, and the other way round.
+        // SAFETY: only these columns are read and written. A line is as good as its words, and the other way round.
         unsafe {
             if ignores_imaginary_diagonal(block) {
                 pack_columns(block, cols.clone(), to, stores);

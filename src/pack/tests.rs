@@ -2,7 +2,7 @@
 
 use super::columns::{Merge, commit_columns, has_special, pack_columns};
 use super::runs::{Specials, Stores};
-use crate::op::{Block, Diagonal, Fill, Matrix};
+use crate::op::{Block, Diagonal, Fill, Matrix, ValidBlock};
 use crate::routine::{Format, Scalar, Uplo};
 
 /// Two columns of two complex numbers, with one more between them that no call may use.
@@ -69,7 +69,8 @@ fn a_nan_in_the_old_c_counts_only_where_the_call_reads_it() {
     assert_eq!(found(Fill::Triangle(Uplo::Upper, Diagonal::Stored), Merge::Update), Specials::default());
     let block = block(&mut old, Fill::Full);
     // SAFETY: the array holds the block.
-    assert_eq!([0, 1].map(|col| unsafe { has_special(&block, col) }), [true, false]);
+    let block = unsafe { ValidBlock::new(block) };
+    assert_eq!([0, 1].map(|col| has_special(&block, col)), [true, false]);
 }
 
 #[test]

@@ -21,7 +21,7 @@ fn by_columns(block: &Block, threaded: bool, copy: impl Fn(Range<usize>) + Sync)
 /// The block's stored elements are readable, and `to` is writable for `block.packed_bytes()`.
 pub unsafe fn pack(block: &Block, to: *mut u8, threaded: bool) {
     let to = block.packed_with(0, to);
-    // SAFETY: both sides are as this function requires, and each thread has its own columns.
+    // SAFETY: the block is readable, `to` has room for all of it, and each thread has its own columns.
     by_columns(block, threaded, |cols| unsafe { pack_columns(block, cols, to, Stores::Cached) });
 }
 
@@ -32,6 +32,6 @@ pub unsafe fn pack(block: &Block, to: *mut u8, threaded: bool) {
 pub unsafe fn commit(block: &Block, from: *mut u8, threaded: bool) {
     let from = block.packed_with(0, from);
     let merge = Merge::Replace(Stores::Cached);
-    // SAFETY: both sides are as this function requires, and each thread has its own columns.
+    // SAFETY: the block is writable, `from` holds all of it, and each thread has its own columns.
     by_columns(block, threaded, |cols| _ = unsafe { commit_columns(block, cols, from, merge) });
 }

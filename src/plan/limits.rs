@@ -4,8 +4,21 @@ use crate::op::Block;
 
 /// A kept matrix leaves one part in so many of the memory to the plans that read it.
 const PLAN_PARTS: usize = 8;
+/// The largest block. Tiles of this size run at a GPU's full rate.
+pub const BLOCK_BYTES: usize = 32 << 20;
 /// Kernels index a buffer with 32-bit integers, so it must hold fewer elements than this.
 pub const ELEMENT_LIMIT: usize = 1 << 31;
+
+/// Uploads on their way at once: one being packed, one on the link, and two between them.
+pub const UPLOADS_IN_FLIGHT: usize = 4;
+
+/// What one upload should carry when so many threads pack it.
+pub fn upload_chunk_bytes(copy_threads: usize) -> usize {
+    const BYTES_PER_THREAD: usize = 512 << 10;
+    /// A link nears its rate at this size.
+    const LEAST_BYTES: usize = 2 << 20;
+    (copy_threads * BYTES_PER_THREAD).max(LEAST_BYTES)
+}
 
 /// What a plan must fit in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,6 +30,8 @@ pub struct Limits {
     pub room_bytes: Option<usize>,
     /// One buffer.
     pub largest_buffer_bytes: usize,
+    /// One block of the staging, through which a tile or a load comes back.
+    pub block_bytes: usize,
     /// The longest edge of a block, if the user has set one.
     pub tile: Option<usize>,
     /// Whether copies and kernels run on different hardware, so that smaller tiles can pay.
@@ -32,6 +47,7 @@ impl Limits {
             memory_bytes,
             room_bytes: None,
             largest_buffer_bytes: usize::MAX,
+            block_bytes: BLOCK_BYTES,
             tile: None,
             overlaps: true,
             in_place: false,

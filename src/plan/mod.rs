@@ -1,27 +1,38 @@
-//! From a call and a memory budget to the exact steps that a device runs. Nothing here touches
-//! a matrix or a device, so the cost model prices the very plan that the engine executes.
+//! From an operation and a memory budget to the exact steps that a device runs. Nothing here touches a matrix or a
+//! device, so the cost model prices the very plan that the engine executes.
 //!
-//! C is its own backup. A tile accumulates on the device and reaches C only when it is finished,
-//! and tiles are committed in order. After a fault, the rest of that order still applies to what
-//! C holds, and the CPU runs it: see [`Plan::remainder`].
+//! There is one kind of [`Plan`]. `schedule` writes it for a level-3 call, `batch` for a batch and `lapack` for a
+//! LAPACK call, and they differ only in their steps.
+//!
+//! The caller's arrays are their own backup. A [`Unit`] reaches them only when it is finished, and units are committed
+//! in order. After a fault the rest of that order still applies to what they hold, and the CPU runs it: see
+//! [`Plan::for_remainder`].
 
-mod form;
+mod batch;
+mod lapack;
 mod limits;
 mod order;
 mod parts;
-mod resident;
+mod planner;
 mod schedule;
 mod step;
 #[cfg(test)]
 mod tests;
 mod tiling;
+mod unit;
+mod variant;
 mod view;
-mod ways;
+mod whole;
 
-pub use form::{Form, Plan};
-pub use limits::{ELEMENT_LIMIT, Limits};
+pub use lapack::{normalizer, rank};
+pub use limits::{BLOCK_BYTES, ELEMENT_LIMIT, Limits, UPLOADS_IN_FLIGHT, upload_chunk_bytes};
 pub use parts::{halved, parts};
-pub use step::{Action, PerQueue, Queue, Slot, Source, Step};
-pub use tiling::{BLOCK_BYTES, Tiling};
+pub use planner::Planner;
+pub use step::{
+    Action, Download, DownloadId, Kernel, Location, PerQueue, Queue, Requirement, Slot, Source, Step, Upload,
+};
+pub use tiling::Tiling;
+pub use unit::{Arrangement, Load, Output, Run, Spectrum, Unit};
+pub use variant::{Delivery, Fetch, Kept, Method, TransferMode, Variant};
 pub use view::{Position, View};
-pub use ways::{Delivery, Fetch, Kept, Ways};
+pub use whole::Plan;

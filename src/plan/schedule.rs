@@ -1,15 +1,22 @@
-//! The steps of a tiled call: which block lives in which buffer, and what must wait for what.
+//! The steps of a level-3 call: which block lives in which buffer, and what must wait for what.
 //!
 //! The whole future is known, so a full device gives up the block that is needed last.
 
-use super::order::{PENDING_TILES, SOLO_STEPS};
-use super::step::{Action, PerQueue, Program, Queue, Slot, Source, Step};
+use super::limits::Limits;
+use super::order::{PENDING_TILES, SOLO_STEPS, Slots};
+use super::parts::MOST_SMALL_KERNELS;
+use super::step::{Action, Download, Kernel, Location, PerQueue, Requirement, Slot, Source, Upload};
 use super::tiling::Tiling;
-use super::ways::Ways;
+use super::unit::Unit;
+use super::variant::{Delivery, Fetch, Kept, TransferMode};
+use super::view::View;
+use super::whole::Plan;
 use crate::op::{Block, Call, Origin, Tile};
-use crate::routine::Operand;
+use crate::routine::{Operand, Scalar};
 use std::collections::{HashMap, VecDeque};
 
+/// A call is thin if what it copies is at most one part in so many of what is kept.
+const THIN_PARTS: usize = 4;
 /// A buffer that one of this many last kernels used is better left alone: an upload to it would wait.
 const RECENT_KERNELS: usize = 3;
 /// How far uploads may run ahead into buffers of their own before those of dead blocks are reused.
@@ -24,10 +31,10 @@ struct Term {
 }
 
 /// The terms of all tiles, in the order that they run.
-fn terms(call: &Call<Origin>, tiling: &Tiling, groups: &[Vec<Tile>]) -> Vec<Term> {
+fn terms(call: &Call<Origin>, inner: usize, groups: &[Vec<Tile>]) -> Vec<Term> {
     let mut terms = Vec::new();
     for group in groups {
-        let sums: Vec<_> = group.iter().map(|tile| call.terms(tile, tiling.k)).collect();
+        let sums: Vec<_> = group.iter().map(|tile| call.terms(tile, inner)).collect();
         // The tiles of a group take turns, but for the last steps of each.
         let turns_of = |sum: &[Call<Origin>]| sum.len().saturating_sub(SOLO_STEPS);
         for turn in 0..sums.iter().map(|sum| turns_of(sum)).max().unwrap_or(0) {
@@ -51,13 +58,13 @@ fn terms(call: &Call<Origin>, tiling: &Tiling, groups: &[Vec<Tile>]) -> Vec<Term
 
 /// What a slot is for. Blocks of input and tiles of output differ in size, so they do not share.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Role {
+enum Purpose {
     Input,
     Output,
 }
 
 struct SlotState {
-    role: Role,
+    purpose: Purpose,
     holds: Option<Origin>,
     /// The block is a tile that has begun to accumulate, and exists nowhere else.
     unfinished: bool,
@@ -67,62 +74,79 @@ struct SlotState {
     last_step: PerQueue<Option<usize>>,
 }
 
-/// The slots of one role.
-struct Pool {
+/// The slots of one purpose.
+struct SlotPool {
     capacity: usize,
     count: usize,
     /// Those whose block is not needed again, the longest dead first.
     dead: VecDeque<Slot>,
 }
 
-impl Pool {
+impl SlotPool {
     fn new(capacity: usize) -> Self {
         Self { capacity, count: 0, dead: VecDeque::new() }
     }
 }
 
-/// A tile that has been downloaded, and is not yet in C.
-struct Uncommitted {
-    tile: Block<Origin>,
-    download: usize,
-}
-
-struct Scheduler {
-    ways: Ways,
-    program: Program,
+struct Scheduler<'a> {
+    plan: &'a mut Plan,
+    transfer: TransferMode,
+    inner: usize,
     slots: Vec<SlotState>,
     on_device: HashMap<Origin, Slot>,
-    inputs: Pool,
-    outputs: Pool,
-    uncommitted: VecDeque<Uncommitted>,
-    /// For each queue, the last step of each other queue that it has waited for.
-    waited: PerQueue<PerQueue<Option<usize>>>,
+    inputs: SlotPool,
+    outputs: SlotPool,
+    /// Where each tile begins that has been downloaded, and is not yet in C.
+    uncommitted: VecDeque<Origin>,
 }
 
-/// The program that computes `groups`, which are those of the tiling.
-pub fn program(call: &Call<Origin>, tiling: &Tiling, groups: &[Vec<Tile>], ways: Ways) -> Program {
+/// Whether so little of a call crosses the link that one kernel beats tiles, however large its kept inputs are.
+fn is_thin_beside_what_is_kept(call: &Call<Origin>, limits: &Limits, transfer: TransferMode) -> bool {
+    let blocks = call.operands().iter().map(|&operand| call.block(operand));
+    let (kept, moved): (Vec<_>, Vec<_>) = blocks.partition(|block| transfer.fetch(block.place.operand) == Fetch::Kept);
+    let kept_bytes: usize = kept.iter().map(Block::packed_bytes).sum();
+    let mut slots = moved.iter().map(|block| transfer.slot_bytes(block));
+    limits.tile.is_none()
+        && slots.clone().sum::<usize>() <= limits.memory_bytes.min(kept_bytes / THIN_PARTS)
+        && slots.all(|bytes| bytes <= limits.largest_buffer_bytes.min(limits.block_bytes))
+}
+
+/// Writes the plan of a call that is not degenerate, unless the limits are too tight for it.
+pub fn write(plan: &mut Plan, call: &Call<()>, limits: &Limits) -> Option<()> {
+    let transfer = plan.variant.transfer;
+    let beta = match transfer.output {
+        Delivery::Added => Scalar::ZERO,
+        Delivery::Staged | Delivery::Direct => call.beta,
+    };
+    let on_device = Call { beta, ..call.at_origins() };
+    let (inner, groups, slots) = if is_thin_beside_what_is_kept(&on_device, limits, transfer) {
+        (call.k, vec![vec![Tile { rows: 0..call.m, cols: 0..call.n }]], Slots { inputs: 2, outputs: 1 })
+    } else {
+        let tiling = Tiling::choose(call, limits).filter(|tiling| tiling.kernel_count(call) <= MOST_SMALL_KERNELS)?;
+        (tiling.k, tiling.groups(call), tiling.order.slots)
+    };
     let mut scheduler = Scheduler {
-        ways,
-        program: Program::default(),
+        plan,
+        transfer,
+        inner,
         slots: Vec::new(),
         on_device: HashMap::new(),
-        inputs: Pool::new(tiling.order.slots.inputs),
-        outputs: Pool::new(tiling.order.slots.outputs),
+        inputs: SlotPool::new(slots.inputs),
+        outputs: SlotPool::new(slots.outputs),
         uncommitted: VecDeque::new(),
-        waited: PerQueue::default(),
     };
-    for (now, term) in (1..).zip(&terms(call, tiling, groups)) {
+    for (now, term) in (1..).zip(&terms(&on_device, inner, &groups)) {
         scheduler.add(now, term);
     }
     scheduler.commit_until(0);
-    scheduler.program
+    Some(())
 }
 
-impl Scheduler {
-    fn pool(&mut self, role: Role) -> &mut Pool {
-        match role {
-            Role::Input => &mut self.inputs,
-            Role::Output => &mut self.outputs,
+impl Scheduler<'_> {
+    fn pool(&mut self, purpose: Purpose) -> &mut SlotPool {
+        match purpose {
+            Purpose::Input => &mut self.inputs,
+            Purpose::Output => &mut self.outputs,
         }
     }
 
@@ -135,11 +159,11 @@ impl Scheduler {
                 self.slots[slot.0].last_term = now;
             }
         }
-        let mut kernel = term.call.placed([term.call.a, term.call.b, term.call.c].map(Source::InPlace));
+        let mut kernel = term.call.placed([term.call.a, term.call.b, term.call.c].map(Location::InPlace));
         let (mut used, mut next_uses) = (Vec::new(), Vec::new());
         for (&operand, &next_use) in operands.iter().zip(&term.next_use) {
             let block = term.call.block(operand);
-            if !self.ways.needs_slot(&block) {
+            if !self.transfer.needs_slot(&block) {
                 continue;
             }
             let slot = match self.on_device.get(&block.place) {
@@ -147,11 +171,11 @@ impl Scheduler {
                 None if operand == Operand::C && !term.call.reads_c() => self.reserve(now, &block),
                 None => self.upload(now, &block),
             };
-            let source = Source::packed(&block, slot);
+            let location = Location::Slot(View::new(slot, self.transfer.slot_bytes(&block), block.packed_ld()));
             match operand {
-                Operand::A => kernel.a = source,
-                Operand::B => kernel.b = source,
-                Operand::C => kernel.c = source,
+                Operand::A => kernel.a = location,
+                Operand::B => kernel.b = location,
+                Operand::C => kernel.c = location,
             }
             used.push(slot);
             next_uses.push(next_use);
@@ -164,7 +188,7 @@ impl Scheduler {
             download: self.slots[output.0].last_step.download,
         };
         for kernel in kernel.lowered() {
-            self.push(Action::Kernel(kernel), &used, after);
+            self.push(Action::Launch(Kernel::Blas(kernel)), &used, after);
         }
         self.slots[output.0].unfinished = !term.finishes_tile;
         if term.finishes_tile {
@@ -174,7 +198,7 @@ impl Scheduler {
         for (slot, next_term) in used.into_iter().zip(next_uses) {
             self.slots[slot.0].next_term = next_term;
             if next_term.is_none() {
-                self.pool(self.slots[slot.0].role).dead.push_back(slot);
+                self.pool(self.slots[slot.0].purpose).dead.push_back(slot);
             }
         }
     }
@@ -182,15 +206,15 @@ impl Scheduler {
     /// Gives `block` a slot, with arbitrary contents.
     fn reserve(&mut self, now: usize, block: &Block<Origin>) -> Slot {
         let is_output = block.place.operand == Operand::C && self.outputs.capacity > 0;
-        let slot = self.make_room(now, if is_output { Role::Output } else { Role::Input });
+        let slot = self.make_room(now, if is_output { Purpose::Output } else { Purpose::Input });
         let state = &mut self.slots[slot.0];
         if let Some(evicted) = state.holds.replace(block.place) {
             self.on_device.remove(&evicted);
         }
         self.on_device.insert(block.place, slot);
         state.last_term = now;
-        let bytes = &mut self.program.slot_bytes[slot.0];
-        *bytes = self.ways.slot_bytes(block).max(*bytes);
+        let bytes = &mut self.plan.slot_bytes[slot.0];
+        *bytes = self.transfer.slot_bytes(block).max(*bytes);
         slot
     }
 
@@ -198,38 +222,46 @@ impl Scheduler {
     fn upload(&mut self, now: usize, block: &Block<Origin>) -> Slot {
         let slot = self.reserve(now, block);
         // A solved tile that was evicted comes back by way of C.
-        if let Some(position) = self.uncommitted.iter().position(|pending| pending.tile.place == block.place) {
+        if let Some(position) = self.uncommitted.iter().position(|&pending| pending == block.place) {
             self.commit_until(self.uncommitted.len() - position - 1);
         }
-        self.push(Action::Upload(*block, slot), &[slot], self.slots[slot.0].last_step);
+        let upload = Upload { source: Source::Matrix(*block), image: block.placed(()), slot, offset_bytes: 0 };
+        self.push(Action::Upload(upload), &[slot], self.slots[slot.0].last_step);
         slot
     }
 
     fn download(&mut self, tile: Block<Origin>, slot: Slot) {
         self.commit_until(PENDING_TILES - 1);
-        let download = self.push(Action::Download(tile, slot), &[slot], self.slots[slot.0].last_step);
-        self.uncommitted.push_back(Uncommitted { tile, download });
+        let id = self.plan.add_download(Download { image: tile.placed(()), slot, offset_bytes: 0 });
+        self.push(Action::Download(id), &[slot], self.slots[slot.0].last_step);
+        // The copies are proved while the device computes the first tile, and before any of it can reach C.
+        if self.plan.units.is_empty() && self.transfer.kept() != Kept::NONE {
+            self.plan.require(Requirement::CopiesCurrent);
+        }
+        self.plan.units.push(Unit::Tile { block: tile, inner: self.inner });
+        self.uncommitted.push_back(tile.place);
     }
 
     /// A new slot while there is room for one and few are dead; else one whose block is given up.
-    fn make_room(&mut self, now: usize, role: Role) -> Slot {
-        let pool = self.pool(role);
+    fn make_room(&mut self, now: usize, purpose: Purpose) -> Slot {
+        let pool = self.pool(purpose);
         if pool.count < pool.capacity && pool.dead.len() < SPARE_SLOTS {
             pool.count += 1;
             let last_step = PerQueue::default();
             self.slots.push(SlotState {
-                role,
+                purpose,
                 holds: None,
                 unfinished: false,
                 last_term: 0,
                 next_term: None,
                 last_step,
             });
-            return self.program.add_slot(0);
+            return self.plan.add_slot(0);
         }
         let longest_dead = pool.dead.front().copied();
-        let slot = longest_dead.filter(|&slot| self.is_cold(slot, now)).unwrap_or_else(|| self.needed_last(now, role));
-        self.pool(role).dead.retain(|&other| other != slot);
+        let slot =
+            longest_dead.filter(|&slot| self.is_cold(slot, now)).unwrap_or_else(|| self.needed_last(now, purpose));
+        self.pool(purpose).dead.retain(|&other| other != slot);
         slot
     }
 
@@ -238,10 +270,10 @@ impl Scheduler {
     }
 
     /// Of the slots that may be given up, the one whose block is needed last. Any cold one beats the rest.
-    fn needed_last(&self, now: usize, role: Role) -> Slot {
+    fn needed_last(&self, now: usize, purpose: Purpose) -> Slot {
         let may_go = |slot: &Slot| {
             let state = &self.slots[slot.0];
-            state.role == role && !state.unfinished && state.last_term < now
+            state.purpose == purpose && !state.unfinished && state.last_term < now
         };
         let next_term = |slot: Slot| self.slots[slot.0].next_term.unwrap_or(usize::MAX);
         (0..self.slots.len())
@@ -253,28 +285,18 @@ impl Scheduler {
 
     /// Commits the oldest tiles until at most `pending` are left.
     fn commit_until(&mut self, pending: usize) {
-        let due = self.uncommitted.len().saturating_sub(pending);
-        for Uncommitted { tile, download } in self.uncommitted.drain(..due) {
-            self.program.push(Step::commit(tile, download));
+        while self.uncommitted.len() > pending {
+            self.plan.commit(self.plan.units.len() - self.uncommitted.len());
+            self.uncommitted.pop_front();
         }
     }
 
-    /// Adds a step that uses `slots`, and gives its position.
-    fn push(&mut self, action: Action, slots: &[Slot], needs: PerQueue<Option<usize>>) -> usize {
-        let queue = action.queue().expect("commits are added by `commit_until`");
-        // A queue runs in order: it need not wait for itself, nor twice for the same step.
-        let waited = &mut self.waited[queue];
-        let mut after = PerQueue::default();
-        for other in Queue::ALL {
-            if other != queue && needs[other] > waited[other] {
-                after[other] = needs[other];
-                waited[other] = needs[other];
-            }
-        }
-        let step = self.program.push(Step::queued(action, after));
+    /// Adds a step that uses `slots`.
+    fn push(&mut self, action: Action, slots: &[Slot], needs: PerQueue<Option<usize>>) {
+        let queue = action.queue().expect("only what is queued uses a slot");
+        let step = self.plan.push(action, needs);
         for slot in slots {
             self.slots[slot.0].last_step[queue] = Some(step);
         }
-        step
     }
 }

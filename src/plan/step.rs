@@ -1,34 +1,31 @@
 //! The steps that every plan is made of.
 
 use super::view::View;
-use crate::op::{Block, Call, Origin, Place};
-use crate::routine::Format;
+use crate::op::{BatchedGemm, Block, Call, Factoring, Origin, Place, SolverCall};
+use crate::routine::{Format, Operand, Role, Scalar};
 use std::ops::{Index, IndexMut};
 
 /// A device buffer, as an index into [`Plan::slot_bytes`](super::Plan::slot_bytes).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Slot(pub usize);
 
+/// One of a plan's downloads, counted in their order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DownloadId(pub usize);
+
 /// Where a kernel finds an operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Source {
-    /// In a device buffer.
-    Copy(View<Slot>),
+pub enum Location {
+    /// In a device buffer of the plan's.
+    Slot(View<Slot>),
     /// In the caller's own matrix, or in the copy of it that the device has kept.
     InPlace(Origin),
 }
 
-impl Source {
-    /// A slot that holds a packed copy of `block`.
-    pub(super) fn packed(block: &Block<Origin>, slot: Slot) -> Self {
-        Self::Copy(View::new(slot, block.packed_ld()))
-    }
-}
-
-impl Place for Source {
+impl Place for Location {
     fn at(self, row: usize, col: usize, format: Format) -> Self {
         match self {
-            Self::Copy(view) => Self::Copy(view.at(row, col, format)),
+            Self::Slot(view) => Self::Slot(view.at(row, col, format)),
             Self::InPlace(origin) => Self::InPlace(origin.at(row, col, format)),
         }
     }
@@ -86,27 +83,139 @@ impl<T> IndexMut<Queue> for PerQueue<T> {
     }
 }
 
+/// What an upload carries.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Source {
+    /// A part of one of the operation's matrices, with all that its stored elements stand for.
+    Matrix(Block<Origin>),
+    /// The adjoint of a part that is stored in full.
+    Adjoint(Block<Origin>),
+    /// A matrix of the program's whole call, of which the operation may be only a part.
+    Enclosing(Block<Origin>),
+    /// The input that the members of this group of a batch share.
+    Shared(usize, Operand),
+    /// The other inputs of the members in the [`Load`](super::Load) that is this unit.
+    Load(usize),
+    /// One of the caller's lists.
+    List(Role),
+    /// A column of this value.
+    Constant(Scalar),
+    /// A column of numbers between -1 and 1 that look random, and are the same each time.
+    Random,
+    /// The reciprocals of these singular values, with zeros for those beyond the [`rank`](super::rank).
+    Reciprocals(DownloadId),
+}
+
+/// A copy to the device.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Upload {
+    /// It fills the first rows of the image.
+    pub source: Source,
+    /// The packed matrix that arrives.
+    pub image: Block<()>,
+    /// Where to.
+    pub slot: Slot,
+    /// Where in that slot.
+    pub offset_bytes: usize,
+}
+
+/// A copy from the device.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Download {
+    /// The packed matrix that arrives.
+    pub image: Block<()>,
+    /// Where from.
+    pub slot: Slot,
+    /// Where in that slot.
+    pub offset_bytes: usize,
+}
+
+/// What a device computes in one step.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kernel {
+    /// A gemm, trmm or trsm.
+    Blas(Call<Location>),
+    /// A gemm whose beta is the [`normalizer`](super::normalizer) of a download.
+    Scale(Call<Location>, DownloadId),
+    /// Many products at once.
+    Batched(BatchedGemm<Location>),
+    /// A routine of the vendor's LAPACK. The host waits for it.
+    Solver(SolverCall<Location>),
+}
+
+/// What must hold for a plan to go on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Requirement {
+    /// Every upload so far has succeeded.
+    Uploaded,
+    /// The inputs that the device has kept are as they were when they were copied.
+    CopiesCurrent,
+    /// The caller's A has no zero on its diagonal.
+    RegularInput,
+    /// Every element of this column is finite.
+    Finite(DownloadId),
+    /// Each of these pivots names a row: the program would index with it.
+    PivotsInRange(DownloadId),
+    /// The diagonal of these factors is one with which LAPACK reports success.
+    Factored(DownloadId, Factoring),
+    /// No element of this R's diagonal is mere rounding beside the largest. Whether such a one is exactly 0, and so
+    /// what `info` is, is for the CPU to say.
+    RegularR(DownloadId),
+    /// These singular values are far above rounding, so that a fast method has found each well.
+    WellConditioned(DownloadId),
+    /// None of these singular values counts as zero.
+    FullRank(DownloadId),
+}
+
+impl Requirement {
+    /// The download that it is about, if any.
+    pub fn download(self) -> Option<DownloadId> {
+        match self {
+            Self::Uploaded | Self::CopiesCurrent | Self::RegularInput => None,
+            Self::Finite(id)
+            | Self::PivotsInRange(id)
+            | Self::Factored(id, _)
+            | Self::RegularR(id)
+            | Self::WellConditioned(id)
+            | Self::FullRank(id) => Some(id),
+        }
+    }
+}
+
 /// One thing that the host does.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
-    /// Queue the copy of a block to a slot.
-    Upload(Block<Origin>, Slot),
-    /// Queue a gemm, trmm or trsm.
-    Kernel(Call<Source>),
-    /// Queue the copy of the next finished tile to the host.
-    Download(Block<Origin>, Slot),
-    /// Wait for the oldest download, and put its tile into C, if that has not been done yet.
-    Commit(Block<Origin>),
+    /// Pack something, and queue its copy to the device.
+    Upload(Upload),
+    /// Queue a kernel.
+    Launch(Kernel),
+    /// Queue a copy to the host.
+    Download(DownloadId),
+    /// Give up unless something holds.
+    Require(Requirement),
+    /// Wait for the downloads of this [`Unit`](super::Unit), and write it to the caller's arrays.
+    Commit(usize),
 }
 
 impl Action {
     /// The queue that this goes to.
     pub fn queue(&self) -> Option<Queue> {
         match self {
-            Self::Upload(..) => Some(Queue::Upload),
-            Self::Kernel(_) => Some(Queue::Compute),
-            Self::Download(..) => Some(Queue::Download),
-            Self::Commit(_) => None,
+            Self::Upload(_) => Some(Queue::Upload),
+            Self::Launch(_) => Some(Queue::Compute),
+            Self::Download(_) => Some(Queue::Download),
+            Self::Require(_) | Self::Commit(_) => None,
+        }
+    }
+
+    /// The download that the host must have before it can do this. A commit's are those of its unit.
+    pub fn reads(&self) -> Option<DownloadId> {
+        match self {
+            Self::Upload(Upload { source: Source::Reciprocals(id), .. }) | Self::Launch(Kernel::Scale(_, id)) => {
+                Some(*id)
+            }
+            Self::Require(requirement) => requirement.download(),
+            Self::Upload(_) | Self::Launch(_) | Self::Download(_) | Self::Commit(_) => None,
         }
     }
 }
@@ -118,42 +227,11 @@ pub struct Step {
     pub action: Action,
     /// For each queue, the step on it that must be complete before the device begins this one.
     pub after: PerQueue<Option<usize>>,
-    /// The step that must be complete before the host begins this one: a commit's download.
-    pub host_after: Option<usize>,
 }
 
 impl Step {
-    pub(super) fn queued(action: Action, after: PerQueue<Option<usize>>) -> Self {
-        Self { action, after, host_after: None }
-    }
-
-    pub(super) fn commit(tile: Block<Origin>, download: usize) -> Self {
-        Self { action: Action::Commit(tile), after: PerQueue::default(), host_after: Some(download) }
-    }
-
     /// The steps that must be complete before the device begins this one.
     pub fn prerequisites(&self) -> impl Iterator<Item = usize> + use<> {
         self.after.into_array().into_iter().flatten()
-    }
-}
-
-/// Steps, and the size of each buffer that they name.
-#[derive(Debug, Default, PartialEq)]
-pub(super) struct Program {
-    pub steps: Vec<Step>,
-    pub slot_bytes: Vec<usize>,
-}
-
-impl Program {
-    /// Adds a step, and gives its position.
-    pub fn push(&mut self, step: Step) -> usize {
-        self.steps.push(step);
-        self.steps.len() - 1
-    }
-
-    /// Adds a buffer.
-    pub fn add_slot(&mut self, bytes: usize) -> Slot {
-        self.slot_bytes.push(bytes);
-        Slot(self.slot_bytes.len() - 1)
     }
 }

@@ -1,13 +1,7 @@
 //! Whole plans, without a device.
 
-use super::form::{Form, Plan, on_device};
-use super::limits::Limits;
-use super::parts::parts;
-use super::schedule;
-use super::step::{Action, Queue, Step};
-use super::tiling::Tiling;
-use super::ways::{Delivery, Fetch, Kept, Ways};
-use crate::op::Call;
+use super::*;
+use crate::op::{Call, Operation, OwnedCall, ValidOperation};
 use crate::routine::{Operand, Routine, Scalar, Side, Trans, Uplo};
 
 const ROOMY: Limits = Limits::of_memory(16 << 30);
@@ -16,12 +10,18 @@ fn call(routine: &str, m: usize, n: usize, k: usize) -> Call<()> {
     Call::shaped(routine.parse().unwrap(), m, n, k)
 }
 
+fn planned(call: &Call<()>, limits: &Limits, transfer: TransferMode) -> Option<Plan> {
+    Plan::new(&Operation::Blas(*call), limits, Variant { transfer, ..Variant::PLAIN })
+}
+
 /// A letter for each step: the operand that goes up, `k` for a kernel, `d` for a download and `!` for a commit.
 fn outline(plan: &Plan) -> String {
     let letter = |step: &Step| match &step.action {
-        Action::Upload(block, _) => format!("{:?}", block.place.operand),
-        Action::Kernel(_) => "k".into(),
-        Action::Download(..) => "d".into(),
+        Action::Upload(Upload { source: Source::Matrix(block), .. }) => format!("{:?}", block.place.operand),
+        Action::Upload(upload) => panic!("{upload:?} is of no matrix"),
+        Action::Launch(_) => "k".into(),
+        Action::Download(_) => "d".into(),
+        Action::Require(_) => String::new(),
         Action::Commit(_) => "!".into(),
     };
     plan.steps.iter().map(letter).collect()
@@ -46,37 +46,30 @@ fn variants(m: usize, n: usize, k: usize) -> Vec<Call<()>> {
     calls
 }
 
-fn allowed_ways(call: &Call<()>) -> Vec<Ways> {
+fn allowed_modes(call: &Call<()>) -> Vec<TransferMode> {
     let mut outputs = vec![Delivery::Staged, Delivery::by_host(call)];
     outputs.extend(Delivery::may_be_direct(call).then_some(Delivery::Direct));
     let inputs =
         [[Fetch::Staged; 2], [Fetch::InPlace; 2], [Fetch::Direct, Fetch::Staged], [Fetch::Staged, Fetch::InPlace]];
-    outputs.into_iter().flat_map(|output| inputs.map(|inputs| Ways { inputs, output })).collect()
+    outputs.into_iter().flat_map(|output| inputs.map(|inputs| TransferMode { inputs, output })).collect()
 }
 
-// A price is a function of the steps and the ways, so the prices are the same too.
 #[test]
-fn a_resident_plan_has_the_steps_that_the_scheduler_gives_one_tile() {
+fn a_small_call_is_one_tile_whose_one_term_is_the_call_however_its_matrices_travel() {
     for call in [variants(1, 1, 1), variants(37, 5, 200), variants(700, 600, 90)].concat() {
-        let tiling = Tiling::choose(&call, &ROOMY).unwrap();
-        let groups = tiling.groups(&call);
-        for ways in allowed_ways(&call) {
-            let plan = Plan::new(&call, &ROOMY, ways).unwrap();
-            let placed = on_device(&call, ways);
-            let scheduled = schedule::program(&placed, &tiling, &groups, ways);
-            assert_eq!(plan.form, Form::Resident, "{call:?}");
-            assert_eq!(plan.steps, scheduled.steps, "{call:?} {ways:?}");
-            assert_eq!(plan.slot_bytes, scheduled.slot_bytes, "{call:?} {ways:?}");
-            assert_eq!(plan.terms(&placed, 0), placed.terms(&groups[0][0], tiling.k));
+        for transfer in allowed_modes(&call) {
+            let plan = planned(&call, &ROOMY, transfer).unwrap();
+            assert!(plan.units.len() == 1 && plan.fits(&ROOMY), "{call:?} {transfer:?}");
+            assert_eq!(plan.terms(&call, 0).iter().map(Call::flops).collect::<Vec<_>>(), [call.flops()], "{call:?}");
         }
     }
 }
 
 #[test]
-fn a_resident_plan_uploads_only_what_the_kernels_cannot_otherwise_read() {
+fn a_plan_uploads_only_what_the_kernels_cannot_otherwise_read() {
     let update = Call { beta: Scalar::ONE, ..call("dgemm", 100, 200, 300) };
     let outline_of = |call: &Call<()>, fetch, output| {
-        outline(&Plan::new(call, &ROOMY, Ways { inputs: [fetch; 2], output }).unwrap())
+        outline(&planned(call, &ROOMY, TransferMode { inputs: [fetch; 2], output }).unwrap())
     };
     assert_eq!(outline_of(&update, Fetch::Staged, Delivery::Staged), "ABCkd!");
     assert_eq!(outline_of(&update, Fetch::Staged, Delivery::Added), "ABkd!");
@@ -86,41 +79,48 @@ fn a_resident_plan_uploads_only_what_the_kernels_cannot_otherwise_read() {
 }
 
 #[test]
-fn a_resident_call_needs_only_its_own_matrices_to_fit() {
+fn one_tile_needs_only_its_own_matrices_to_fit() {
     // A direct C has one more column.
     let sizes = [64 * 64 * 8, 64 * 64 * 8, 64 * 65 * 8];
     let plan = |bytes| {
-        let ways = Ways { output: Delivery::Direct, ..Ways::STAGED };
-        Plan::new(&call("dgemm", 64, 64, 64), &Limits::of_memory(bytes), ways).unwrap()
+        let transfer = TransferMode { output: Delivery::Direct, ..TransferMode::STAGED };
+        planned(&call("dgemm", 64, 64, 64), &Limits::of_memory(bytes), transfer).unwrap()
     };
     let exact = plan(sizes.iter().sum());
-    assert_eq!((exact.form, exact.slot_bytes), (Form::Resident, sizes.to_vec()));
-    assert_ne!(plan(sizes.iter().sum::<usize>() - 1).form, Form::Resident);
+    assert_eq!((exact.units.len(), exact.slot_bytes), (1, sizes.to_vec()));
+    assert!(plan(sizes.iter().sum::<usize>() - 1).kernels().count() > 1);
 }
 
 #[test]
 fn a_tiled_plan_sends_each_block_once_and_commits_each_tile() {
-    let plan = Plan::new(&call("dgemm", 200, 200, 100), &Limits { tile: Some(100), ..ROOMY }, Ways::STAGED).unwrap();
+    let plan =
+        planned(&call("dgemm", 200, 200, 100), &Limits { tile: Some(100), ..ROOMY }, TransferMode::STAGED).unwrap();
     assert_eq!(outline(&plan), "ABkdAkdBkdkd!!!!");
-    assert_eq!(plan.commit_count(), 4);
-    assert_eq!(plan.copied_bytes(Queue::Upload), 4 * 100 * 100 * 8);
-    assert_eq!(plan.copied_bytes(Queue::Download), 200 * 200 * 8);
+    assert_eq!(plan.units.len(), 4);
+    assert_eq!(plan.upload_bytes(), 4 * 100 * 100 * 8);
+    assert_eq!(plan.download_bytes(), 200 * 200 * 8);
 }
 
 #[test]
 fn the_remainder_is_the_work_of_the_tiles_not_committed() {
     let product = call("dgemm", 200, 200, 100);
-    let left = |plan: &Plan, committed| plan.remainder(&product, committed).map(|call| call.flops()).sum::<f64>();
-    let tiled = Plan::new(&product, &Limits { tile: Some(100), ..ROOMY }, Ways::STAGED).unwrap();
+    let owned = OwnedCall::new(&product, 0, |_, _, _| Scalar::ZERO);
+    let left = |plan: &Plan, committed| {
+        let mut flops = 0.0;
+        plan.for_remainder(&ValidOperation::Blas(owned.call()), committed, |call| flops += call.flops());
+        flops
+    };
+    let tiled = planned(&product, &Limits { tile: Some(100), ..ROOMY }, TransferMode::STAGED).unwrap();
     assert_eq!([0, 1, 4].map(|committed| left(&tiled, committed)), [8e6, 6e6, 0.0]);
-    let resident = Plan::new(&product, &ROOMY, Ways::STAGED).unwrap();
-    assert_eq!([0, 1].map(|committed| left(&resident, committed)), [8e6, 0.0]);
+    let whole = planned(&product, &ROOMY, TransferMode::STAGED).unwrap();
+    assert_eq!([0, 1].map(|committed| left(&whole, committed)), [8e6, 0.0]);
 }
 
 #[test]
 fn steps_wait_only_for_earlier_steps_of_other_queues() {
     for call in variants(90, 70, 50) {
-        let plan = Plan::new(&call, &Limits { tile: Some(16), ..Limits::of_memory(32 << 10) }, Ways::STAGED).unwrap();
+        let plan =
+            planned(&call, &Limits { tile: Some(16), ..Limits::of_memory(32 << 10) }, TransferMode::STAGED).unwrap();
         for (index, step) in plan.steps.iter().enumerate() {
             for queue in Queue::ALL {
                 let Some(earlier) = step.after[queue] else { continue };
@@ -161,19 +161,19 @@ fn only_a_call_of_very_many_kernels_is_planned_in_parts() {
 
 #[test]
 fn refusing_one_way_leaves_the_others() {
-    let ways = Ways { inputs: [Fetch::Direct, Fetch::InPlace], output: Delivery::Direct };
-    assert_eq!(ways.without(Fetch::InPlace), Ways { inputs: [Fetch::Direct, Fetch::Staged], ..ways });
-    assert_eq!(ways.without(Fetch::Direct).without(Fetch::InPlace), Ways::STAGED);
-    assert_eq!(ways.fetch(Operand::C), Fetch::Staged);
+    let transfer = TransferMode { inputs: [Fetch::Direct, Fetch::InPlace], output: Delivery::Direct };
+    assert_eq!(transfer.without(Fetch::InPlace), TransferMode { inputs: [Fetch::Direct, Fetch::Staged], ..transfer });
+    assert_eq!(transfer.without(Fetch::Direct).without(Fetch::InPlace), TransferMode::STAGED);
+    assert_eq!(transfer.fetch(Operand::C), Fetch::Staged);
 }
 
 #[test]
 fn a_thin_product_with_a_kept_matrix_is_one_kernel() {
-    let ways = Ways::STAGED.keeping(Kept::of(|operand| operand == Operand::A));
-    let plan = |routine, n| Plan::new(&call(routine, 12_000, n, 12_000), &ROOMY, ways).unwrap();
+    let transfer = TransferMode::STAGED.keeping(Kept::of(|operand| operand == Operand::A));
+    let plan = |routine, n| planned(&call(routine, 12_000, n, 12_000), &ROOMY, transfer).unwrap();
     assert_eq!(["dgemm", "zhemm", "dtrsm"].map(|routine| outline(&plan(routine, 1))), ["Bkd!", "Bkd!", "Ckd!"]);
     for routine in ["dgemm", "dsymm", "dtrmm"] {
         let wide = plan(routine, 6000);
-        assert!(wide.commit_count() > 1 && !outline(&wide).contains('A'), "{routine}");
+        assert!(wide.units.len() > 1 && !outline(&wide).contains('A'), "{routine}");
     }
 }

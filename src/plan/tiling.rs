@@ -2,12 +2,10 @@
 
 use super::limits::Limits;
 use super::order::{Order, Room};
-use super::ways::Delivery;
+use super::variant::Delivery;
 use crate::op::{Call, Tile, cuts};
 use crate::routine::{Family, Operand, Side, Trans};
 
-/// The largest block. Tiles of this size run at a GPU's full rate.
-pub const BLOCK_BYTES: usize = 32 << 20;
 /// Below this edge, smaller tiles lose more to launches than they gain in overlap.
 const OVERLAP_EDGE: f64 = 768.0;
 /// Where copies overlap kernels, a tile's edge is at most one part in so many of the call's mean edge.
@@ -82,7 +80,7 @@ impl Tiling {
     /// The largest blocks that fit the limits and still leave something to overlap.
     pub fn choose(call: &Call<()>, limits: &Limits) -> Option<Self> {
         let element_bytes = call.routine.elem.output().bytes();
-        let block_bytes = BLOCK_BYTES.min(limits.largest_buffer_bytes);
+        let block_bytes = limits.block_bytes.min(limits.largest_buffer_bytes);
         let block_edge = (block_bytes / element_bytes).isqrt().min(limits.tile.unwrap_or(usize::MAX));
         // The first upload and the last download overlap nothing: keep each to a small part of the whole.
         let volume = call.m as f64 * call.n as f64 * call.k as f64;

@@ -9,6 +9,8 @@ use crate::routine::Format;
 pub struct View<B> {
     buffer: B,
     offset_bytes: usize,
+    /// How far into the buffer it may reach.
+    end_bytes: usize,
     /// The leading dimension, in elements.
     pub ld: usize,
 }
@@ -20,9 +22,9 @@ pub trait Position<B> {
 }
 
 impl<B: Copy> View<B> {
-    /// A matrix that begins where `buffer` does.
-    pub const fn new(buffer: B, ld: usize) -> Self {
-        Self { buffer, offset_bytes: 0, ld }
+    /// A matrix that begins where `buffer` does, and has so many bytes of it.
+    pub const fn new(buffer: B, bytes: usize, ld: usize) -> Self {
+        Self { buffer, offset_bytes: 0, end_bytes: bytes, ld }
     }
 
     /// One that begins so many bytes further on.
@@ -35,17 +37,27 @@ impl<B: Copy> View<B> {
         Self { ld, ..self }
     }
 
-    /// The same place in the buffer that `to` gives for this one.
-    pub fn moved<C>(self, to: impl FnOnce(B) -> C) -> View<C> {
-        View { buffer: to(self.buffer), offset_bytes: self.offset_bytes, ld: self.ld }
+    /// The same place in another buffer, which has so many bytes. They must be enough.
+    pub fn moved_to<C>(self, buffer: C, bytes: usize) -> View<C> {
+        assert!(self.end_bytes <= bytes, "a view of {} bytes in a buffer of {bytes}", self.end_bytes);
+        View { buffer, offset_bytes: self.offset_bytes, end_bytes: self.end_bytes, ld: self.ld }
     }
 
-    /// Whether it lies in `buffer`.
-    pub fn is_in(self, buffer: B) -> bool
-    where
-        B: PartialEq,
-    {
-        self.buffer == buffer
+    /// The same place in the buffer that `to` gives for this one, with its length.
+    pub fn moved<C>(self, to: impl FnOnce(B) -> (C, usize)) -> View<C> {
+        let (buffer, bytes) = to(self.buffer);
+        self.moved_to(buffer, bytes)
+    }
+
+    /// Panics unless a matrix of this size, which is not empty, lies within it.
+    pub fn assert_holds(self, rows: usize, cols: usize, element_bytes: usize) {
+        let end_bytes = self.offset_bytes + ((cols - 1) * self.ld + rows) * element_bytes;
+        assert!(
+            (rows <= self.ld || cols == 1) && end_bytes <= self.end_bytes,
+            "{rows} x {cols} elements with an ld of {} reach byte {end_bytes} of {}",
+            self.ld,
+            self.end_bytes
+        );
     }
 
     /// Its buffer, if it begins where that does.

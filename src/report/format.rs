@@ -197,7 +197,8 @@ impl Report {
         Self { mode, rank, job, run, started: Some(started), ended: Some(ended), ..Self::default() }
     }
 
-    /// Groups the shapes of a file that lists more than we write. Gives the time of those that are left out, by routine.
+    /// Groups the shapes of a file that lists more than we write. Gives the time of those that are left out, by
+    /// routine.
     pub fn limit_shapes(&mut self) -> BTreeMap<String, f64> {
         let mut left_out = BTreeMap::<String, f64>::new();
         if self.shapes.len() > MOST_SHAPES {

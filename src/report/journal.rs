@@ -22,7 +22,7 @@ use std::time::{Duration, SystemTime};
 // The files in a process's folder. Pages are numbered, and told apart by their extensions.
 const COVER: &str = "cover";
 const TAKEN_COVER: &str = "taken";
-const PULSE: &str = "pulse";
+const HEARTBEAT_FILE: &str = "heartbeat";
 const COUNTS: &str = "counts";
 const ROWS: &str = "rows";
 /// The extension of what a process that has exited leaves in the run's folder.
@@ -57,14 +57,14 @@ impl Record {
 
 /// What changes with each call, besides its row.
 #[repr(C)]
-struct Pulse {
+struct Heartbeat {
     /// When the last timed call ended, since 1970.
     microseconds: u64,
     jobs: [u64; MOST_DEVICES],
 }
 
 // SAFETY: it is made of integers.
-unsafe impl Plain for Pulse {}
+unsafe impl Plain for Heartbeat {}
 
 /// Fills a report that has no calls yet.
 pub fn fill(report: &mut Report, counts: BTreeMap<String, Counts>, rows: &[Row]) {
@@ -86,7 +86,7 @@ pub fn fill(report: &mut Report, counts: BTreeMap<String, Counts>, rows: &[Row])
 /// The files of this process.
 struct Files {
     folder: PathBuf,
-    pulse: &'static mut Pulse,
+    heartbeat: &'static mut Heartbeat,
     pages: usize,
 }
 
@@ -105,9 +105,9 @@ impl Journal {
         let open = || {
             let folder = mapped::can_live_in(run).then(|| run.join(unique_name()))?;
             fs::create_dir(&folder).ok()?;
-            let pulse = mapped::create(&folder.join(PULSE)).ok()?;
+            let heartbeat = mapped::create(&folder.join(HEARTBEAT_FILE)).ok()?;
             cover.write(&folder.join(COVER)).ok()?;
-            Some(Files { folder, pulse, pages: 0 })
+            Some(Files { folder, heartbeat, pages: 0 })
         };
         Self(open())
     }
@@ -139,9 +139,9 @@ impl Journal {
 
     /// Notes that a call has just ended, and how many jobs each device has finished.
     pub fn note_call(&mut self, jobs: impl Iterator<Item = u64>) {
-        if let Some(Files { pulse, .. }) = &mut self.0 {
-            pulse.microseconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
-            pulse.jobs.iter_mut().zip(jobs).for_each(|(noted, jobs)| *noted = jobs);
+        if let Some(Files { heartbeat, .. }) = &mut self.0 {
+            heartbeat.microseconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
+            heartbeat.jobs.iter_mut().zip(jobs).for_each(|(noted, jobs)| *noted = jobs);
         }
     }
 
@@ -164,14 +164,14 @@ impl Journal {
 
 /// What a process has left in the run's folder.
 #[derive(PartialEq)]
-pub enum Remains {
+pub enum ProcessRecord {
     /// The record of one that has exited, and has written its own report.
     Finished(PathBuf),
     /// The journal of one that has not.
     Journal(PathBuf),
 }
 
-impl Remains {
+impl ProcessRecord {
     /// All that is there now.
     pub fn list(run: &Path) -> Vec<Self> {
         let classify = |path: PathBuf| match path.extension() {
@@ -185,7 +185,7 @@ impl Remains {
     pub fn is_live(&self) -> bool {
         match self {
             Self::Finished(_) => false,
-            Self::Journal(folder) => mapped::is_mapped(&folder.join(PULSE)),
+            Self::Journal(folder) => mapped::is_mapped(&folder.join(HEARTBEAT_FILE)),
         }
     }
 
@@ -221,9 +221,9 @@ fn recover(folder: &Path, last_seen: impl FnOnce(u32) -> Option<Moment>) -> Opti
     let rows: Vec<_> = pages::<RowPage>(folder, ROWS).iter().flat_map(|page| page.rows()).collect();
     fill(report, counts, &rows);
 
-    let pulse = mapped::read::<Pulse>(&folder.join(PULSE)).ok()?;
-    report.devices.iter_mut().zip(pulse.jobs).for_each(|(device, jobs)| device.jobs = jobs);
-    let last_call = Moment(SystemTime::UNIX_EPOCH + Duration::from_micros(pulse.microseconds));
+    let heartbeat = mapped::read::<Heartbeat>(&folder.join(HEARTBEAT_FILE)).ok()?;
+    report.devices.iter_mut().zip(heartbeat.jobs).for_each(|(device, jobs)| device.jobs = jobs);
+    let last_call = Moment(SystemTime::UNIX_EPOCH + Duration::from_micros(heartbeat.microseconds));
     report.end_at([Some(last_call), report.ended, last_seen(record.pid)].into_iter().flatten().max()?);
     report.unfinished = 1;
     (!report.routines.is_empty()).then_some(record)

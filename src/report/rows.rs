@@ -180,7 +180,7 @@ impl RowPage {
 }
 
 /// A row in use.
-struct Slot {
+struct OpenRow {
     row: &'static mut Row,
     /// The addresses of its latest inputs, in a ring.
     inputs: [usize; REMEMBERED_INPUTS],
@@ -189,14 +189,14 @@ struct Slot {
 /// The rows of one process.
 #[derive(Default)]
 pub struct Rows {
-    used: HashMap<Key, Slot>,
+    used: HashMap<Key, OpenRow>,
     free: Vec<&'static mut Row>,
 }
 
 impl Rows {
     /// Adds a call, whose largest input lay at the address `input`. `new_page` gives more room.
     pub fn add(&mut self, call: Row, input: Option<usize>, mut new_page: impl FnMut() -> &'static mut RowPage) {
-        let Slot { row, inputs } = self.insert(call, &mut new_page);
+        let OpenRow { row, inputs } = self.insert(call, &mut new_page);
         if let Some(address) = input {
             row.repeats += u64::from(inputs.contains(&address));
             inputs[row.calls as usize % REMEMBERED_INPUTS] = address;
@@ -208,7 +208,7 @@ impl Rows {
         }
     }
 
-    fn insert(&mut self, more: Row, new_page: &mut impl FnMut() -> &'static mut RowPage) -> &mut Slot {
+    fn insert(&mut self, more: Row, new_page: &mut impl FnMut() -> &'static mut RowPage) -> &mut OpenRow {
         let Self { used, free } = self;
         used.entry(more.kind.key()).and_modify(|slot| slot.row.add(&more)).or_insert_with(|| {
             if free.is_empty() {
@@ -216,7 +216,7 @@ impl Rows {
             }
             let row = free.pop().expect("a page has rows");
             *row = more;
-            Slot { row, inputs: [0; REMEMBERED_INPUTS] }
+            OpenRow { row, inputs: [0; REMEMBERED_INPUTS] }
         })
     }
 
@@ -226,7 +226,7 @@ impl Rows {
         slots.sort_by(|(_, a), (_, b)| b.row.seconds().total_cmp(&a.row.seconds()));
         let lighter = slots.split_off(MOST_SHAPES);
         self.used.extend(slots);
-        let take = |(_, Slot { row, .. })| {
+        let take = |(_, OpenRow { row, .. })| {
             let held: Row = *row;
             row.calls = 0;
             self.free.push(row);

@@ -10,7 +10,7 @@ mod width;
 pub use argument::{Arg, Array, Extent, Intent, Operand, Role, Size, Space, Storage};
 pub use elem::{Elem, Encoded, Format, Scalar};
 pub use flags::{Diag, Side, Trans, Uplo};
-pub use row::{Adapted, Bound, Driver, Family, Gate, Kind, MOST_WORDS, Row, Timed};
+pub use row::{Adapted, Bound, Family, Gate, Kind, LapackKind, MOST_WORDS, Row, Timed};
 pub(crate) use table::{routines, type_letter};
 pub use width::Width;
 
@@ -81,15 +81,15 @@ impl FromStr for Routine {
 #[expect(missing_docs, reason = "each is a section of the table")]
 pub enum Entry {
     Blas(Routine),
-    Lapack(Elem, Driver),
+    Lapack(Elem, LapackKind),
     Adapted(Elem, Adapted),
     Timed(Elem, Timed),
 }
 
 impl Entry {
     /// The number of each section's first row.
-    const FIRST_DRIVER: usize = Kind::ALL.len();
-    const FIRST_ADAPTED: usize = Self::FIRST_DRIVER + Driver::ALL.len();
+    const FIRST_LAPACK: usize = Kind::ALL.len();
+    const FIRST_ADAPTED: usize = Self::FIRST_LAPACK + LapackKind::ALL.len();
     const FIRST_TIMED: usize = Self::FIRST_ADAPTED + Adapted::ALL.len();
 
     /// One more than the largest [`index`](Self::index).
@@ -110,7 +110,7 @@ impl Entry {
     pub const fn index(self) -> usize {
         let row = match self {
             Self::Blas(routine) => routine.kind as usize,
-            Self::Lapack(_, driver) => Self::FIRST_DRIVER + driver as usize,
+            Self::Lapack(_, kind) => Self::FIRST_LAPACK + kind as usize,
             Self::Adapted(_, adapted) => Self::FIRST_ADAPTED + adapted as usize,
             Self::Timed(_, timed) => Self::FIRST_TIMED + timed as usize,
         };
@@ -121,8 +121,8 @@ impl Entry {
     pub const fn from_index(index: usize) -> Self {
         let (row, elem) = (index / Elem::ALL.len(), Elem::ALL[index % Elem::ALL.len()]);
         match row {
-            ..Self::FIRST_DRIVER => Self::Blas(Routine::new(elem, Kind::ALL[row])),
-            Self::FIRST_DRIVER..Self::FIRST_ADAPTED => Self::Lapack(elem, Driver::ALL[row - Self::FIRST_DRIVER]),
+            ..Self::FIRST_LAPACK => Self::Blas(Routine::new(elem, Kind::ALL[row])),
+            Self::FIRST_LAPACK..Self::FIRST_ADAPTED => Self::Lapack(elem, LapackKind::ALL[row - Self::FIRST_LAPACK]),
             Self::FIRST_ADAPTED..Self::FIRST_TIMED => Self::Adapted(elem, Adapted::ALL[row - Self::FIRST_ADAPTED]),
             Self::FIRST_TIMED.. => Self::Timed(elem, Timed::ALL[row - Self::FIRST_TIMED]),
         }
@@ -132,7 +132,7 @@ impl Entry {
     pub const fn row(self) -> &'static Row {
         match self {
             Self::Blas(routine) => routine.kind.row(),
-            Self::Lapack(_, driver) => driver.row(),
+            Self::Lapack(_, kind) => kind.row(),
             Self::Adapted(_, adapted) => adapted.row(),
             Self::Timed(_, timed) => timed.row(),
         }

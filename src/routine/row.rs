@@ -155,7 +155,7 @@ macro_rules! rows {
 /// Declares the enum of a section other than level 3's.
 macro_rules! declare_section {
     (lapack $rows:tt) => {
-        declare_section!(Driver "A LAPACK routine that we route, without its type." $rows);
+        declare_section!(LapackKind "A LAPACK routine that we route, without its type." $rows);
     };
     (adapted $rows:tt) => {
         declare_section!(Adapted "A BLAS routine that is routed as level-3 calls, without its type." $rows);
@@ -227,7 +227,7 @@ mod tests {
     use super::*;
 
     fn rows() -> impl Iterator<Item = &'static Row> {
-        Kind::ALL.iter().map(|kind| kind.row()).chain(Driver::ALL.iter().map(|driver| driver.row()))
+        Kind::ALL.iter().map(|kind| kind.row()).chain(LapackKind::ALL.iter().map(|kind| kind.row()))
     }
 
     #[test]
@@ -245,11 +245,11 @@ mod tests {
     fn gates_point_at_the_sizes() {
         let (m, n) = (Bound { size: 4, plus: None }, 5);
         assert_eq!(Kind::Trsm.row().gate, Gate { rows: m, cols: n, inner: Bound { plus: Some(n), ..m } });
-        assert_eq!(Driver::Posv.row().gate.rows, Bound { size: 1, plus: Some(2) });
+        assert_eq!(LapackKind::Posv.row().gate.rows, Bound { size: 1, plus: Some(2) });
     }
 
     #[test]
-    fn every_driver_ends_with_info() {
-        assert!(Driver::ALL.iter().all(|driver| driver.row().arguments.last() == Some(&Info)));
+    fn every_routine_ends_with_info() {
+        assert!(LapackKind::ALL.iter().all(|kind| kind.row().arguments.last() == Some(&Info)));
     }
 }

@@ -1,8 +1,8 @@
 //! Keeping vendor calls apart from `exit` and `fork`, where `OFFBLAS_ISOLATE=0` has them run in the program.
 
-use super::census;
+use super::concurrency;
 use crate::config::settings;
-use crate::route::Reason;
+use crate::policy::Reason;
 use crate::sys::process::{self, PerProcess};
 use crate::sys::{stack, threads};
 use std::cell::Cell;
@@ -79,7 +79,7 @@ impl Activity {
         self.0.store(true, SeqCst);
         IS_BUSY.set(true);
         let caught = || std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).ok();
-        let result = obstacle().ok().and_then(|()| census::offloading(caught));
+        let result = obstacle().ok().and_then(|()| concurrency::offloading(caught));
         IS_BUSY.set(false);
         self.abandon();
         result

@@ -1,11 +1,11 @@
 //! Starting the devices: once, on a thread of ours, and only when a call needs them.
 
 use super::activity::{self, Activity};
-use super::job::FirstUse;
-use super::worker::Worker;
+use super::device::ManagedDevice;
 use crate::config::{Backend, Mode, Settings, settings};
 use crate::device::remote;
 use crate::device::select::{self, Failure};
+use crate::op::Operation;
 use crate::sys::process::PerProcess;
 use crate::sys::stopwatch::Stopwatch;
 use crate::sys::{deferral, threads};
@@ -25,14 +25,14 @@ pub struct Devices {
     begun: AtomicBool,
     /// Whether the start has shown that this machine has no device to open, or no library for it.
     are_absent: AtomicBool,
-    workers: OnceLock<Vec<Arc<Worker>>>,
+    devices: OnceLock<Vec<Arc<ManagedDevice>>>,
     activity: Activity,
 }
 
 impl Devices {
     /// The devices, once the start is over. There may be none.
-    pub fn ready(&self) -> Option<&[Arc<Worker>]> {
-        self.workers.get().map(Vec::as_slice)
+    pub fn ready(&self) -> Option<&[Arc<ManagedDevice>]> {
+        self.devices.get().map(Vec::as_slice)
     }
 
     /// Whether the start has begun.
@@ -45,8 +45,8 @@ impl Devices {
         self.are_absent.load(Relaxed)
     }
 
-    /// Begins the start, if nobody has. The kernels of the `first` routine are made ready straight after.
-    pub fn start(&'static self, mode: Mode, first: Option<FirstUse>) {
+    /// Begins the start, if nobody has. The kernels of the `first` operation are made ready straight after.
+    pub fn start(&'static self, mode: Mode, first: Option<Operation>) {
         if self.have_begun() {
             return;
         }
@@ -69,16 +69,16 @@ impl Devices {
             remote::note_the_program(settings());
         }
         let start = move || {
-            let workers = self.activity.run(|| open(self, mode)).unwrap_or_else(|| {
+            let devices = self.activity.run(|| open(self, mode)).unwrap_or_else(|| {
                 if activity::obstacle().is_ok() {
                     settings().complain("the device's start met a bug in offblas; using the CPU.");
                 }
                 Vec::new()
             });
-            for (worker, first) in workers.iter().filter_map(|worker| Some((worker, first?))) {
-                worker.warm_up(first);
+            for (device, first) in devices.iter().filter_map(|device| Some((device, first.as_ref()?))) {
+                device.warm_up(first);
             }
-            self.finish(workers);
+            self.finish(devices);
         };
         if let Err(error) = threads::spawn(threads::START, start) {
             settings().complain(format_args!("cannot start a thread ({error}); using the CPU."));
@@ -87,7 +87,7 @@ impl Devices {
     }
 
     /// Starts the devices and waits for them.
-    pub fn wait(&'static self, mode: Mode) -> &'static [Arc<Worker>] {
+    pub fn wait(&'static self, mode: Mode) -> &'static [Arc<ManagedDevice>] {
         if self.ready().is_none() {
             self.start(mode, None);
             let mut stopwatch = Stopwatch::start(settings().timeout);
@@ -96,7 +96,7 @@ impl Devices {
                 std::thread::sleep(PAUSE);
             }
             deferral::hold();
-            if self.workers.set(Vec::new()).is_ok() {
+            if self.devices.set(Vec::new()).is_ok() {
                 self.activity.abandon();
                 remote::end_all();
                 settings().complain("the device did not start within OFFBLAS_TIMEOUT; using the CPU.");
@@ -105,8 +105,8 @@ impl Devices {
         self.ready().unwrap_or_default()
     }
 
-    fn finish(&self, workers: Vec<Arc<Worker>>) {
-        let _ = self.workers.set(workers);
+    fn finish(&self, devices: Vec<Arc<ManagedDevice>>) {
+        let _ = self.devices.set(devices);
     }
 
     /// Whether the start is still of use to anybody.
@@ -115,7 +115,7 @@ impl Devices {
     }
 }
 
-fn open(devices: &Devices, mode: Mode) -> Vec<Arc<Worker>> {
+fn open(devices: &Devices, mode: Mode) -> Vec<Arc<ManagedDevice>> {
     let opened = select::open(&Settings { mode, ..settings().clone() }, || devices.is_awaited());
     activity::precede_new_destructors();
     let failures = match opened {
@@ -128,7 +128,7 @@ fn open(devices: &Devices, mode: Mode) -> Vec<Arc<Worker>> {
                 let complain = |error| {
                     settings().complain(format_args!("cannot start a thread for {label} ({error}); using the CPU."))
                 };
-                Worker::spawn(opened).map_err(complain).ok()
+                ManagedDevice::spawn(opened).map_err(complain).ok()
             };
             return opened.into_iter().take_while(|_| devices.is_awaited()).filter_map(spawn).collect();
         }

@@ -3,13 +3,12 @@
 use crate::config::settings;
 use crate::device::{Allotment, Class, Info};
 use crate::engine;
-use crate::model::{Card, DeviceSpeed};
-use crate::route::DeviceState;
+use crate::policy::{DeviceModel, DeviceSpeed, DeviceState};
 
 /// One such device.
 pub struct FixedDevice {
     /// Its speeds, and its fixed limits.
-    pub card: Card,
+    pub model: DeviceModel,
     /// The ranks that take turns on it.
     pub sharers: usize,
 }
@@ -22,11 +21,11 @@ impl FixedDevice {
             Class::Cpu => 1,
             Class::Discrete | Class::Integrated => allotment.sharers(info, settings()),
         };
-        Self { card: Card::new(speed, engine::fixed_limits(info, settings())), sharers }
+        Self { model: DeviceModel::new(speed, engine::fixed_limits(info, settings())), sharers }
     }
 
     /// With so many threads to copy. Ranks are taken to call at the same moments, as they do between two exchanges.
-    pub fn state(&self, hands: usize) -> DeviceState<'_> {
-        DeviceState { speedup: (self.sharers as f64).recip(), ..DeviceState::at_rest(&self.card, hands) }
+    pub fn state(&self, copy_threads: usize) -> DeviceState<'_> {
+        DeviceState { speedup: (self.sharers as f64).recip(), ..DeviceState::at_rest(&self.model, copy_threads) }
     }
 }

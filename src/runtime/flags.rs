@@ -21,8 +21,7 @@ impl Holds {
         if self.nan {
             return self;
         }
-        // SAFETY: the block is valid, and these are its columns.
-        for col in (0..block.cols).filter(|&col| unsafe { pack::has_special(block, col) }) {
+        for col in (0..block.cols).filter(|&col| pack::has_special(block, col)) {
             for value in block.stored_rows(col).map(|row| block.get(row, col)) {
                 self.infinity |= value.re.is_infinite() || value.im.is_infinite();
                 self.nan |= value.is_nan();

@@ -3,7 +3,7 @@
 //! The last bits of its products decide the signs of its vectors. So those calls are as fixed as it is, and
 //! inside a routine that `OFFBLAS_SKIP` names they all stay.
 
-use super::advisor::advisor;
+use super::cost_model::cost_model;
 use super::rules::rules;
 use crate::config::Mode;
 use crate::host::{Convention, Spelling};
@@ -69,7 +69,7 @@ impl Inner {
     /// not route, or from one of its threads, and may be on its way to vectors.
     pub(super) fn now() -> Self {
         WITHIN.get().unwrap_or_else(|| {
-            let may_go = rules().mode() != Mode::Never && advisor().expected.is_some();
+            let may_go = rules().mode() != Mode::Never && cost_model().expected.is_some();
             match may_go && is_called_by_lapack() {
                 true if rules().skips_lapack() => Self::OnHost,
                 true => Self::Fixed,

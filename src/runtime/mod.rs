@@ -1,31 +1,31 @@
-//! The state of a process that routes: the rules in force, the devices, and what they have done.
+//! The state of a process that routes: the rules in force, the devices, and what they have done. [`offload`] takes any
+//! operation from its decision to its tally.
 
 mod activity;
-mod advisor;
-pub mod batch;
-mod census;
+mod concurrency;
+mod cost_model;
+mod device;
 mod devices;
-mod drivers;
 mod fixed;
 mod flags;
+mod group;
 mod inner;
 mod job;
 mod keeper;
-mod lanes;
+mod offload;
 mod router;
 mod rules;
 mod screen;
-mod serve;
+mod stay;
+mod stream_workers;
 pub mod tally;
-mod team;
-mod worker;
 
-pub use advisor::{fixed_kind_of, kind_of};
-pub use census::pace;
-pub use drivers::{Driven, Lesson, Signs, drive};
+pub use concurrency::pace;
+pub use cost_model::{fixed_kind_of, kind_of};
 pub use fixed::FixedDevice;
 pub use inner::{Inner, called_from};
+pub use offload::{Outcome, offload};
 pub use router::{first_call, foresee};
-pub use rules::{Grounds, rules};
-pub use serve::{Served, serve};
+pub use rules::{Thresholds, rules};
+pub use stay::Stay;
 pub use tally::Counts;

@@ -1,7 +1,7 @@
 //! The mode and thresholds in force.
 
 use crate::config::{Mode, settings};
-use crate::route::Rules;
+use crate::policy::Rules;
 use crate::routine::{Entry, Routine};
 use once_cell::race::OnceBox;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -15,16 +15,16 @@ pub fn rules() -> &'static Rules {
 
 /// What a level-3 call is held against.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Grounds {
+pub enum Thresholds {
     /// The rules in force.
-    Rules,
+    InForce,
     /// The same, but for thresholds: it stands for a call that has reached its own.
-    Chosen,
+    Reached,
     /// Nor need it save any least time: it is a part of a call that goes.
     Part,
 }
 
-impl Grounds {
+impl Thresholds {
     /// The rules that say so.
     pub fn rules(self) -> &'static Rules {
         static ALWAYS: OnceBox<Rules> = OnceBox::new();
@@ -36,9 +36,9 @@ impl Grounds {
             Box::new(rules)
         };
         match (self, rules().mode()) {
-            (Self::Chosen | Self::Part, Mode::Threshold) => ALWAYS.get_or_init(|| in_mode(Mode::Always)),
+            (Self::Reached | Self::Part, Mode::Threshold) => ALWAYS.get_or_init(|| in_mode(Mode::Always)),
             (Self::Part, Mode::Auto) => ANY_SAVING.get_or_init(|| in_mode(Mode::Auto)),
-            (Self::Rules, _) | (Self::Chosen, Mode::Auto) | (_, Mode::Never | Mode::Always) => rules(),
+            (Self::InForce, _) | (Self::Reached, Mode::Auto) | (_, Mode::Never | Mode::Always) => rules(),
         }
     }
 }

@@ -1,15 +1,14 @@
 //! What can be told of an operation without a clock, and before any device is asked.
 
 use super::activity;
-use super::advisor::{Advisor, advisor, fixed_kind_of, kind_of};
+use super::cost_model::{cost_model, fixed_kind_of, kind_of};
 use super::devices::DEVICES;
 use super::inner::Inner;
-use super::rules::Grounds;
+use super::rules::Thresholds;
 use crate::config::Mode;
 use crate::host::Host;
-use crate::model::{HostKind, HostSpeed};
 use crate::op::Operation;
-use crate::route::{self, Reason, Rules};
+use crate::policy::{self, HostKind, HostSpeed, Reason, Rules};
 use crate::sys::guest::Guest;
 use std::cell::LazyCell;
 
@@ -17,7 +16,6 @@ use std::cell::LazyCell;
 #[derive(Clone, Copy)]
 pub struct Screened<'a> {
     pub host: &'a Host,
-    pub advisor: &'static Advisor,
     pub rules: &'static Rules,
     pub mode: Mode,
     /// Whether its route and its bits must depend on its arguments, the settings and the hardware alone.
@@ -29,19 +27,19 @@ pub struct Screened<'a> {
 
 /// Why an operation stays, if that is so.
 pub fn screen<'a>(
-    operation: Operation,
-    grounds: Grounds,
+    operation: &Operation,
+    thresholds: Thresholds,
     host: &'a Host,
     guest: &Guest,
 ) -> Result<Screened<'a>, Reason> {
-    let (rules, inner) = (grounds.rules(), LazyCell::new(Inner::now));
+    let (rules, inner) = (thresholds.rules(), LazyCell::new(Inner::now));
     let screened = LazyCell::new(|| {
-        let (advisor, is_fixed) =
-            (advisor(), rules.fix_all_routes || operation.is_ambiguous() || *inner == Inner::Fixed);
-        let kind = if is_fixed { fixed_kind_of(host, &advisor.allotment) } else { kind_of(host) };
-        Screened { host, advisor, rules, mode: rules.mode(), is_fixed, kind, host_speed: advisor.host_speed(kind) }
+        let (cost_model, is_fixed) =
+            (cost_model(), rules.fix_all_routes || operation.is_ambiguous() || *inner == Inner::Fixed);
+        let kind = if is_fixed { fixed_kind_of(host, &cost_model.allotment) } else { kind_of(host) };
+        Screened { host, rules, mode: rules.mode(), is_fixed, kind, host_speed: cost_model.host_speed(kind) }
     });
-    let mode = route::screen(operation, rules, || screened.host_speed)?;
+    let mode = policy::screen(operation, rules, || screened.host_speed)?;
     if *inner == Inner::OnHost {
         return Err(Reason::Skipped);
     }
@@ -49,10 +47,10 @@ pub fn screen<'a>(
         return Err(Reason::Rounding);
     }
     // A fixed route is decided first, since the CPU must know whether it stands in for a device.
-    if !screened.is_fixed || screened.advisor.expected.is_none() {
+    if !screened.is_fixed || cost_model().expected.is_none() {
         activity::obstacle()?;
     }
-    if screened.advisor.expected.is_none() {
+    if cost_model().expected.is_none() {
         if mode != Mode::Auto {
             // This starts nothing, and says once that there is nothing to start.
             DEVICES.get().start(mode, None);

@@ -1,18 +1,18 @@
 //! Collecting the report, in bounded memory.
 
-mod books;
 mod clock;
 mod counter;
+mod stats;
 
 pub use crate::report::Counts;
-pub use books::publish;
 pub use clock::among_calls;
 pub use counter::Counter;
+pub use stats::publish;
 
 use crate::config::settings;
 use crate::op::Operation;
+use crate::policy::Reason;
 use crate::report::{Kind, Row, Tally};
-use crate::route::Reason;
 use crate::routine::Entry;
 use crate::sys::guest;
 use std::cell::Cell;
@@ -27,11 +27,8 @@ pub struct Subject {
 
 impl Subject {
     /// A valid call.
-    pub fn of(operation: Operation) -> Self {
-        let job = match operation {
-            Operation::Lapack(problem) => problem.job(),
-            Operation::Blas(_) | Operation::Batch(_) => String::new(),
-        };
+    pub fn of(operation: &Operation) -> Self {
+        let job = operation.problem().map(|problem| problem.job()).unwrap_or_default();
         Self { kind: Kind::new(operation.entry(), operation.sizes(), &job, operation.reads_output()), input: None }
     }
 
@@ -51,7 +48,7 @@ impl Subject {
     }
 }
 
-// While this thread is in a factorisation that is timed whole: the device time of its inner calls.
+// While this thread is in a call that is timed whole: the device time of its inner calls.
 thread_local!(static INNER_DEVICE_SECONDS: Cell<Option<f64>> = const { Cell::new(None) });
 
 /// The tally of a call that stayed on the CPU.
@@ -68,7 +65,7 @@ pub fn is_enclosed() -> bool {
     INNER_DEVICE_SECONDS.get().is_some()
 }
 
-/// Runs a LAPACK routine, which may call BLAS through us. Gives the time that those calls spent
+/// Runs a routine of the caller's library, which may call BLAS through us. Gives the time that those calls spent
 /// on a device; their time on the CPU is the routine's.
 pub fn enclosing(routine: impl FnOnce()) -> f64 {
     let outer = INNER_DEVICE_SECONDS.replace(Some(0.0));
@@ -86,5 +83,5 @@ pub fn add(subject: Subject, mut tally: Tally) {
         INNER_DEVICE_SECONDS.set(Some(seconds + tally.device_seconds));
         (tally.host_seconds, tally.host_flops) = (0.0, 0.0);
     }
-    books::add(Row::of_call(subject.kind, &tally, clock::wall_share()), subject.input);
+    stats::add(Row::of_call(subject.kind, &tally, clock::wall_share()), subject.input);
 }

@@ -133,7 +133,7 @@ impl<'a> DynamicSection<'a> {
     /// # Safety
     /// The symbol table has an entry at `index`.
     pub unsafe fn symbol(&self, index: usize) -> Symbol<'a> {
-        // SAFETY: as this function requires, and each entry's name is a C string of the object.
+        // SAFETY: the table has this entry, and each entry's name is a C string of the object.
         let (entry, name) = unsafe {
             let entry = &*self.symbols.add(index);
             (entry, CStr::from_ptr((self.names + entry.st_name as usize) as *const _))

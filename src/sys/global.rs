@@ -3,8 +3,8 @@
 //! Only the loader knows which libraries were opened with `RTLD_GLOBAL`. It answers under its lock, so it is asked
 //! only where that could matter, and not waited for long.
 
-use super::bell::Bell;
 use super::dl::{Address, Library, Object, Scope};
+use super::event_count::EventCount;
 use super::process::PerProcess;
 use super::{stack, thread_names, thread_start};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -37,19 +37,19 @@ pub fn ask(library: Library, name: &str) -> Option<Address> {
     if IS_BUSY.get().load(SeqCst) {
         return None;
     }
-    let reply = Arc::new((OnceLock::new(), Bell::default()));
+    let reply = Arc::new((OnceLock::new(), EventCount::default()));
     let (question, shared) = (name.to_owned(), reply.clone());
     let look_up = move || {
         let _ = shared.0.set(library.symbol(&question));
         IS_BUSY.get().store(false, SeqCst);
-        shared.1.ring();
+        shared.1.notify();
     };
     if thread_start::start("offblas-lookup", look_up).is_err() {
         return library.symbol(name);
     }
-    let ((answer, bell), began) = (&*reply, Instant::now());
+    let ((answer, answered), began) = (&*reply, Instant::now());
     while answer.get().is_none() && began.elapsed() < PATIENCE {
-        bell.wait(0, Duration::ZERO, PATIENCE);
+        answered.wait(0, Duration::ZERO, PATIENCE);
     }
     IS_BUSY.get().store(answer.get().is_none(), SeqCst);
     // An answer that came just then has found the flag clear.

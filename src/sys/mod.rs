@@ -1,10 +1,10 @@
 //! What a library must know about the process that it is a guest in.
 
-pub mod bell;
 pub mod cores;
 pub mod deferral;
 pub mod dl;
 pub mod elf;
+pub mod event_count;
 mod files;
 mod float;
 pub mod global;
@@ -29,6 +29,7 @@ pub mod spawn;
 pub mod stack;
 pub mod stderr;
 pub mod stopwatch;
+pub mod thread_clock;
 mod thread_names;
 mod thread_start;
 pub mod threads;

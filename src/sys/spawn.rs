@@ -45,7 +45,7 @@ impl Command {
 /// # Safety
 /// Nothing that shares them uses any of those again.
 pub unsafe fn close_from(first: c_int) {
-    // SAFETY: as this function requires. Linux has had the first call since 5.9.
+    // SAFETY: nobody uses these descriptors again. Linux has had the first call since 5.9.
     unsafe {
         if libc::syscall(libc::SYS_close_range, first, c_int::MAX, 0) != 0 {
             (first..libc::sysconf(libc::_SC_OPEN_MAX).min(MOST_DESCRIPTORS) as c_int)
@@ -123,8 +123,8 @@ pub fn detached(command: &Command, streams: [BorrowedFd; 3], tell: &dyn Fn(io::R
     let list =
         |texts: &[CString]| texts.iter().map(|text| text.as_ptr().cast_mut()).chain([std::ptr::null_mut()]).collect();
     let mut stack = vec![0_u128; STACK_BYTES / size_of::<u128>()];
-    // SAFETY: the structures are initialised before their use. The stack and the order outlive the intermediate process,
-    // since this thread waits for that to end.
+    // SAFETY: the structures are initialised before their use. The stack and the order outlive the intermediate
+    // process, since this thread waits for that to end.
     unsafe {
         let mut order = Order {
             program: command.program.as_ptr(),

@@ -2,7 +2,7 @@
 
 pub use super::thread_names::{DEVICE, START, is_ours, set as set_name};
 
-use super::bell::Bell;
+use super::event_count::EventCount;
 use super::process::PerProcess;
 use super::{cores, deferral, guest, last_thread, thread_start};
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
@@ -40,6 +40,13 @@ fn pool() -> Option<&'static ThreadPool> {
     POOL.get().get_or_init(start).as_ref()
 }
 
+/// Has a thread of the pool do `work` once one is free. If there is no pool, it is never done.
+pub fn offer(work: impl FnOnce() + Send + 'static) {
+    if let Some(pool) = (count() > 1).then(pool).flatten() {
+        pool.spawn(work);
+    }
+}
+
 /// The items of one call of [`for_each`]. A helper may come to it after that has returned, and then finds none left.
 struct Loop {
     items: usize,
@@ -47,7 +54,7 @@ struct Loop {
     /// It may be called only with an item that was taken from `next`, by the caller or by one of the `helpers`.
     work: &'static (dyn Fn(usize) + Sync),
     helpers: AtomicUsize,
-    helper_left: Bell,
+    helper_left: EventCount,
 }
 
 impl Loop {
@@ -60,7 +67,7 @@ impl Loop {
         self.helpers.fetch_add(1, SeqCst);
         self.drain();
         self.helpers.fetch_sub(1, SeqCst);
-        self.helper_left.ring();
+        self.helper_left.notify();
     }
 
     /// Lets no further item begin, and waits for those that have.
@@ -68,7 +75,7 @@ impl Loop {
         const SPIN: Duration = Duration::from_micros(50);
         self.next.fetch_max(self.items, SeqCst);
         loop {
-            let heard = self.helper_left.rings();
+            let heard = self.helper_left.count();
             if self.helpers.load(SeqCst) == 0 {
                 return;
             }
@@ -84,7 +91,7 @@ pub fn for_each(items: usize, threads: usize, work: impl Fn(usize) + Sync) {
     let Some(pool) = (helpers > 0).then(pool).flatten() else { return (0..items).for_each(work) };
     // SAFETY: this only forgets the lifetime. The loop is closed on every way out, and `work` is not called after that.
     let work = unsafe { std::mem::transmute::<&(dyn Fn(usize) + Sync), &'static (dyn Fn(usize) + Sync)>(&work) };
-    let shared = Arc::new(Loop { items, next: 0.into(), work, helpers: 0.into(), helper_left: Bell::default() });
+    let shared = Arc::new(Loop { items, next: 0.into(), work, helpers: 0.into(), helper_left: EventCount::default() });
     let share = || {
         for _ in 0..helpers {
             let shared = shared.clone();

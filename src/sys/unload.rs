@@ -42,7 +42,7 @@ pub unsafe fn watch(object: &Object, hook: Hook) {
     let choose = |import: &Import| {
         (import.name == "__cxa_finalize").then_some(finalize as *const () as Address).inspect(|_| is_imported.set(true))
     };
-    // SAFETY: the object is as this function requires. `finalize` has that function's type, and is never unloaded.
+    // SAFETY: the object is relocated and stays loaded. `finalize` has that function's type, and is never unloaded.
     if unsafe { imports::redirect(object, choose) }.is_err() || !is_imported.get() {
         Library::loaded(&object.path);
     }

@@ -7,11 +7,11 @@ mod descriptor;
 mod hazards;
 mod kernel;
 mod mappings;
+mod poller;
 mod refusal;
 mod register;
 mod sandbox;
 mod self_check;
-mod sentry;
 #[cfg(test)]
 mod tests;
 mod watching;

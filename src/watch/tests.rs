@@ -52,7 +52,7 @@ fn a_write_is_seen_only_by_those_who_ask_about_its_page() {
     assert!(is_whole(&watch));
     pages.write(5);
     assert!(!is_whole(&watch) && !holds(&watch, &(pages.at(5..6).end - 1..pages.at(5..6).end)));
-    // The sentry may have ended it.
+    // The poller may have ended it.
     assert!(holds(&watch, &pages.at(0..5)) || watch.has_ended());
 }
 
@@ -112,7 +112,7 @@ fn both_questions_see_pages_that_were_discarded_or_mapped_anew() {
 }
 
 #[test]
-fn the_sentry_ends_a_watch_whose_pages_are_being_rewritten() {
+fn the_poller_ends_a_watch_whose_pages_are_being_rewritten() {
     let (_turn, pages) = (turn(), Pages::new(256));
     let watch = pages.watch(0..256);
     (0..64).for_each(|page| pages.write(page));

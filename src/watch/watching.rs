@@ -2,9 +2,9 @@
 
 use super::kernel::{Kernel, page_bytes};
 use super::mappings::common;
+use super::poller::{self, DirtyPagePoller};
 use super::refusal::{Declined, Refusal};
 use super::register::{Register, Watched};
-use super::sentry::{self, Sentry};
 use super::{hazards, self_check};
 use crate::sys::dl::Object;
 use crate::sys::process::PerProcess;
@@ -25,7 +25,7 @@ static WATCHING: PerProcess<Watching> = PerProcess::new(Watching::default);
 #[derive(Default)]
 struct Watching {
     state: Mutex<State>,
-    /// Wakes the sentry.
+    /// Wakes the poller.
     has_watches: Condvar,
 }
 
@@ -43,7 +43,7 @@ struct State {
     kernel: Option<Result<Kernel, Refusal>>,
     look: Option<Look>,
     register: Register,
-    has_sentry: bool,
+    has_poller: bool,
 }
 
 impl State {
@@ -85,15 +85,15 @@ impl State {
 }
 
 impl Watching {
-    /// The life of the sentry's thread.
+    /// The life of the poller's thread.
     fn stand_guard(&self) {
-        let (mut sentry, mut state) = (Sentry::default(), lock(&self.state));
+        let (mut poller, mut state) = (DirtyPagePoller::default(), lock(&self.state));
         loop {
-            state = match sentry::pause(&state.register) {
+            state = match poller::pause(&state.register) {
                 Some(pause) => self.has_watches.wait_timeout(state, pause).unwrap_or_else(PoisonError::into_inner).0,
                 None => self.has_watches.wait(state).unwrap_or_else(PoisonError::into_inner),
             };
-            sentry.look(&mut state.register);
+            poller.look(&mut state.register);
         }
     }
 }
@@ -147,8 +147,8 @@ impl Watch {
         // What was pinned until this moment can be written unseen.
         state.look = None;
         state.cleared_kernel()?;
-        if !std::mem::replace(&mut state.has_sentry, true)
-            && let Err(error) = threads::spawn("offblas-sentry", || watching.stand_guard())
+        if !std::mem::replace(&mut state.has_poller, true)
+            && let Err(error) = threads::spawn("offblas-poller", || watching.stand_guard())
         {
             log::info!("cannot start a thread ({error}); rewriting a kept matrix will be slow");
         }

@@ -48,24 +48,24 @@ fn thin() -> usize {
     cases.map(|case| case.check().unwrap_or_else(|error| panic!("{case:?}: {error}"))).count()
 }
 
-/// A function of `control.h`, whose library `DOUBLE_CONTROL` names.
-fn double(name: &str) -> usize {
-    let path = std::ffi::CString::new(std::env::var("DOUBLE_CONTROL").unwrap()).unwrap();
+/// A function of `control.h`, whose library `MOCK_CONTROL` names.
+fn mock(name: &str) -> usize {
+    let path = std::ffi::CString::new(std::env::var("MOCK_CONTROL").unwrap()).unwrap();
     // SAFETY: the path is a C string.
     symbol(unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_NOW) } as usize, name)
 }
 
 fn stat(name: &CStr) -> i64 {
     // SAFETY: this is its type in control.h.
-    unsafe { std::mem::transmute::<usize, extern "C" fn(*const c_char) -> i64>(double("double_stat"))(name.as_ptr()) }
+    unsafe { std::mem::transmute::<usize, extern "C" fn(*const c_char) -> i64>(mock("mock_stat"))(name.as_ptr()) }
 }
 
 /// Fails each step of each routine in turn, in a child of its own, until a step is beyond the last.
 fn faults(fault: usize, beta: usize, only: Option<&String>) -> usize {
     // SAFETY: this is its type in control.h.
-    let arm = unsafe { std::mem::transmute::<usize, extern "C" fn(usize, usize)>(double("double_arm")) };
+    let arm = unsafe { std::mem::transmute::<usize, extern "C" fn(usize, usize)>(mock("mock_arm")) };
     // SAFETY: likewise.
-    let use_log = unsafe { std::mem::transmute::<usize, extern "C" fn(*const c_char)>(double("double_use_log")) };
+    let use_log = unsafe { std::mem::transmute::<usize, extern "C" fn(*const c_char)>(mock("mock_use_log")) };
     let fail_step = |case: &Case, step| {
         // SAFETY: this process has one thread, and no device.
         unsafe {
@@ -82,7 +82,7 @@ fn faults(fault: usize, beta: usize, only: Option<&String>) -> usize {
                 case.check().unwrap();
                 assert_eq!(stat(c"registered"), 0, "{case:?} with step {step} failing left memory registered");
                 assert_eq!(stat(c"violations"), 0, "{case:?} with step {step} failing");
-                let is_direct = std::env::var("DOUBLE_REGISTERS").is_ok() && !case.kind.starts_with("tr");
+                let is_direct = std::env::var("MOCK_REGISTERS").is_ok() && !case.kind.starts_with("tr");
                 assert!(fired || !is_direct || stat(c"direct_up") > 8 * 130 * 100, "{case:?} was staged");
                 libc::_exit(if fired { 0 } else { 7 });
             }
@@ -129,9 +129,9 @@ fn soak(calls: usize, threads: usize) -> usize {
         std::thread::scope(|scope| (0..threads).for_each(|thread| _ = scope.spawn(move || work(thread))));
         // SAFETY: this only reads the allocator's counters.
         let heap = unsafe { libc::mallinfo2() };
-        let doubles = stat(c"held") + stat(c"pinned");
+        let of_mock = stat(c"held") + stat(c"pinned");
         let is_here = stat(c"process") == std::process::id().into();
-        ((heap.uordblks + heap.hblkhd) as i64 - if is_here { doubles } else { 0 }, doubles)
+        ((heap.uordblks + heap.hblkhd) as i64 - if is_here { of_mock } else { 0 }, of_mock)
     };
     let [(first_heap, _), .., (last_heap, last_device)] = [0, 1, 2, 3].map(quarter);
     assert!(last_heap - first_heap < 1 << 20, "the heap grew from {first_heap} to {last_heap} bytes");

@@ -1,7 +1,7 @@
 /* every_step WORK...: stops, kills and crashes the device process at each step of a product, or of a solve, each time in
  * a child of its own. Every result must be right, and no process may be left. Prints how often it did so. */
 #define _GNU_SOURCE
-#include "../doubles/control.h"
+#include "../mocks/control.h"
 #include "product.h"
 
 #include <dlfcn.h>
@@ -37,9 +37,9 @@ static void in_child(void (*work)(void), long step, enum Fault fault) {
     /* Each is a job of its own, with its own place on the device. */
     setpgid(0, 0);
     work();
-    double_arm(step, fault);
+    mock_arm(step, fault);
     work();
-    if (!double_stat("faults")) _exit(BEYOND_THE_LAST);
+    if (!mock_stat("faults")) _exit(BEYOND_THE_LAST);
     if (step == 1 && fault != CRASH) work(), expect(work == solve ? "dgesv" : "dgemm", 2, 1);
     _exit(0);
 }
@@ -53,13 +53,13 @@ static int waiting_count;
 static int fail_step(const char *name, long step, enum Fault fault) {
     char log[99];
     snprintf(log, sizeof log, "%s-%ld-%d.log", name, step, fault);
-    double_use_log(log);
+    mock_use_log(log);
     const pid_t child = fork();
     if (child == 0) in_child(strcmp(name, "solve") ? multiply : solve, step, fault);
     int status;
     for (; waitpid(child, &status, WNOHANG) == 0; usleep(1000))
-        if (fault == STOP && double_stat("faults")) return waiting[waiting_count++] = child, 1;
-    CHECK(double_stat("violations") == 0 && (is_good(status) || status == BEYOND_THE_LAST << 8));
+        if (fault == STOP && mock_stat("faults")) return waiting[waiting_count++] = child, 1;
+    CHECK(mock_stat("violations") == 0 && (is_good(status) || status == BEYOND_THE_LAST << 8));
     return is_good(status);
 }
 

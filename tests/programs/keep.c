@@ -104,9 +104,9 @@ static void multiply(struct Subject *s, enum Form form) {
     for (int i = 0; i < m; i++) CHECK(sums[i] == (form == AS_B ? c[col + i * n] : c[i + col * ORDER]));
 }
 
-static void *of_double(const char *name) { return dlsym(dlopen(getenv("DOUBLE_LIBRARY"), RTLD_NOW | RTLD_NOLOAD), name); }
-static void *of_control(const char *name) { return dlsym(dlopen(getenv("DOUBLE_CONTROL"), RTLD_NOW), name); }
-static long stat_of(const char *name) { return of_control("double_stat") ? ((long (*)(const char *))of_control("double_stat"))(name) : 0; }
+static void *of_mock(const char *name) { return dlsym(dlopen(getenv("MOCK_LIBRARY"), RTLD_NOW | RTLD_NOLOAD), name); }
+static void *of_control(const char *name) { return dlsym(dlopen(getenv("MOCK_CONTROL"), RTLD_NOW), name); }
+static long stat_of(const char *name) { return of_control("mock_stat") ? ((long (*)(const char *))of_control("mock_stat"))(name) : 0; }
 
 /* Multiplies, and says whether the matrix was spared its upload. */
 static int is_kept(struct Subject *s, enum Form form) {
@@ -257,7 +257,7 @@ static void store_and_keep_another_view(struct Subject *s) {
 /* The last two are only for a program with one thread. */
 /* No program can reset a device that is in another process. */
 static void store_after_a_reset(struct Subject *s) {
-    if (of_double("double_reset")) ((void (*)(void))of_double("double_reset"))();
+    if (of_mock("mock_reset")) ((void (*)(void))of_mock("mock_reset"))();
     multiply(s, PLAIN), store(s);
 }
 
@@ -357,7 +357,7 @@ static void do_neighbours(void) { numbered(x)->mapping[0]++, *at(numbered(x), OR
 static void do_product(void) { product(x); }
 static void do_sleep(void) { usleep(1000 * x); }
 static void do_held(void) { dprintf(1, "%ld ", stat_of("held") >> 20); }
-static void do_arm(void) { ((void (*)(long, int))of_control("double_arm"))(x, y); }
+static void do_arm(void) { ((void (*)(long, int))of_control("mock_arm"))(x, y); }
 static void do_load(void) { CHECK(dlopen(getenv("LOADED"), RTLD_NOW)); }
 
 /* The rest of the steps run in a child. */

@@ -33,17 +33,17 @@ static double *filled(long count, double value) {
     return values;
 }
 
-static void *of_double(const char *name) { return dlsym(dlopen(getenv("DOUBLE_LIBRARY"), RTLD_NOW), name); }
-static void *of_control(const char *name) { return dlsym(dlopen(getenv("DOUBLE_CONTROL"), RTLD_NOW), name); }
-static long stat_of(const char *name) { return ((long (*)(const char *))of_control("double_stat"))(name); }
+static void *of_mock(const char *name) { return dlsym(dlopen(getenv("MOCK_LIBRARY"), RTLD_NOW), name); }
+static void *of_control(const char *name) { return dlsym(dlopen(getenv("MOCK_CONTROL"), RTLD_NOW), name); }
+static long stat_of(const char *name) { return ((long (*)(const char *))of_control("mock_stat"))(name); }
 
 static void do_product(void) { product_of(x, y ? y : x, z ? z : x); }
 static void do_overwrite(void) { scaled_product(x, y ? y : x, z ? z : x, 0); }
 static void do_repeat(void) { for (long i = 0; i < y; i++) product(x); }
 static void do_sleep(void) { usleep(1000 * x); }
 static void do_exit(void) { exit(x); }
-static void do_arm(void) { ((void (*)(long, int))of_control("double_arm"))(x, y); }
-static void do_reset(void) { ((void (*)(void))of_double("double_reset"))(); }
+static void do_arm(void) { ((void (*)(long, int))of_control("mock_arm"))(x, y); }
+static void do_reset(void) { ((void (*)(void))of_mock("mock_reset"))(); }
 static void do_held(void) { printf("%ld\n", stat_of("held") + stat_of("pinned")); }
 static void do_allocations(void) { printf("%ld\n", stat_of("allocations")); }
 static void do_allocate(void) { void *volatile memory = malloc(x << 20); CHECK(memory); }
@@ -60,7 +60,7 @@ static long offloaded(void) {
     return counters[1];
 }
 
-/* Products until the double has begun its start, and then its first kernel. None may have waited for either. */
+/* Products until the mock has begun its start, and then its first kernel. None may have waited for either. */
 static void do_until_offloaded(void) {
     while (!stat_of("starts")) product(x);
     CHECK(!offloaded());
@@ -69,7 +69,7 @@ static void do_until_offloaded(void) {
     while (!offloaded()) product(x);
 }
 
-/* Another thread sets the mode to x as soon as the double begins its start. */
+/* Another thread sets the mode to x as soon as the mock begins its start. */
 static void *set_mode_at_the_start(void *mode) {
     while (!stat_of("starts")) usleep(1000);
     ((int (*)(int))dlsym(RTLD_DEFAULT, "offblas_set_mode"))((long)mode);
@@ -337,7 +337,7 @@ static void do_flags(void) {
 static sigjmp_buf landing;
 static void jump(int signal) { siglongjmp(landing, 1); }
 
-/* Signals the main thread once the double has run so many more kernels. */
+/* Signals the main thread once the mock has run so many more kernels. */
 static void *interrupt(void *main_thread) {
     for (long until = stat_of("kernels") + x; stat_of("kernels") < until;) usleep(100);
     pthread_kill(*(pthread_t *)main_thread, SIGALRM);
@@ -359,7 +359,7 @@ static void do_jump(void) {
     usleep(200000);
 }
 
-/* Threads multiply until the double has had kernels of two of them queued at once. */
+/* Threads multiply until the mock has had kernels of two of them queued at once. */
 static void *multiply_until_overlap(void *unused) {
     for (int calls = 0; stat_of("busy_handles") < 2; calls++) CHECK(calls < 5000), product(200);
     return multiply((void *)y);
@@ -378,8 +378,8 @@ static void do_idle(void) {
     CHECK(clock() - before < CLOCKS_PER_SEC / 500);
 }
 
-static void do_load_runtime(void) { CHECK(of_double("cuInit")); }
-static void do_start_runtime(void) { CHECK(((int (*)(unsigned))of_double("cuInit"))(0) == 0); }
+static void do_load_runtime(void) { CHECK(of_mock("cuInit")); }
+static void do_start_runtime(void) { CHECK(((int (*)(unsigned))of_mock("cuInit"))(0) == 0); }
 static void do_start_runtime_in_child(void) {
     int status;
     if (fork() == 0) do_start_runtime(), _exit(0);

@@ -69,7 +69,7 @@ def every_routine():
         hermitian = general + general.conj().T
         # Each vector of this chain has two largest elements, and in every other one they are opposite.
         chain = (np.eye(N, k=1) + np.eye(N, k=-1)).astype(general.dtype)
-        for a, keywords in [(chain, {"driver": "ev"}), (hermitian, {"subset_by_index": (3, 20)})]:
+        for a, keywords in [(chain, {"routine": "ev"}), (hermitian, {"subset_by_index": (3, 20)})]:
             before_call()
             check_eigenvectors(a, np.eye(N), *sl.eigh(a, **keywords))
         before_call()
@@ -86,13 +86,13 @@ def every_routine():
 
 def before_call():
     if mock:
-        mock.double_arm(ctypes.c_long(3), OUT_OF_MEMORY)
+        mock.mock_arm(ctypes.c_long(3), OUT_OF_MEMORY)
 
 
 mock = None
 every_routine()
 if sys.argv[1:] == ["fault"]:
-    mock = ctypes.CDLL(os.environ["DOUBLE_CONTROL"])
+    mock = ctypes.CDLL(os.environ["MOCK_CONTROL"])
     every_routine()
 if sys.argv[1:] == ["fork"]:
     if child := os.fork():

@@ -14,7 +14,7 @@
 static char **arguments;
 
 static long stat_of(const char *name) {
-    return ((long (*)(const char *))dlsym(dlopen(getenv("DOUBLE_CONTROL"), RTLD_NOW), "double_stat"))(name);
+    return ((long (*)(const char *))dlsym(dlopen(getenv("MOCK_CONTROL"), RTLD_NOW), "mock_stat"))(name);
 }
 
 static int entries(const char *path) {

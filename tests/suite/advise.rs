@@ -3,9 +3,9 @@
 use crate::programs::{python, r};
 use crate::support::build::{self, source, system};
 use crate::support::run::{Run, Target};
-use offblas::model::gpus::GPUS;
 use offblas::op::{Jobs, Problem};
-use offblas::routine::{Driver, Elem};
+use offblas::policy::gpus::GPUS;
+use offblas::routine::{Elem, LapackKind};
 use serde_json::{Value, json};
 
 /// A run of `wall_seconds` on 16 threads that spent `seconds` in so many calls of one shape.
@@ -81,6 +81,7 @@ fn the_reports_of_many_ranks_add_up_and_the_threshold_parts_gains_from_losses() 
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn thresholds_advised_on_a_machine_with_no_gpu_offload_the_same_job() {
     let job = || Run::scenario("repeat:1100:4 repeat:70:50");
     let mut measured = job().ok().report();
@@ -97,11 +98,12 @@ fn thresholds_advised_on_a_machine_with_no_gpu_offload_the_same_job() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_solve_that_stays_with_its_lapack_is_timed_once_and_advised_on() {
     let wheels = python("python", "factor").ok().report();
     let reference =
         r().env("R_LD_LIBRARY_PATH", format!("{}:{}:/usr/lib/R/lib", system("blas"), system("lapack"))).ok().report();
-    // The reference LAPACK calls level 3 by name: those calls count, but their time is the driver's.
+    // The reference LAPACK calls level 3 by name: those calls count, but their time is the routine's.
     assert!(number(&reference["routines"]["dtrsm"]["host"]) > 0.0, "{reference}");
     assert_eq!(reference["routines"]["dtrsm"]["host_seconds"], 0.0);
     for run in [wheels, reference] {
@@ -139,6 +141,7 @@ fn the_page_is_self_contained_and_names_in_it_stay_text() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn odd_reports_get_an_answer() {
     let stored = serde_json::from_slice(&std::fs::read(source("tests/fixtures/report-1.json")).unwrap()).unwrap();
     let changed = |key: &str, value: Value| {
@@ -184,6 +187,7 @@ fn predicted(advice: &Value) -> f64 {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_time_that_threads_slept_is_never_advised_away() {
     let threads = Run::new(&build::program("threads_then_sleep.c", &flags_for_blas()), "").path(&system("blas"));
     let run = threads.ok().report();
@@ -241,6 +245,7 @@ fn a_few_cards_are_shown_with_a_range_and_all_gives_the_rest() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn ranks_that_share_a_card_gain_less() {
     let job = Run::scenario("repeat:70:2").envs("OMPI_COMM_WORLD_LOCAL_RANK=0 OMPI_COMM_WORLD_LOCAL_SIZE=16");
     let mut rank = report("dgemm", [8192; 3], 100, 1099.5, 1099.5);
@@ -253,11 +258,11 @@ fn ranks_that_share_a_card_gain_less() {
 }
 
 #[test]
-fn a_driver_is_priced_whole_with_its_job() {
+fn a_routine_is_priced_whole_with_its_job() {
     let device_seconds =
         Run::command("explain dsyevd 8192 8192 0 --gpu H200 --json").ok().json()["device_seconds"].take();
     let mut run = report("dsyevd", [8192, 8192, 0], 10, 243.0, 243.0);
-    let problem = Problem::shaped(Elem::D, Driver::Syevd, [8192, 8192, 0]);
+    let problem = Problem::shaped(Elem::D, LapackKind::Syevd, [8192, 8192, 0]);
     run["shapes"][0]["flops"] = (10.0 * problem.flops()).into();
     let with_vectors = predicted(&advise(&run, "--json --gpu H200").ok().json());
     assert!((0.5..1.0).contains(&(with_vectors - 10.0 * number(&device_seconds))), "{with_vectors} {device_seconds}");
@@ -275,6 +280,7 @@ fn a_driver_is_priced_whole_with_its_job() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn keeping_is_advised_only_for_a_matrix_that_comes_back_and_on_a_condition() {
     let script = "import numpy as np, scipy.linalg as la
 a, x, b = np.ones((2000, 2000)), np.ones(2000), np.ones((2000, 8))

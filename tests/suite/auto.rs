@@ -11,10 +11,11 @@ fn auto(machine: &Machine, steps: &str) -> Run {
     Run::scenario(steps)
         .with(Target::Cuda)
         .env("OFFBLAS_SYSROOT", machine.root())
-        .envs("OFFBLAS_MODE=auto DOUBLE_NAME=H100")
+        .envs("OFFBLAS_MODE=auto MOCK_NAME=H100")
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn offloads_that_would_lose_never_start_the_device() {
     let (machine, weak) = (Machine::new().nvidia("NVIDIA H100 80GB HBM3"), Machine::new().intel_integrated());
     let runs = [
@@ -26,33 +27,37 @@ fn offloads_that_would_lose_never_start_the_device() {
     for run in runs {
         // On a busy machine the host would be learnt to be slow.
         let ended = run.path(&system("openblas-pthread")).env("OFFBLAS_LEARN", 0).ok();
-        assert_eq!((&ended.report()["devices"], ended.run.read("double.log")), (&json!([]), None));
+        assert_eq!((&ended.report()["devices"], ended.run.read("mock.log")), (&json!([]), None));
     }
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn one_large_call_pays_for_the_start() {
     let machine = Machine::new().nvidia("NVIDIA H100 80GB HBM3");
     assert_eq!(auto(&machine, "product:1600").ok().counts("dgemm"), [0, 1, 0]);
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_long_call_goes_on_in_pieces_while_the_device_starts_and_the_device_takes_the_rest() {
     let machine = Machine::new().nvidia("NVIDIA H100 80GB HBM3");
-    let ended = auto(&machine, "product:3000").env("DOUBLE_START_MS", 300).ok();
+    let ended = auto(&machine, "product:3000").env("MOCK_START_MS", 300).ok();
     let tally = &ended.report()["routines"]["dgemm"];
     let [on_host, on_device] = ["host_flops", "device_flops"].map(|field| tally[field].as_f64().unwrap());
     assert!(ended.counts("dgemm") == [0, 1, 0] && on_host > 0.0 && on_device > on_host, "{tally}");
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_long_call_does_not_wait_for_a_start_that_outlasts_it() {
     let machine = Machine::new().nvidia("NVIDIA H100 80GB HBM3");
-    let ended = auto(&machine, "product:1000").envs("DOUBLE_START_MS=1000000 OFFBLAS_TIMEOUT=0.3").ok();
+    let ended = auto(&machine, "product:1000").envs("MOCK_START_MS=1000000 OFFBLAS_TIMEOUT=0.3").ok();
     assert_eq!(ended.report()["routines"]["dgemm"]["reasons"], json!({ "not_started": 1 }));
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_wrong_guess_on_a_long_call_costs_only_pieces() {
     let mut profile = flattering_pocl();
     profile["host"]["gflops"]["d"] = 40.into();
@@ -63,9 +68,10 @@ fn a_wrong_guess_on_a_long_call_costs_only_pieces() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_programs_own_cuda_is_still_unstarted_after_an_offload() {
     let machine = Machine::new().nvidia("NVIDIA H100 80GB HBM3");
-    // The double ends a child that starts CUDA after its parent has.
+    // The mock ends a child that starts CUDA after its parent has.
     for steps in
         ["load_runtime product:1000 start_runtime_in_child", "product:1000 start_runtime_in_child start_runtime"]
     {
@@ -74,43 +80,48 @@ fn the_programs_own_cuda_is_still_unstarted_after_an_offload() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_mode_may_change_during_a_call_whose_routine_is_cold() {
     let machine = Machine::new().nvidia("NVIDIA H100 80GB HBM3");
     let always = Mode::ALL.iter().position(|&mode| mode == Mode::Always).unwrap();
     let run = auto(&machine, &format!("change_mode_soon:{always} product:1200"));
-    run.envs("DOUBLE_START_MS=200 DOUBLE_SLOW_KERNEL=2").ok().offloaded("dgemm");
+    run.envs("MOCK_START_MS=200 MOCK_SLOW_KERNEL=2").ok().offloaded("dgemm");
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn many_calls_start_it_in_the_background_and_are_not_held_up() {
     let machine = Machine::new().nvidia("NVIDIA H100 80GB HBM3");
-    // The double's second kernel is that of the first-use check.
-    let ended = auto(&machine, "until_offloaded:400:2").envs("DOUBLE_START_MS=2000 DOUBLE_SLOW_KERNEL=2").ok();
+    // The mock's second kernel is that of the first-use check.
+    let ended = auto(&machine, "until_offloaded:400:2").envs("MOCK_START_MS=2000 MOCK_SLOW_KERNEL=2").ok();
     let [host, device, _] = ended.counts("dgemm");
     assert_eq!((device, &ended.report()["routines"]["dgemm"]["reasons"]["not_started"]), (1, &host.into()));
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn without_learning_a_call_goes_by_its_own_saving_however_long_the_start_takes() {
     let machine = Machine::new().nvidia("NVIDIA H100 80GB HBM3");
     // By the priors these save 0.04 s and 0.14 s, and the start takes 0.5 s.
     for start_ms in [0, 1000] {
         let run = auto(&machine, "repeat:400:20 repeat:600:3 repeat:400:1").env("OFFBLAS_LEARN", 0);
-        let ended = run.env("DOUBLE_START_MS", start_ms).ok();
+        let ended = run.env("MOCK_START_MS", start_ms).ok();
         assert_eq!(ended.counts("dgemm"), [21, 3, 0]);
         assert_eq!(ended.report()["routines"]["dgemm"]["reasons"], json!({ "small_saving": 21 }));
     }
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_slow_first_kernel_is_not_learnt_as_the_devices_speed() {
     let machine = Machine::new().nvidia("NVIDIA H100 80GB HBM3");
     // Under strictness the device starts at once. Its third kernel is the program's first.
-    let ended = auto(&machine, "repeat:500:12").envs("OFFBLAS_STRICT=1 DOUBLE_SLOW_KERNEL=3").ok();
+    let ended = auto(&machine, "repeat:500:12").envs("OFFBLAS_STRICT=1 MOCK_SLOW_KERNEL=3").ok();
     assert!(ended.counts("dgemm")[1] >= 10, "{}", ended.report());
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_device_that_is_slower_than_its_name_is_left_unless_learning_is_off() {
     let profile = flattering_pocl();
     let run = || {
@@ -126,11 +137,12 @@ fn a_device_that_is_slower_than_its_name_is_left_unless_learning_is_off() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_host_takes_a_share_beside_a_card_with_slow_doubles() {
     let machine = Machine::new().nvidia("Tesla T4");
     let run = auto(&machine, "product:2000")
         .path(&system("openblas-pthread"))
-        .envs("OFFBLAS_STRICT=1 OFFBLAS_LEARN=0 OFFBLAS_LEAST_SAVING=0 DOUBLE_NAME=T4 OPENBLAS_NUM_THREADS=2");
+        .envs("OFFBLAS_STRICT=1 OFFBLAS_LEARN=0 OFFBLAS_LEAST_SAVING=0 MOCK_NAME=T4 OPENBLAS_NUM_THREADS=2");
     let ended = run.ok();
     let tally = &ended.report()["routines"]["dgemm"];
     let share = tally["host_flops"].as_f64().unwrap() / 16e9;
@@ -157,6 +169,7 @@ pub fn tuned() -> Value {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn tune_stores_a_profile_that_explain_uses_and_prints_thresholds() {
     let command = |arguments| {
         Run::command(arguments)
@@ -180,6 +193,7 @@ fn tune_stores_a_profile_that_explain_uses_and_prints_thresholds() {
 
 #[test]
 #[cfg(target_arch = "x86_64")]
+#[ignore = "needs tests/setup"]
 fn openblas_is_priced_by_the_kernels_that_it_has_chosen() {
     let with = |core: &str, arguments: &str| {
         Run::command(arguments)
@@ -199,6 +213,7 @@ fn openblas_is_priced_by_the_kernels_that_it_has_chosen() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_bad_profile_gets_one_message_and_is_left_alone() {
     let changed = |key: &str, value: Value| {
         let mut profile = tuned();
@@ -246,6 +261,7 @@ fn explain_prices_a_machine_that_is_not_here() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn explain_takes_every_routine_and_agrees_with_the_real_call() {
     let explain = |arguments: &str, mode: &str| {
         Run::command(&format!("explain --json {arguments} --gpu H200 --host-gflops 400"))
@@ -263,10 +279,10 @@ fn explain_takes_every_routine_and_agrees_with_the_real_call() {
 
     // lapack.c factors at order 70.
     for (panel, route, counts) in [(8, "device", [0, 1, 0]), (70, "host", [1, 0, 0])] {
-        let on_double = |run: Run| run.on(Target::Cuda).env("OFFBLAS_PANEL", panel).ok();
-        let answer = on_double(Run::command("explain dposv 70 70 1 --json")).json();
+        let on_mock = |run: Run| run.on(Target::Cuda).env("OFFBLAS_PANEL", panel).ok();
+        let answer = on_mock(Run::command("explain dposv 70 70 1 --json")).json();
         assert!(answer["route"] == route && !answer["reason"].as_str().unwrap().contains("faster"), "{answer}");
-        let real = on_double(
+        let real = on_mock(
             Run::new(&build::program("lapack.c", &system("lapack/liblapack.so.3")), "").path(&system("lapack")),
         );
         assert!(

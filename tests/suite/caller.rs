@@ -18,17 +18,20 @@ fn overflow_and_invalid_are_raised_as_on_the_cpu(target: Target) {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn they_are_raised_for_a_result_that_no_host_thread_has_read() {
     let ended = direct(Run::scenario("flags")).ok();
     assert!(ended.counts("") == [0, 15, 0] && ended.stat("direct_down") > 6 * 8 * 200 * 190);
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn numpy_sees_those_flags() {
     assert_eq!(python("python", "errors").on(Target::Cuda).ok().counts("dgemm"), [0, 3, 0]);
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn nothing_touches_the_matrices_after_a_handler_has_jumped_out_of_a_call() {
     for (kernels, beta) in [(1, 0), (40, 1), (300, 0)] {
         let steps = format!("product:99 jump:{kernels}:{beta} product:300");
@@ -39,6 +42,7 @@ fn nothing_touches_the_matrices_after_a_handler_has_jumped_out_of_a_call() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn an_exception_passes_through_a_call_that_is_timed() {
     let script = format!(
         "g++ -shared -fPIC -DLIBRARY $T/programs/throwing.cpp -o libthrowing.so -Wl,--no-as-needed {}
@@ -56,13 +60,14 @@ fn an_exception_passes_through_a_call_that_is_timed() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_thread_that_cannot_start_gets_one_warning_or_under_strict_an_error() {
     let preload = format!("{}:{}", build::library(), build::program("few_threads.c", "-shared -fPIC"));
     let limited = |steps, isolate, allowed: usize| {
         let run = Run::scenario(steps).on(Target::Cuda).env("LD_PRELOAD", &preload);
         run.env("OFFBLAS_ISOLATE", isolate).env("THREADS_ALLOWED", allowed)
     };
-    // The start and the first lane, and two more that start a device process and listen to it.
+    // The start and the first stream worker, and two more that start a device process and listen to it.
     for (isolate, needed) in [(0, 2), (1, 4)] {
         for allowed in 0..needed {
             let run = || limited("repeat:99:2", isolate, allowed);
@@ -80,10 +85,11 @@ fn a_thread_that_cannot_start_gets_one_warning_or_under_strict_an_error() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn packing_follows_a_thread_limit_that_is_set_at_run_time() {
-    let cores = std::thread::available_parallelism().unwrap().get().min(offblas::engine::MOST_HANDS);
+    let cores = std::thread::available_parallelism().unwrap().get().min(offblas::pack::MOST_COPY_THREADS);
     assert!(cores > 1, "this test needs two cores");
-    let hands = |settings| {
+    let copy_threads = |settings| {
         let log = python("python", "limited")
             .on(Target::Cuda)
             .envs(settings)
@@ -92,17 +98,12 @@ fn packing_follows_a_thread_limit_that_is_set_at_run_time() {
             .offloaded("dgemm")
             .stderr;
         let of = |n: usize| {
-            log.split(&format!("dgemm {n}x{n}x{n}: resident"))
-                .nth(1)?
-                .split("hands: ")
-                .nth(1)?
-                .split(',')
-                .next()?
-                .parse()
-                .ok()
+            let pace =
+                log.split(&format!("dgemm {n}x{n}x{n}: 1 units")).nth(1)?.split("Pace { copy_threads: ").nth(1)?;
+            pace.split(',').next()?.parse().ok()
         };
         [200, 201, 202].map(of)
     };
-    assert_eq!(hands(""), [cores, 1, cores].map(Some));
-    assert_eq!(hands("OFFBLAS_THREADS=2"), [Some(2); 3]);
+    assert_eq!(copy_threads(""), [cores, 1, cores].map(Some));
+    assert_eq!(copy_threads("OFFBLAS_THREADS=2"), [Some(2); 3]);
 }

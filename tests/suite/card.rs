@@ -1,4 +1,4 @@
-//! The check that is carried to a real card, on the double.
+//! The check that is carried to a real card, on the mock.
 
 use crate::support::build::{self, source};
 use crate::support::run::{Run, Target};
@@ -14,10 +14,11 @@ fn check(arguments: &str) -> Run {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn every_part_passes_and_prints_its_table() {
-    let stdout = check("--types d --brief").env("DOUBLE_REGISTERS", 1 << 30).ok().stdout;
+    let stdout = check("--types d --brief").env("MOCK_REGISTERS", 1 << 30).ok().stdout;
     let rows = [
-        "100 LAPACK drivers right on Test Double",
+        "100 LAPACK routines right on Mock GPU",
         "| dgesdd | ",
         "| eigh, n = 512",
         "| xblat3d | passed",
@@ -37,8 +38,9 @@ fn every_part_passes_and_prints_its_table() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_card_that_is_absent_or_wrong_fails_it() {
-    for defect in ["DOUBLE_DEVICES=0", "DOUBLE_CORRUPT=sdcz DOUBLE_HONEST_KERNELS=500"] {
+    for defect in ["MOCK_DEVICES=0", "MOCK_CORRUPT=sdcz MOCK_HONEST_KERNELS=500"] {
         let ended = check("--only netlib").envs(defect).exits(1);
         assert!(ended.stdout.contains("\n8 failed"), "{ended}");
     }

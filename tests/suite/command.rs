@@ -9,6 +9,7 @@ fn run(options: &str, script: &str) -> Run {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn run_keeps_the_status_the_streams_and_other_preloads() {
     let ended = run("--quiet", "cat; echo $LD_PRELOAD $OFFBLAS_MODE; exit 42")
         .file("stdin", "typed\n")
@@ -46,14 +47,15 @@ fn run_passes_each_signal_on_once_whether_it_was_sent_to_the_job_or_to_the_comma
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn run_sums_up_all_its_processes() {
     let ended =
         run("--mode always --backend cuda --report report.json", "$S product:50; cd /; $S repeat:50:2 alpha_zero")
             .with(Target::Cuda)
-            .unset("DOUBLE_LOG")
+            .unset("MOCK_LOG")
             .exits(0);
     assert_eq!((ended.counts("dgemm"), ended.stderr.matches("offblas:").count()), ([1, 3, 0], 1));
-    ended.says(&["Test Double (cuda), 2 processes"]);
+    ended.says(&["Mock GPU (cuda), 2 processes"]);
 }
 
 #[test]
@@ -71,6 +73,7 @@ fn run_says_why_it_may_have_seen_nothing() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_two_built_files_are_enough_wherever_they_are() {
     let script = format!("mkdir 'a b'; cp {} {} 'a b'", build::COMMAND, build::library());
     let folder = build::once("two-files", |folder| _ = build::shell(folder, &script));
@@ -79,7 +82,7 @@ fn the_two_built_files_are_enough_wherever_they_are() {
     assert!(command("selftest").ok().stdout.contains("32 routines right"));
     let ended = command("bench --json --backend cuda --types d,c --up-to 256 --svg plot.svg")
         .with(Target::Cuda)
-        .env("DOUBLE_NAME", "<b>&")
+        .env("MOCK_NAME", "<b>&")
         .ok();
     let (cases, plot) = (&ended.json()["cases"], ended.run.read("plot.svg").unwrap());
     let routes = ["cpu", "offblas", "copy_compute_copy", "kernel", "nvblas", "cublasxt"];
@@ -92,6 +95,7 @@ fn the_two_built_files_are_enough_wherever_they_are() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn demo_shows_where_each_call_went() {
     let went = |run: Run| {
         run.ok().json()["calls"]

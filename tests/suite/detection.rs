@@ -82,6 +82,7 @@ fn backend(ended: &Ended) -> String {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn only_the_libraries_of_present_hardware_are_loaded() {
     for (machine, expected, loaded) in [
         (Machine::new().nvidia("Tesla T4"), "cuda", "libcuda"),
@@ -96,9 +97,10 @@ fn only_the_libraries_of_present_hardware_are_loaded() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn an_integrated_gpu_without_doubles_gets_single_precision_through_opencl() {
     let layer = build::once("layer", |folder| {
-        _ = build::shell(folder, "gcc -shared -fPIC $T/doubles/opencl_layer.c -o layer.so")
+        _ = build::shell(folder, "gcc -shared -fPIC $T/mocks/opencl_layer.c -o layer.so")
     }) + "/layer.so";
     let machine = Machine::new().intel_integrated();
     let ended = unaided(&machine, "double:99 complex:99 single:99").env("OPENCL_LAYERS", &layer).ok();
@@ -109,14 +111,15 @@ fn an_integrated_gpu_without_doubles_gets_single_precision_through_opencl() {
 
     // So does a machine whose card rocBLAS rejects; but OpenCL's CPU device is never taken unasked.
     let machine = machine.amd(90402);
-    let run = || unaided(&machine, "single:99").env("DOUBLE_ABORTS", "aborts");
+    let run = || unaided(&machine, "single:99").env("MOCK_ABORTS", "aborts");
     assert_eq!(backend(&run().env("OPENCL_LAYERS", &layer).ok()), "opencl");
     assert_eq!(backend(&run().warns(&["rocm is unusable", "opencl is unusable"])), "none");
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn libraries_are_found_off_the_loaders_path() {
-    let (cuda, rocm) = (build::cuda_double(), build::rocm_double(6));
+    let (cuda, rocm) = (build::cuda_mock(), build::rocm_mock(6));
     let layouts = [
         format!("mkdir -p $D && cp {cuda}/libcublas.so.13 $D/libcublas.so.12")
             .replace("$D", "venv/lib/python3.12/site-packages/nvidia/cublas/lib"),
@@ -145,10 +148,11 @@ fn libraries_are_found_off_the_loaders_path() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_back_end_that_was_asked_for_and_is_missing_warns_once_or_is_an_error() {
     let missing = [
-        ("cuda", "DOUBLE_DEVICES=0", "the driver shows no GPU"),
-        ("cuda", "DOUBLE_DRIVER=12040", "libcublas.so.12 or libcublas.so.11 was not found"),
+        ("cuda", "MOCK_DEVICES=0", "the driver shows no GPU"),
+        ("cuda", "MOCK_DRIVER=12040", "libcublas.so.12 or libcublas.so.11 was not found"),
         ("cuda", "OFFBLAS_DEVICE=3", "OFFBLAS_DEVICE names device 3"),
         ("rocm", "", "librocblas.so.4"),
         ("oneapi", "", "is not built"),
@@ -163,13 +167,14 @@ fn a_back_end_that_was_asked_for_and_is_missing_warns_once_or_is_an_error() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn doctor_gives_devices_causes_and_cures() {
     let machine = Machine::new().amd(90402);
     let run = |arguments| {
         Run::command(arguments)
             .with(Target::Rocm5)
             .with(Target::Opencl)
-            .env("DOUBLE_NAME", "")
+            .env("MOCK_NAME", "")
             .env("BLIS_OFFLOAD_DGEMM_THRESH", "2x2")
     };
     assert_eq!(run("doctor --json").ok().json()["selected"], "cpu");

@@ -2,7 +2,7 @@
 
 use crate::support::build::{self, installed, shell, source, system};
 use crate::support::run::{Run, Target};
-use crate::{lapack, netlib, programs};
+use crate::{netlib, programs, recursion};
 use std::collections::BTreeSet;
 
 fn on_drop_in(run: Run) -> Run {
@@ -19,6 +19,7 @@ fn exports(library: &str) -> BTreeSet<String> {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn it_exports_all_that_debians_three_libraries_do() {
     let ours = exports(&(installed() + "/lib/offblas/libblas.so.3"));
     for blas in ["blas", "openblas-pthread", "blis-serial"] {
@@ -27,6 +28,7 @@ fn it_exports_all_that_debians_three_libraries_do() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn all_three_levels_of_testers_pass() {
     for (level, elem, cblas) in (1..=3).flat_map(|level| {
         ["s", "d", "c", "z"].into_iter().flat_map(move |elem| [false, true].map(|cblas| (level, elem, cblas)))
@@ -45,9 +47,10 @@ fn all_three_levels_of_testers_pass() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn lapacks_linear_equation_testers_pass() {
     for elem in ["s", "d", "c", "z"] {
-        let run = on_drop_in(lapack::tester(elem, None))
+        let run = on_drop_in(recursion::tester(elem, None))
             .env("OFFBLAS_HOST", system("blas/libblas.so.3"))
             .on(Target::Cuda)
             .env("OFFBLAS_MODE", "threshold");
@@ -55,11 +58,12 @@ fn lapacks_linear_equation_testers_pass() {
             .env(&format!("OFFBLAS_{}GEMM_THRESH", elem.to_uppercase()), "30x30")
             .exits(0)
             .offloaded(&format!("{elem}gemm {elem}trmm"));
-        assert!(lapack::passes(&ended) >= 40, "{ended}");
+        assert!(recursion::passes(&ended) >= 40, "{ended}");
     }
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn r_and_octave_run_on_it_and_offload() {
     for run in [programs::r(), programs::octave()] {
         let ended = on_drop_in(run.path(&system("lapack")))
@@ -70,6 +74,7 @@ fn r_and_octave_run_on_it_and_offload() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn it_works_through_links_such_as_update_alternatives_makes_and_beside_a_preload() {
     let script = format!(
         "mkdir alternatives state lib
@@ -90,6 +95,7 @@ fn it_works_through_links_such_as_update_alternatives_makes_and_beside_a_preload
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn with_no_blas_behind_it_level_3_works_and_the_rest_names_the_cure() {
     let alone = |run: Run| run.unset("LD_PRELOAD").env("LD_LIBRARY_PATH", installed() + "/lib/offblas");
     assert_eq!(alone(Run::scenario("product:99 bad_argument")).ok().report()["host_blas"][0], "builtin");
@@ -101,6 +107,7 @@ fn with_no_blas_behind_it_level_3_works_and_the_rest_names_the_cure() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_header_serves_c_and_cpp_through_pkg_config_and_matches_the_exports() {
     let script = format!(
         "flags=$(PKG_CONFIG_PATH={}/lib/pkgconfig pkg-config --cflags --libs offblas); strict='-Wall -Wextra -Werror -pedantic'
@@ -146,6 +153,7 @@ fn rust_program() -> String {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_rust_program_on_cblas_sys_links_against_it_and_offloads() {
     // Nothing is preloaded, and our folder is not on the loader's path.
     let run = Run::bare(&rust_program(), "").unset("OFFBLAS_SYSROOT").on(Target::Cuda);

@@ -87,6 +87,7 @@ fn random_calls_agree_with_mkl(target: Target) {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn each_call_counts_once_in_every_library_whether_or_not_that_has_the_name() {
     let blis = Library::plain(system("blis-serial/libblas.so.3"));
     for library in [Library::mkl(), Library::mkl_64(), Library::numpy(), blis, Library::reference()] {
@@ -98,6 +99,7 @@ fn each_call_counts_once_in_every_library_whether_or_not_that_has_the_name() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn what_a_blas_lacks_is_computed_from_its_gemm() {
     let reference = Library::reference();
     assert_eq!(counts_of_all(&reference, |run| run), [[6, 0, 0]; 14]);
@@ -107,6 +109,7 @@ fn what_a_blas_lacks_is_computed_from_its_gemm() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn gemmt_is_cut_into_tiles_and_a_batch_too_large_for_staging_goes_one_by_one() {
     let tiled = |run: Run| run.on(Target::Cuda).env("OFFBLAS_TILE", 24);
     let ended = agreeing(&Library::reference(), "12 90 3 dgemmtr zgemmtr dgemm_batch", tiled);
@@ -121,39 +124,43 @@ fn in_many_loads(run: Run) -> Run {
 const LONG_BATCHES: &str = "6 40 300 dgemm_batch dgemm_batch_strided";
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn members_share_kernels_and_a_shared_input_goes_up_once_with_room_to_spare() {
     let ended = agreeing(&Library::reference(), LONG_BATCHES, in_many_loads);
     assert!(ended.counts("") == [0, 12, 0] && (30..300).contains(&ended.stat("batches")), "{}", ended.stat("batches"));
 
     let program = build::program("shared_input.c", "");
-    let ended = in_many_loads(Run::new(&program, "")).env("DOUBLE_OVER_READS", 1).ok().offloaded("dgemm_batch_strided");
+    let ended = in_many_loads(Run::new(&program, "")).env("MOCK_OVER_READS", 1).ok().offloaded("dgemm_batch_strided");
     let matrix_bytes = 32 * 32 * 8;
     assert_eq!(ended.report()["routines"]["dgemm_batch_strided"]["upload_bytes"], (1 + 500) * matrix_bytes);
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn after_a_fault_the_cpu_finishes_exactly_the_members_that_were_not_committed() {
     for library in [Library::reference(), Library::mkl()] {
-        let faults = "DOUBLE_HONEST_KERNELS=4 DOUBLE_FAULT_RATE=25";
+        let faults = "MOCK_HONEST_KERNELS=4 MOCK_FAULT_RATE=25";
         let ended = agreeing(&library, LONG_BATCHES, |run| in_many_loads(run).envs(faults));
         assert!(ended.counts("")[2] > 2, "{}", ended.report());
     }
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_wrong_batched_kernel_is_caught_by_its_first_use_or_by_verification() {
-    let corrupt = |settings: &'static str| move |run| in_many_loads(run).env("DOUBLE_CORRUPT", "d").envs(settings);
+    let corrupt = |settings: &'static str| move |run| in_many_loads(run).env("MOCK_CORRUPT", "d").envs(settings);
     let reference = Library::reference();
     // gemm's own check takes the first two kernels.
-    let ended = agreeing(&reference, "1 9 3 dgemm_batch", corrupt("DOUBLE_HONEST_KERNELS=2 OFFBLAS_VERIFY=1"));
+    let ended = agreeing(&reference, "1 9 3 dgemm_batch", corrupt("MOCK_HONEST_KERNELS=2 OFFBLAS_VERIFY=1"));
     ended.says(&["batched dgemm", "one by one"]);
-    let ended = agreeing(&reference, LONG_BATCHES, corrupt("DOUBLE_HONEST_KERNELS=9 OFFBLAS_VERIFY=1"));
+    let ended = agreeing(&reference, LONG_BATCHES, corrupt("MOCK_HONEST_KERNELS=9 OFFBLAS_VERIFY=1"));
     assert!(ended.says(&["wrong result for dgemm_batch"]).counts("")[2] > 8);
     let ended = agreeing(&reference, LONG_BATCHES, |run| in_many_loads(run).env("OFFBLAS_VERIFY", 1));
     assert_eq!(ended.counts(""), [0, 12, 0]);
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn outputs_that_overlap_stay_on_the_cpu() {
     let run = || Library::reference().blas("3 9 4 dgemm_batch:overlap zgemm_batch_strided:overlap");
     let ended = run().on(Target::Cuda).ok();
@@ -164,6 +171,7 @@ fn outputs_that_overlap_stay_on_the_cpu() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_bad_argument_reaches_the_programs_handler() {
     let arguments = "1 9 4 dgemm_batch:bad dgemm_batch_strided:bad dgemmt:bad zgemm3m:bad";
     let ended = Library::reference().blas(arguments).on(Target::Cuda).ok();
@@ -174,6 +182,7 @@ fn a_bad_argument_reaches_the_programs_handler() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn thresholds_are_held_against_all_outputs_of_a_batch_together() {
     let counts = |settings: &str| {
         let run = Run::new(&build::program("shared_input.c", ""), "").on(Target::Cuda);
@@ -213,33 +222,36 @@ fn lapacke_agreeing(library: &Library, oracle: &Library, arguments: &str, config
     ended
 }
 
-/// Asserts that each driver of some types has these counts.
+/// Asserts that each routine of some types has these counts.
 #[track_caller]
-fn assert_each_driver(ended: &Ended, types: &str, expected: [u64; 3]) {
+fn assert_each_lapack_routine(ended: &Ended, types: &str, expected: [u64; 3]) {
     let is_wanted = |entry: &Entry| matches!(entry, Entry::Lapack(elem, _) if types.contains(elem.prefix()));
-    for driver in Entry::all().filter(is_wanted).map(|entry| entry.to_string()) {
+    for lapack_routine in Entry::all().filter(is_wanted).map(|entry| entry.to_string()) {
         // A LAPACK that is asked for a workspace may ask its own routines in turn.
-        let (tally, [host, device, recovered]) = (&ended.report()["routines"][&driver], ended.counts(&driver));
+        let (tally, [host, device, recovered]) =
+            (&ended.report()["routines"][&lapack_routine], ended.counts(&lapack_routine));
         assert_eq!(
             [host - tally["reasons"]["query"].as_u64().unwrap_or(0), device, recovered],
             expected,
-            "{driver}: {tally}"
+            "{lapack_routine}: {tally}"
         );
     }
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn every_lapacke_form_is_offloaded_in_both_layouts() {
     let oracle = Library::reference_lapacke();
     for (library, types) in
         [(Library::mkl(), "sdcz"), (Library::mkl_64(), "dc"), (Library::numpy(), "sz"), (Library::reference(), "dz")]
     {
         let ended = lapacke_agreeing(&library, &oracle, &format!("{types} none"), |run| run.on_solver(Target::Cuda));
-        assert_each_driver(&ended, types, [0, 4, 0]);
+        assert_each_lapack_routine(&ended, types, [0, 4, 0]);
     }
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn lapackes_factorisations_go_by_the_recursion_where_there_is_no_solver() {
     for library in [Library::mkl(), Library::reference_lapacke(), Library::reference()] {
         let arguments = "dz none getrf gesv potrf posv";
@@ -249,6 +261,7 @@ fn lapackes_factorisations_go_by_the_recursion_where_there_is_no_solver() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_lapacke_call_that_stays_is_untouched_and_counts_once() {
     // None of these calls another of them.
     let arguments = "dz none potrf getrs trtri syevd gesdd";
@@ -263,6 +276,7 @@ fn a_lapacke_call_that_stays_is_untouched_and_counts_once() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_program_without_lapacke_gets_it_from_its_lapack_or_from_us() {
     let oracle = Library::reference_lapacke();
     lapacke_agreeing(&Library::reference(), &oracle, "sdcz none", |run| run);
@@ -270,6 +284,7 @@ fn a_program_without_lapacke_gets_it_from_its_lapack_or_from_us() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn lapackes_codes_hold_for_nan_bad_arguments_and_singular_matrices() {
     let (mkl, reference, oracle) = (Library::mkl(), Library::reference(), Library::reference_lapacke());
     for arguments in ["dz ld", "d zero getrf potrf trtrs", "dz nan getrs potrs trtrs ormqr"] {

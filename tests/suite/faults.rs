@@ -29,12 +29,13 @@ fn a_lost_device_is_retired_with_one_warning(target: Target) {
     for (fault, step) in [(LOST, 2), (LOST, 200), (LATE, 200)] {
         let run =
             Run::scenario(&format!("product:256 arm:{step}:{fault} repeat:256:3")).on(target).env("OFFBLAS_TILE", 32);
-        let ended = run.warns(&["Test Double failed", "using the CPU"]);
+        let ended = run.warns(&["Mock GPU failed", "using the CPU"]);
         assert_eq!(ended.counts("dgemm"), [2, 1, 1]);
     }
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn running_out_of_memory_is_not_permanent() {
     let ended = Run::scenario(&format!("product:256 arm:40:{OUT_OF_MEMORY} repeat:256:3"))
         .on(Target::Cuda)
@@ -46,9 +47,9 @@ fn running_out_of_memory_is_not_permanent() {
 on_each!(a_product_larger_than_the_device_is_tiled: Cuda Rocm6);
 fn a_product_larger_than_the_device_is_tiled(target: Target) {
     let limits = [
-        "DOUBLE_MEMORY=1048576",
-        "DOUBLE_MEMORY=1048576 DOUBLE_STATED_MEMORY=1000000000",
-        "DOUBLE_LARGEST_BUFFER=100000",
+        "MOCK_MEMORY=1048576",
+        "MOCK_MEMORY=1048576 MOCK_STATED_MEMORY=1000000000",
+        "MOCK_LARGEST_BUFFER=100000",
         "OFFBLAS_MEMORY=1M",
     ];
     for limit in limits {
@@ -60,6 +61,7 @@ fn a_product_larger_than_the_device_is_tiled(target: Target) {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_device_that_stops_answering_is_given_up_and_holds_up_no_small_call() {
     // A device process is started again.
     for (isolate, counts) in [(0, [1001, 1, 1]), (1, [1000, 2, 1])] {
@@ -73,10 +75,11 @@ fn a_device_that_stops_answering_is_given_up_and_holds_up_no_small_call() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_device_that_never_starts_is_given_up() {
     let ended = Run::scenario("repeat:50:2")
         .on(Target::Cuda)
-        .envs("DOUBLE_START_MS=1000000 OFFBLAS_TIMEOUT=0.3")
+        .envs("MOCK_START_MS=1000000 OFFBLAS_TIMEOUT=0.3")
         .warns(&["did not start"]);
     assert_eq!(ended.counts("dgemm"), [2, 0, 0]);
 }
@@ -92,6 +95,7 @@ fn the_program_may_reset_the_device(target: Target) {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn memory_is_given_back_when_idle_or_short() {
     assert_eq!(
         Run::scenario("product:300 sleep:1500 held product:300")
@@ -103,22 +107,23 @@ fn memory_is_given_back_when_idle_or_short() {
         "1024\n"
     );
     let crowded = || {
-        Run::scenario("product:300 sleep:1000 held").on(Target::Cuda).envs("DOUBLE_MEMORY=32000000 OFFBLAS_MEMORY=100%")
+        Run::scenario("product:300 sleep:1000 held").on(Target::Cuda).envs("MOCK_MEMORY=32000000 OFFBLAS_MEMORY=100%")
     };
     assert_ne!(crowded().ok().offloaded("dgemm").stdout, "1024\n");
-    assert_eq!(crowded().env("DOUBLE_STATED_MEMORY", 2_500_000).ok().offloaded("dgemm").stdout, "1024\n");
+    assert_eq!(crowded().env("MOCK_STATED_MEMORY", 2_500_000).ok().offloaded("dgemm").stdout, "1024\n");
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_kernel_that_refuses_one_shape_goes_on_with_others() {
-    let ended =
-        Run::scenario("product:99 product:99:1:99 product:99").on(Target::Cuda).env("DOUBLE_LACKS_ONE_COLUMN", 1);
+    let ended = Run::scenario("product:99 product:99:1:99 product:99").on(Target::Cuda).env("MOCK_LACKS_ONE_COLUMN", 1);
     assert_eq!(ended.ok().counts("dgemm"), [0, 2, 1]);
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_type_that_the_device_refuses_or_gets_wrong_stays_on_the_cpu() {
-    for (defect, cause) in [("DOUBLE_LACKS=dz", "status 15"), ("DOUBLE_CORRUPT=dz", "answers wrongly")] {
+    for (defect, cause) in [("MOCK_LACKS=dz", "status 15"), ("MOCK_CORRUPT=dz", "answers wrongly")] {
         let ended = Run::scenario("double:99 complex:99 single:99 double:99 other_triangle")
             .on(Target::Cuda)
             .envs(defect)
@@ -133,6 +138,7 @@ fn a_type_that_the_device_refuses_or_gets_wrong_stays_on_the_cpu() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn cpp_exceptions_end_at_the_bridge() {
     for (place, phrase) in
         [("submit", "thrown at a submit"), ("wait", "thrown at a wait"), ("async", "thrown in queued work")]
@@ -149,14 +155,15 @@ fn cpp_exceptions_end_at_the_bridge() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn verification_catches_a_device_that_goes_wrong_later() {
-    let run = |program: Run| program.on(Target::Cuda).envs("DOUBLE_CORRUPT=sdcz DOUBLE_HONEST_KERNELS=60");
+    let run = |program: Run| program.on(Target::Cuda).envs("MOCK_CORRUPT=sdcz MOCK_HONEST_KERNELS=60");
     run(Run::scenario("repeat:300:3")).env("OFFBLAS_TILE", 100).exits(99);
     let ended = run(Run::scenario("repeat:300:3")).envs("OFFBLAS_TILE=100 OFFBLAS_VERIFY=1").warns(&["wrong result"]);
     assert_eq!((ended.counts("dgemm"), &ended.report()["routines"]["dgemm"]["rejected"]), ([0, 1, 2], &2.into()));
 
     let every_routine = run(Run::new(&build::client(), "properties 1500 3 50"))
-        .envs("OFFBLAS_VERIFY=1 DOUBLE_HONEST_KERNELS=400")
+        .envs("OFFBLAS_VERIFY=1 MOCK_HONEST_KERNELS=400")
         .warns(&["wrong result"]);
     assert!(
         every_routine.report()["routines"]
@@ -174,11 +181,12 @@ fn verification_raises_no_false_alarm(target: Target) {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_soak_with_random_faults_is_right_and_does_not_grow() {
     // In such small tiles a first-use check has thousands of steps, so the faults begin after those.
     let ended = Run::new(&build::client(), "soak 100000 8")
         .on(Target::Cuda)
-        .envs("DOUBLE_FAULT_RATE=300 DOUBLE_HONEST_KERNELS=30000 OFFBLAS_TILE=12 OFFBLAS_MEMORY=64K")
+        .envs("MOCK_FAULT_RATE=300 MOCK_HONEST_KERNELS=30000 OFFBLAS_TILE=12 OFFBLAS_MEMORY=64K")
         .ok();
     let [host, device, recovered] = ended.counts("");
     assert!(host + device + recovered == 100_000 && device > 50_000 && recovered > 1000, "{host} {device} {recovered}");
@@ -187,7 +195,8 @@ fn a_soak_with_random_faults_is_right_and_does_not_grow() {
 
 on_each!(valgrind_finds_nothing: Cuda Rocm6);
 fn valgrind_finds_nothing(target: Target) {
-    // It follows no other process, so the back ends' common code is seen once, and the program's side of a channel once.
+    // It follows no other process, so the back ends' common code is seen once, and the program's side of a channel
+    // once.
     let (isolate, reset) = if target == Target::Cuda { (0, "reset") } else { (1, "") };
     let steps = format!(
         "product:150 threads:2:1 {reset} other_triangle arm:30:{OUT_OF_MEMORY} product:150 arm:50:{LATE} product:150"

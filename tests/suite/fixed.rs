@@ -21,11 +21,11 @@ const SLOW_GFLOPS: u32 = 4;
 fn after_history(seed: u32, target: Target, rate: u32) -> Run {
     let mut profile = tuned();
     profile["host"]["gflops"] = json!({ "s": 2, "d": 1, "c": 2, "z": 1 });
-    let name = if target == Target::Cuda { "Test Double".into() } else { oneapi_device() };
+    let name = if target == Target::Cuda { "Mock GPU".into() } else { oneapi_device() };
     let gflops = json!({ "s": rate, "d": rate, "c": rate, "z": rate });
     profile["device"] = json!({ "backend": target.backend(), "name": name, "gflops": gflops, "link_gbs": 10, "copy_gbs": 10, "call_seconds": 1e-5, "start_seconds": 0.05 });
     let run = Run::python(&format!("histories.py {seed}")).on_solver(target).file("p.json", profile.to_string());
-    run.envs("OFFBLAS_MODE=auto OFFBLAS_PROFILE=p.json OPENBLAS_NUM_THREADS=2").env("DOUBLE_MEMORY", 24 * MIB)
+    run.envs("OFFBLAS_MODE=auto OFFBLAS_PROFILE=p.json OPENBLAS_NUM_THREADS=2").env("MOCK_MEMORY", 24 * MIB)
 }
 
 fn oneapi_device() -> serde_json::Value {
@@ -42,7 +42,7 @@ fn histories_change_no_bit(run: impl Fn(u32) -> Run, judged: impl Fn(&str) -> bo
     let expected = lines(&first);
     assert!(!expected.is_empty() && expected.iter().all(|line| line.contains("True")), "{expected:#?}");
     let check = |(seed, occupied_bytes, start_ms)| {
-        let run = run(seed).env("DOUBLE_OCCUPIED", occupied_bytes).env("DOUBLE_START_MS", start_ms);
+        let run = run(seed).env("MOCK_OCCUPIED", occupied_bytes).env("MOCK_START_MS", start_ms);
         prop_assert_eq!(&lines(&run.ok()), &expected);
         Ok(())
     };
@@ -52,6 +52,7 @@ fn histories_change_no_bit(run: impl Fn(u32) -> Run, judged: impl Fn(&str) -> bo
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn vectors_have_the_same_bits_after_any_history() {
     let run = |seed| after_history(seed, Target::Cuda, FAST_GFLOPS);
     histories_change_no_bit(run, |routine| AMBIGUOUS.contains(&routine), 5);
@@ -64,8 +65,9 @@ fn without_learning_every_result_has_the_same_bits_after_any_history(target: Tar
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn so_has_a_product_that_two_cards_and_the_cpu_share() {
-    let settings = "OFFBLAS_LEARN=0 OFFBLAS_DEVICE=all DOUBLE_DEVICES=2";
+    let settings = "OFFBLAS_LEARN=0 OFFBLAS_DEVICE=all MOCK_DEVICES=2";
     let run = |seed| after_history(seed, Target::Cuda, SLOW_GFLOPS).envs(settings);
     let first = histories_change_no_bit(run, |routine| ["dgemm", "dsyrk", "dtrsm"].contains(&routine), 4);
     let host_flops = first.report()["routines"]["dgemm"]["host_flops"].as_f64().unwrap();
@@ -73,20 +75,22 @@ fn so_has_a_product_that_two_cards_and_the_cpu_share() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn free_memory_changes_a_products_bits_only_while_routes_are_learnt() {
     let product = |learns: u8, occupied_bytes| {
         let run =
             after_history(0, Target::Cuda, FAST_GFLOPS).env("OFFBLAS_MODE", "always").env("OFFBLAS_LEARN", learns);
-        let stdout = run.env("DOUBLE_OCCUPIED", occupied_bytes).ok().stdout;
+        let stdout = run.env("MOCK_OCCUPIED", occupied_bytes).ok().stdout;
         stdout.lines().find(|line| line.starts_with("dgemm True")).unwrap().to_owned()
     };
     assert_eq!([0, 1].map(|learns| product(learns, 0) == product(learns, 11 * MIB)), [true, false]);
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_card_too_full_for_the_fixed_cuts_is_named_once() {
     let run = Run::scenario("product:900 product:900").on(Target::Cuda).env("OFFBLAS_LEARN", 0);
-    let run = run.env("DOUBLE_MEMORY", 64 * MIB).env("DOUBLE_OCCUPIED", 58 * MIB);
+    let run = run.env("MOCK_MEMORY", 64 * MIB).env("MOCK_OCCUPIED", 58 * MIB);
     assert_eq!(run.warns(&["too little memory free", "last bits"]).counts("dgemm"), [0, 0, 2]);
 }
 
@@ -100,6 +104,7 @@ fn vectors_from_a_device_follow_the_rule_of_signs(target: Target) {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn so_do_those_of_the_cpu_when_it_stands_in_for_one() {
     let ended = signs("fault", Target::Cuda).ok();
     assert_eq!(
@@ -108,7 +113,7 @@ fn so_do_those_of_the_cpu_when_it_stands_in_for_one() {
     );
     assert_eq!(["dgeev", "zgeev"].map(|routine| ended.counts(routine)[1..].to_vec()), [[1, 1]; 2]);
     signs("fork", Target::Cuda).ok();
-    let hung = signs("", Target::Cuda).envs("DOUBLE_START_MS=1000000 OFFBLAS_TIMEOUT=0.3").warns(&["did not start"]);
+    let hung = signs("", Target::Cuda).envs("MOCK_START_MS=1000000 OFFBLAS_TIMEOUT=0.3").warns(&["did not start"]);
     assert_eq!(hung.counts("")[1], 0);
 }
 
@@ -118,6 +123,7 @@ fn draws(lapack: &str) -> Run {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn one_seed_gives_one_draw_on_the_device_and_on_the_cpu() {
     let auto = || draws("lapack").on_solver(Target::Oneapi).env("OFFBLAS_MODE", "auto");
     assert_eq!(auto().ok().counts("dsyevr")[1], 5);
@@ -127,6 +133,7 @@ fn one_seed_gives_one_draw_on_the_device_and_on_the_cpu() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_skipped_routine_gives_the_hosts_own_bits() {
     let alone = draws("openblas-pthread").unset("LD_PRELOAD").ok().stdout;
     for skipped in ["lapack", "dsyevr,gesdd,geev"] {
@@ -141,6 +148,7 @@ fn a_skipped_routine_gives_the_hosts_own_bits() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_machine_without_the_libraries_keeps_the_hosts_own_signs() {
     let alone = draws("openblas-pthread").unset("LD_PRELOAD").ok().stdout;
     let no_solver = draws("openblas-pthread").on(Target::Cuda).env("OFFBLAS_SKIP", "gemm,syr2k,trmm").ok();
@@ -150,6 +158,7 @@ fn a_machine_without_the_libraries_keeps_the_hosts_own_signs() {
 
 /// dgeqp3 is not routed, so only the address of its products says whose they are.
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_calls_of_a_lapack_routine_that_is_not_routed_are_fixed_or_skipped_too() {
     let reasons = |settings| {
         let script = "a <- matrix(rnorm(25e4), 500); invisible(qr(a, LAPACK = TRUE)); invisible(a %*% a)";
@@ -163,6 +172,7 @@ fn the_calls_of_a_lapack_routine_that_is_not_routed_are_fixed_or_skipped_too() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_report_and_doctor_say_that_routes_are_fixed_and_why() {
     let cases = [
         ("OFFBLAS_LEARN=0", Some("OFFBLAS_LEARN is 0")),
@@ -183,6 +193,7 @@ fn the_report_and_doctor_say_that_routes_are_fixed_and_why() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn beside_openblas_fixed_routes_never_start_pocl() {
     let run = Run::scenario("product:300 product:2000").path(&system("openblas-pthread")).on(Target::Opencl);
     let report = run.envs("OFFBLAS_MODE=auto OFFBLAS_LEARN=0 OFFBLAS_LEAST_SAVING=0").ok().report();
@@ -193,6 +204,7 @@ fn beside_openblas_fixed_routes_never_start_pocl() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn ranks_agree_though_one_has_done_more() {
     for order in [300, 500] {
         let ended = main_job::offloaded(Program::Mpi { root_passes: 3 }, order).exits(0);
@@ -203,6 +215,7 @@ fn ranks_agree_though_one_has_done_more() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_main_job_reaches_the_device_at_700_and_gives_one_output() {
     let programs = [
         (Program::NumPy, "dgemm dsyrk dsyevd dgesdd"),

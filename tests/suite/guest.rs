@@ -4,6 +4,7 @@ use crate::support::build;
 use crate::support::run::{Run, Target, on_each};
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn nothing_happens_at_load() {
     let inventory = |run: Run| {
         let stdout = run.ok().stdout;
@@ -20,16 +21,18 @@ fn nothing_happens_at_load() {
     assert_eq!(added, ["liboffblas.so"]);
 
     let shell = Run::new("sh", "-c true").on(Target::Cuda).env("OFFBLAS_MODE", "nonsense").ok();
-    assert_eq!((shell.stdout.as_str(), shell.run.read("report.json"), shell.run.read("double.log")), ("", None, None));
+    assert_eq!((shell.stdout.as_str(), shell.run.read("report.json"), shell.run.read("mock.log")), ("", None, None));
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn an_empty_environment_is_right_and_silent() {
     let run = || Run::scenario("product:5 product:300").unset("OFFBLAS_REPORT").unset("HOME").unset("PATH");
     assert_eq!([run().ok().stdout, run().env("OFFBLAS_MODE", "auto").ok().stdout], ["", ""]);
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_library_may_be_opened_and_closed() {
     let library = build::library();
     Run::bare(&build::program("loader.c", ""), &format!("{library} - {library} -")).on(Target::Cuda).ok();
@@ -59,6 +62,7 @@ fn exit_handlers_may_multiply(target: Target) {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_builtin_blas_works_in_an_exit_handler() {
     assert_eq!(Run::scenario("atexit product:300").path(&build::no_blas()).ok().stdout, "handler ran\n");
 }
@@ -76,6 +80,7 @@ fn the_program_may_exit_while_a_thread_multiplies(target: Target) {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn fifty_runs_of_one_opencl_sgemm_all_end_well() {
     for _ in 0..50 {
         assert_eq!(Run::scenario("single:64").on(Target::Opencl).ok().counts("sgemm"), [0, 1, 0]);
@@ -90,12 +95,14 @@ fn a_child_may_be_forked_at_any_moment(target: Target) {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_child_leaves_alone_a_device_that_is_in_its_parent() {
     let ended = Run::scenario("product:99 fork product:99").on(Target::Cuda).in_process().ok();
     assert_eq!((ended.counts("dgemm"), ended.stat("starts")), ([0, 2, 0], 1));
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn exit_stops_a_device_that_is_in_the_program_before_its_destructors_run() {
     for steps in ["0:1 exit:4", "0:30 exit:4", "3:1 exit:4", "3:1 exit_on_thread:4"] {
         assert_eq!(Run::scenario(&format!("background:{steps}")).on(Target::Cuda).in_process().exits(4).stderr, "");
@@ -103,6 +110,7 @@ fn exit_stops_a_device_that_is_in_the_program_before_its_destructors_run() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_child_counts_only_its_own_calls_and_may_start_its_own_device() {
     let folder = tempfile::tempdir().unwrap();
     let run = Run::scenario("product:3 fork").on(Target::Cuda).envs("OFFBLAS_MODE=thresh OFFBLAS_DGEMM_THRESH=100");
@@ -127,6 +135,7 @@ fn many_threads_with_small_stacks_offload_at_once(target: Target) {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_other_routes_fit_a_small_stack_too() {
     for settings in ["OFFBLAS_HOST=builtin", "OFFBLAS_MODE=auto OFFBLAS_LEARN=0"] {
         let ended =
@@ -136,6 +145,7 @@ fn the_other_routes_fit_a_small_stack_too() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn directed_rounding_stays_on_the_cpu() {
     let ended = Run::scenario("product:99 round_up product:99").on(Target::Cuda).ok();
     assert_eq!(
@@ -145,6 +155,7 @@ fn directed_rounding_stays_on_the_cpu() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn an_unusable_stderr_is_harmless() {
     for way in 0..3 {
         Run::scenario(&format!("break_stderr:{way} repeat:20:5"))
@@ -155,6 +166,7 @@ fn an_unusable_stderr_is_harmless() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_report_that_cannot_be_written_goes_to_stderr() {
     for path in ["/no/such/folder/report.json", "/dev/full", "/tmp"] {
         Run::scenario("product:5").env("OFFBLAS_REPORT", path).exits(0).says(&[

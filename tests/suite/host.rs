@@ -41,6 +41,7 @@ fn every_routine_is_exported_in_every_spelling_and_nothing_else_is() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn each_call_reaches_the_programs_blas_and_counts_once() {
     for blas in ["blas", "openblas-pthread", "blis-serial"] {
         for steps in [
@@ -54,6 +55,7 @@ fn each_call_reaches_the_programs_blas_and_counts_once() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn mkl_serves_as_the_host_in_either_width() {
     let mkl = offblas::device::locate::versions(build::dependency("oneapi/lib").as_ref(), "libmkl_rt.so")[0]
         .display()
@@ -68,18 +70,21 @@ fn mkl_serves_as_the_host_in_either_width() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn no_call_is_lost_between_threads() {
     // More threads than there are cells to count in.
     assert_eq!(Run::scenario("small_threads:300").ok().counts("dgemm"), [300_000, 0, 0]);
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn without_a_blas_the_builtin_one_serves() {
     let ended = Run::scenario("product:3 product:400 cblas:50 bad_argument").path(&build::no_blas()).ok();
     assert_eq!((ended.counts("dgemm"), hosts(&ended)), ([4, 0, 0], vec!["builtin".into()]));
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_bad_argument_reaches_xerbla_once_and_leaves_c_alone() {
     for blas in ["blas", "openblas-pthread"] {
         assert_eq!(
@@ -90,6 +95,7 @@ fn a_bad_argument_reaches_xerbla_once_and_leaves_c_alone() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn plug_ins_of_different_widths_each_reach_their_own_blas() {
     let (narrow, wide) = (build::plugin(false), build::plugin(true));
     for [first, second] in [[&narrow, &wide], [&wide, &narrow]] {
@@ -107,6 +113,7 @@ fn plug_ins_of_different_widths_each_reach_their_own_blas() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_chosen_host_of_another_width_or_spelling_gives_the_right_answer() {
     let wheel = build::shell(
         ".",
@@ -124,6 +131,7 @@ fn a_chosen_host_of_another_width_or_spelling_gives_the_right_answer() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_host_that_is_offblas_or_no_blas_is_refused_by_name() {
     let folder = build::once("copies", |folder| {
         _ = build::shell(folder, &format!("cp {0} copy.so; ln -s {0} link.so", build::library()))
@@ -150,6 +158,7 @@ fn a_host_that_is_offblas_or_no_blas_is_refused_by_name() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_programs_own_function_named_dgemm_is_left_alone() {
     let script = "echo 'double dgemm(int n, double x) { return n * x; }' | gcc -shared -fPIC -x c - -o libown.so
                   echo 'double dgemm(int, double); int main() { return dgemm(3, 2) + dgemm(1, 1); }' | gcc -x c - -L. -lown -Wl,-rpath,$PWD";

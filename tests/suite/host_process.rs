@@ -13,7 +13,7 @@ pub fn case(name: &str, flags: &str) -> Run {
 on_each!(every_signal_reaches_the_programs_handler_during_the_start: Cuda Rocm6 Oneapi Opencl);
 fn every_signal_reaches_the_programs_handler_during_the_start(target: Target) {
     let plugin = build::program("hangup_plugin.c", "-shared -fPIC");
-    case("signals", "").on(target).env("PLUGIN", plugin).env("DOUBLE_START_MS", 50).ok().offloaded("dgemm");
+    case("signals", "").on(target).env("PLUGIN", plugin).env("MOCK_START_MS", 50).ok().offloaded("dgemm");
 }
 
 on_each!(children_that_are_forked_during_the_start_end: Cuda Rocm6 Oneapi Opencl);
@@ -25,7 +25,7 @@ fn children_that_are_forked_during_the_start_end(target: Target) {
 
 on_each!(the_process_ends_with_the_programs_last_thread: Cuda Rocm6 Oneapi Opencl);
 fn the_process_ends_with_the_programs_last_thread(target: Target) {
-    let run = |name| case(name, "").on(target).env("DOUBLE_EVENT_THREAD", 1);
+    let run = |name| case(name, "").on(target).env("MOCK_EVENT_THREAD", 1);
     for (name, stdout, offloaded) in
         [("main_ends_last", "exit handler\n", 1), ("main_ends_early", "last thread\nexit handler\n", 3)]
     {

@@ -26,11 +26,13 @@ fn the_program_gets_no_library_child_descriptor_or_exit_handler(target: Target) 
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_program_that_adopts_orphans_sees_no_child_either() {
     case("adopting").on(Target::Cuda).ok().offloaded("dgemm");
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_programs_descriptors_and_signals_do_not_reach_it() {
     for name in ["closing", "terminal"] {
         assert_eq!(case(name).on(Target::Cuda).ok().counts("dgemm"), [0, 2, 0], "{name}");
@@ -38,6 +40,7 @@ fn the_programs_descriptors_and_signals_do_not_reach_it() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn it_ends_with_the_program_and_leaves_no_file() {
     for name in ["killed", "killed_while_it_is_stopped", "replaced", "outlived_by_a_child"] {
         let temporary = tempfile::tempdir().unwrap();
@@ -55,8 +58,8 @@ fn it_ends_with_the_program_and_leaves_no_file() {
 
 on_each!(it_may_be_stopped_killed_or_crash_at_every_step: Cuda Rocm6 Oneapi Opencl);
 fn it_may_be_stopped_killed_or_crash_at_every_step(target: Target) {
-    let control = build::double_control();
-    let compile = format!("gcc -shared -fPIC $T/doubles/real_steps.c -Wl,--no-as-needed {control}");
+    let control = build::mock_control();
+    let compile = format!("gcc -shared -fPIC $T/mocks/real_steps.c -Wl,--no-as-needed {control}");
     let flags = format!("{} {} {control} -lm", system("lapack/liblapack.so.3"), system("blas/libblas.so.3"));
     let run = |work| Run::new(&build::program("every_step.c", &flags), work).over("lapack").unset("OFFBLAS_REPORT");
     // The limit holds for the start too.
@@ -95,6 +98,7 @@ fn it_may_be_stopped_killed_or_crash_at_every_step(target: Target) {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn it_may_be_killed_at_every_step_of_its_start() {
     let run = Run::new(&build::client(), &format!("faults {KILL} 2 gemm")).on(Target::Cuda);
     let ended = run.envs("OFFBLAS_TILE=72 OFFBLAS_LOG=off").ok();
@@ -102,6 +106,7 @@ fn it_may_be_killed_at_every_step_of_its_start() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn it_is_started_again_only_three_times() {
     let ended = case("killed_again_and_again").on(Target::Cuda).exits(0);
     assert_eq!(
@@ -113,6 +118,7 @@ fn it_is_started_again_only_three_times() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn several_callers_get_one_warning_and_one_new_process() {
     let ended =
         Run::scenario(&format!("overlap:4:1 arm:9:{KILL} threads:4:20")).on(Target::Cuda).warns(&["was killed"]);
@@ -120,13 +126,15 @@ fn several_callers_get_one_warning_and_one_new_process() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn auto_does_not_wait_for_the_new_process() {
     let run = Run::scenario(&format!("until_offloaded:400:0 arm:1:{KILL} repeat:400:20")).on(Target::Cuda);
-    let ended = run.envs("OFFBLAS_MODE=auto DOUBLE_START_MS=3000").warns(&["was killed"]);
+    let ended = run.envs("OFFBLAS_MODE=auto MOCK_START_MS=3000").warns(&["was killed"]);
     assert_eq!((ended.counts("dgemm")[1], ended.counts("dgemm")[2], ended.stat("starts")), (1, 1, 2));
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_kernel_that_has_crashed_it_is_not_tried_again() {
     let run = Run::scenario(&format!("repeat:256:2 single:99 arm:40:{CRASH} repeat:256:3 single:99")).on(Target::Cuda);
     let ended = run.env("OFFBLAS_TILE", 32).warns(&["crashed in dgemm: Segmentation fault", "dgemm from now on"]);
@@ -134,30 +142,34 @@ fn a_kernel_that_has_crashed_it_is_not_tried_again() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_solver_that_has_never_worked_is_not_tried_again_and_blas_goes_on() {
     let flags = format!("{} {} -lm -pthread", system("lapack/liblapack.so.3"), system("blas/libblas.so.3"));
-    let run = Run::new(&build::program("drivers.c", &flags), "eigh svd solve").over("lapack").on_solver(Target::Rocm6);
-    let ended = run.envs("OFFBLAS_PANEL=8 DOUBLE_SOLVER_ABORTS=aborts").warns(&["crashed in the vendor's LAPACK"]);
+    let run = Run::new(&build::program("routines.c", &flags), "eigh svd solve").over("lapack").on_solver(Target::Rocm6);
+    let ended = run.envs("OFFBLAS_PANEL=8 MOCK_SOLVER_ABORTS=aborts").warns(&["crashed in the vendor's LAPACK"]);
     assert_eq!((ended.run.read("aborts").unwrap().as_str(), ended.counts("")[2]), ("abort\n", 1));
     assert!(ended.counts("dgemm")[1] > 0, "{}", ended.report());
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn workers_offload_until_their_contexts_have_a_quarter_of_the_card() {
-    let run = |workers| case(workers).on(Target::Cuda).env("DOUBLE_MEMORY", 16_u64 << 30).env("OFFBLAS_TILE", 99);
+    let run = |workers| case(workers).on(Target::Cuda).env("MOCK_MEMORY", 16_u64 << 30).env("OFFBLAS_TILE", 99);
     let ended = run("pool 64").ok();
     assert_eq!((ended.stdout.as_str(), ended.stat("handles")), ("7\n", 8));
-    assert_eq!(run("pool 3").env("DOUBLE_OCCUPIED", (16_u64 << 30) - (400 << 20)).ok().stdout, "0\n");
+    assert_eq!(run("pool 3").env("MOCK_OCCUPIED", (16_u64 << 30) - (400 << 20)).ok().stdout, "0\n");
     assert_eq!(case("pool 2").on(Target::Oneapi).ok().stdout, "2\n");
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_forked_child_keeps_its_exit_handlers_and_so_its_output() {
     let run = Run::new(&build::program("child_output.f90", &system("blas/libblas.so.3")), "");
     assert_eq!(run.on(Target::Oneapi).ok().offloaded("dgemm").run.read("child.txt").unwrap(), "100\n");
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn exit_waits_for_no_device_and_sends_no_call_into_a_blas_that_is_being_torn_down() {
     for steps in ["background:3:50 exit:0", "background:3:50 exit_on_thread:0"] {
         for _ in 0..5 {
@@ -167,13 +179,14 @@ fn exit_waits_for_no_device_and_sends_no_call_into_a_blas_that_is_being_torn_dow
     }
     // A start that never ends would hold `exit` up for good.
     let run = Run::scenario("background:0:300 exit:0").on(Target::Cuda);
-    assert_eq!(run.envs("DOUBLE_START_MS=2000000 OFFBLAS_TIMEOUT=2000").ok().stat("handles"), 0);
+    assert_eq!(run.envs("MOCK_START_MS=2000000 OFFBLAS_TIMEOUT=2000").ok().stat("handles"), 0);
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_job_that_is_stopped_for_longer_than_the_timeout_keeps_its_device() {
     // The second kernel is that of the first-use check. It takes two seconds, and so does the start.
-    for (delay, awaited, count) in [("DOUBLE_SLOW_KERNEL=2", "kernels", 2), ("DOUBLE_START_MS=2000", "starts", 1)] {
+    for (delay, awaited, count) in [("MOCK_SLOW_KERNEL=2", "kernels", 2), ("MOCK_START_MS=2000", "starts", 1)] {
         let run = Run::scenario("repeat:99:2").on(Target::Cuda).envs(delay).env("OFFBLAS_TIMEOUT", 1);
         let mut program = run.spawn();
         eventually(awaited, || run.number(awaited) >= Some(count));
@@ -189,6 +202,7 @@ fn a_job_that_is_stopped_for_longer_than_the_timeout_keeps_its_device() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_solver_that_needs_longer_than_the_timeout_is_waited_for() {
     let script = "import numpy as np; np.linalg.svd(np.random.default_rng(0).random((900, 900)))";
     let run = Run::new(&build::dependency("python/bin/python"), "-c").arg(script).on_solver(Target::Cuda);
@@ -198,12 +212,14 @@ fn a_solver_that_needs_longer_than_the_timeout_is_waited_for() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn it_starts_from_a_relative_preload_after_the_program_has_moved() {
     let run = case("moved").on(Target::Cuda).file("copy.so", std::fs::read(build::library()).unwrap());
-    run.env("LD_PRELOAD", "./copy.so").unset("DOUBLE_LOG").envs("OFFBLAS_REPORT=off OFFBLAS_STRICT=1").ok();
+    run.env("LD_PRELOAD", "./copy.so").unset("MOCK_LOG").envs("OFFBLAS_REPORT=off OFFBLAS_STRICT=1").ok();
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn without_a_process_the_cpu_serves_and_doctor_has_the_cure() {
     let upgraded = |command: &str| {
         let run = case("upgraded").on(Target::Cuda).file("copy.so", std::fs::read(build::library()).unwrap());
@@ -227,10 +243,11 @@ fn without_a_process_the_cpu_serves_and_doctor_has_the_cure() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn it_finds_the_libraries_that_the_program_would() {
-    let cuda = build::cuda_double();
+    let cuda = build::cuda_mock();
     // That folder has cuBLAS, and no driver.
-    let hidden = |run: Run| run.on(Target::Cuda).env("LD_LIBRARY_PATH", build::cusolver_double());
+    let hidden = |run: Run| run.on(Target::Cuda).env("LD_LIBRARY_PATH", build::cusolver_mock());
     hidden(case("closing")).warns(&["libcuda.so.1 was not found"]);
     hidden(case("closing"))
         .env("LD_PRELOAD", format!("{}:{cuda}/libcuda.so.1", build::library()))

@@ -48,6 +48,7 @@ fn letters(run: Run) -> String {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_matrix_that_comes_back_is_kept_until_it_changes() {
     let steps = format!("use:0:4 use:0:1:{TRANSPOSED} use:0:1:{BLOCK} neighbours:0 use:0:1 store:0 use:0:4");
     let ended = on_card(&steps).ok();
@@ -58,6 +59,7 @@ fn a_matrix_that_comes_back_is_kept_until_it_changes() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn no_change_of_a_kept_matrix_goes_unseen() {
     for form in [PLAIN, BLOCK, SYMV] {
         let ended = on_card(&format!("each:{form}")).ok().offloaded("dgemm");
@@ -66,24 +68,27 @@ fn no_change_of_a_kept_matrix_goes_unseen() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_program_would_notice_a_stale_result() {
     let ended = on_card("quietly:0:4 blind store:0 quietly:0:1").exits(99);
     assert!(ended.stdout.contains("not true: sums[i]"), "{ended}");
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn our_own_direct_copies_count_as_changes() {
     let ended = direct(program("each:0")).ok().offloaded("dgemm");
     assert!(ended.stat("direct_down") > 8 * 740, "{ended}");
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn products_among_random_changes_are_never_stale() {
     let machines = [
         (1, on_card("soak:1:1:60")),
         (2, on_card("soak:2:4:25")),
         (3, direct(program("soak:3:3:20"))),
-        (4, on_card("soak:4:3:20").envs("DOUBLE_DEVICES=2 OFFBLAS_DEVICE=all DOUBLE_NAME=H200")),
+        (4, on_card("soak:4:3:20").envs("MOCK_DEVICES=2 OFFBLAS_DEVICE=all MOCK_NAME=H200")),
         (5, on_card("soak:5:3:20").envs("OFFBLAS_MEMORY=16M OFFBLAS_TILE=300")),
         (6, program("soak:6:2:15").on(Target::Oneapi)),
     ];
@@ -95,6 +100,7 @@ fn products_among_random_changes_are_never_stale() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_matrix_that_changes_before_every_call_is_soon_left_alone() {
     let allocations = |run: Run| run.ok().offloaded("dgemm").stat("allocations");
     let copies = allocations(on_card("restless:0:100")) - allocations(on_card("restless:0:100").unset("OFFBLAS_KEEP"));
@@ -102,6 +108,7 @@ fn a_matrix_that_changes_before_every_call_is_soon_left_alone() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_least_recently_used_copy_leaves_first_and_all_stay_within_the_budget() {
     let run = on_card("use:0:5 use:1:5 use:0:1 use:2:2 use:0:1 use:2:1 use:1:1").env("OFFBLAS_MEMORY", "12M");
     let ended = run.ok().offloaded("dgemm");
@@ -111,6 +118,7 @@ fn the_least_recently_used_copy_leaves_first_and_all_stay_within_the_budget() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn copies_make_way_for_a_call_that_needs_the_room() {
     let steps = "use:0:5 product:200 use:0:1 product:1200 use:0:2";
     let uploads = |run: Run| {
@@ -122,11 +130,13 @@ fn copies_make_way_for_a_call_that_needs_the_room() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn an_idle_device_gives_its_copies_back() {
     assert_eq!(letters(on_card("use:0:5 sleep:1500 held use:0:2").env("OFFBLAS_IDLE", 1)), "uukkk 0 uk");
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn every_step_of_making_and_using_a_copy_may_fail() {
     for step in 1..=20 {
         let ended = on_card(&format!("quietly:0:1 arm:{step}:{OUT_OF_MEMORY} quietly:0:5 store:0 quietly:0:1")).ok();
@@ -154,6 +164,7 @@ fn is_off(ended: &Ended, reason: &str) {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn nothing_is_kept_where_a_write_could_go_unseen() {
     let loading = |library: &str| on_card("load use:0:4").env("LOADED", library);
     let cases = [
@@ -178,6 +189,7 @@ fn nothing_is_kept_where_a_write_could_go_unseen() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_hazard_that_comes_later_ends_the_keeping() {
     let ended = on_card("use:0:3 load use:0:3").env("LOADED", named_library("libcudart.so.13")).ok();
     assert_eq!(ended.stdout.trim(), "uuk uuu");
@@ -186,12 +198,14 @@ fn a_hazard_that_comes_later_ends_the_keeping() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_forked_child_does_not_use_its_parents_copies() {
     let ended = on_card("quietly:0:4 fork store:0 quietly:0:4").ok();
     assert_eq!((ended.counts("dgemm"), total(&ended, "", "kept_bytes")), ([0, 4, 0], 0));
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_samples_catch_a_writer_that_the_kernel_does_not_see() {
     is_off(&on_card("bypass").warns(&["without the kernel seeing it"]), "without the kernel seeing it");
 }
@@ -208,12 +222,14 @@ fn one_copy_serves_every_routine_with_every_flag(target: Target) {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn opencl_reads_only_the_triangle_of_a_copy() {
     let ended = jobs("d", Target::Opencl).ok();
     assert!(["dtrmm", "dtrsm"].iter().all(|routine| total(&ended, routine, "kept_bytes") > 0), "{}", ended.report());
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_column_may_be_longer_than_the_staging() {
     let ended = jobs("tall", Target::Cuda).env("OFFBLAS_TILE", 100).ok().offloaded("dgemm");
     assert!(total(&ended, "dgemm", "kept_bytes") >= 2 * 8 * 3 * 70_001, "{}", ended.report());
@@ -231,6 +247,7 @@ fn factors_that_a_solver_has_computed_serve_later_solves(target: Target) {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn without_a_solver_the_triangles_of_a_factor_are_kept() {
     let ended = jobs("solves", Target::Cuda).ok().offloaded("dgetrs dpotrs");
     assert!(["dgetrs", "dpotrs"].iter().all(|routine| total(&ended, routine, "kept_bytes") > 6 * 8 * 1000 * 1000));
@@ -238,9 +255,10 @@ fn without_a_solver_the_triangles_of_a_factor_are_kept() {
 
 /// On a GPU whose link is as slow as the reference BLAS, only a kept matrix can gain.
 #[test]
+#[ignore = "needs tests/setup"]
 fn auto_starts_the_device_for_a_matrix_that_comes_back_and_not_for_one_that_does_not() {
     let mut profile = tuned();
-    profile["device"] = json!({ "backend": "cuda", "name": "Test Double", "gflops": { "d": 1e4 }, "link_gbs": 0.5, "copy_gbs": 10, "call_seconds": 1e-5, "start_seconds": 0.02 });
+    profile["device"] = json!({ "backend": "cuda", "name": "Mock GPU", "gflops": { "d": 1e4 }, "link_gbs": 0.5, "copy_gbs": 10, "call_seconds": 1e-5, "start_seconds": 0.02 });
     let auto = |steps: &str| {
         let run = on_card(steps).file("p.json", profile.to_string());
         run.envs("OFFBLAS_MODE=auto OFFBLAS_PROFILE=p.json").ok()
@@ -255,6 +273,7 @@ fn auto_starts_the_device_for_a_matrix_that_comes_back_and_not_for_one_that_does
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn iterative_methods_get_the_cpus_answers_with_most_uploads_spared() {
     for job in ["nmf", "truncated_svd", "logistic_2", "logistic_6", "cg", "eigsh", "lobpcg"] {
         let ended = jobs(job, Target::Oneapi).env("PYTHONWARNINGS", "ignore").ok();

@@ -37,6 +37,7 @@ fn a_sanitised_program_runs_and_offloads(target: Target) {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn calls_are_seen_behind_a_preloaded_sanitiser_and_blas() {
     let asan = shell(".", "gcc -print-file-name=libasan.so");
     for separator in [":", " "] {
@@ -48,6 +49,7 @@ fn calls_are_seen_behind_a_preloaded_sanitiser_and_blas() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_programs_own_mkl_clashes_only_in_its_own_process_and_is_then_named() {
     // Another release has the same soname, and lacks functions that the bridge's release needs.
     let script = "mkdir lib; gcc -shared -x c /dev/null -o lib/libmkl_core.so.3 -Wl,-soname,libmkl_core.so.3";
@@ -72,6 +74,7 @@ fn on_drop_in(program: &str, arguments: &str) -> Run {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn lapack_3_12_and_complex_results_work_on_the_drop_in_over_any_host() {
     let exports = |library: &str| shell(".", &format!("nm -D --defined-only --format=just-symbols {library}"));
     let ours = exports(&(installed() + "/lib/offblas/libblas.so.3"));
@@ -88,6 +91,7 @@ fn lapack_3_12_and_complex_results_work_on_the_drop_in_over_any_host() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_drop_in_shows_its_hosts_own_symbols_to_whoever_linked_it() {
     let linked = build::program("lookup.c", &system("blas/libblas.so.3"));
     let run = |symbol| on_drop_in(&linked, symbol).on(Target::Cuda).unset("OFFBLAS_MODE");
@@ -100,6 +104,7 @@ fn the_drop_in_shows_its_hosts_own_symbols_to_whoever_linked_it() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_drop_in_finds_aocl_and_mkl_by_their_versioned_names() {
     let aocl = build::once("aocl", |folder| {
         _ = shell(folder, &format!("ln -s {} libblis-mt.so.5", newer("blis-pthread/libblis.so.4")))
@@ -130,6 +135,7 @@ fn traits(host: &Host) -> (bool, usize, Option<usize>) {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn hosts_are_priced_at_their_thread_count_and_only_a_set_one_is_a_limit() {
     assert_eq!(traits(&host(&system("blas/libblas.so.3")).0), (false, 1, None));
     assert_eq!(traits(&host(&system("blis-serial/libblis.so.4")).0), (true, 1, None));
@@ -160,6 +166,7 @@ fn hosts_are_priced_at_their_thread_count_and_only_a_set_one_is_a_limit() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn mkls_upper_case_names_with_64_bit_integers_are_offloaded() {
     let flags = format!("-DINT=long -Ddgemm_=DGEMM_64 {} -Wl,-rpath,{}", mkl(), dependency("oneapi/lib"));
     let run = Run::new(&build::program("lookup.c", &flags), "DGEMM_64").env("MKL_THREADING_LAYER", "sequential");
@@ -167,12 +174,13 @@ fn mkls_upper_case_names_with_64_bit_integers_are_offloaded() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_library_of_unknown_width_keeps_its_calls() {
     let run = |lapack: &str| Run::new(&build::program("wide_lu.c", lapack), "").on(Target::Cuda);
     for flags in ["-DWIDE_LAPACK", "-DWIDE_LAPACK -DBROKEN_ISAMAX"] {
         let lapack = made_up(flags);
         let ended = run(&lapack).warns(&[&lapack, "width", "stay on the CPU"]);
-        assert_eq!(ended.run.read("double.log"), None);
+        assert_eq!(ended.run.read("mock.log"), None);
         run(&lapack).env("OFFBLAS_MODE", "never").ok();
         Run::scenario("product:9").env("OFFBLAS_HOST", &lapack).warns(&["OFFBLAS_HOST", "width"]);
     }

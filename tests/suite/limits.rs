@@ -21,6 +21,7 @@ fn bindings(ended: &Ended) -> (usize, Vec<usize>) {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn our_threads_have_the_jobs_cores_though_openmp_binds_the_main_thread() {
     let available = std::thread::available_parallelism().unwrap().get();
     for binding in ["OMP_PROC_BIND=true", "OMP_PLACES=threads"] {
@@ -30,6 +31,7 @@ fn our_threads_have_the_jobs_cores_though_openmp_binds_the_main_thread() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_program_that_narrows_its_own_cores_narrows_ours_unless_openmp_did_it() {
     let run = || case("cores_after_narrowing", "").on(Target::Cuda);
     let ended = run().ok().offloaded("dgemm");
@@ -39,6 +41,7 @@ fn a_program_that_narrows_its_own_cores_narrows_ours_unless_openmp_did_it() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_rank_and_the_count_come_from_one_launcher() {
     let rank = |list: &str| Settings::parse(list.split_whitespace().map(|pair| pair.split_once('=').unwrap())).rank;
     let script = "SLURM_NTASKS_PER_NODE=64 SLURM_PROCID=0 SLURM_LOCALID=0";
@@ -54,7 +57,7 @@ fn the_rank_and_the_count_come_from_one_launcher() {
     }
     assert_eq!(rank("PMIX_RANK=3"), Rank { world: Some(3), ..Rank::default() });
 
-    let serial = Run::scenario("product:700").on(Target::Cuda).envs("DOUBLE_MEMORY=16000000 SLURM_NTASKS_PER_NODE=64");
+    let serial = Run::scenario("product:700").on(Target::Cuda).envs("MOCK_MEMORY=16000000 SLURM_NTASKS_PER_NODE=64");
     assert!(serial.ok().offloaded("dgemm").stat("peak") > 4_000_000);
 }
 
@@ -77,6 +80,7 @@ fn a_runtime_that_does_not_fit_ends_only_its_own_process(target: Target) {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_program_keeps_its_address_space() {
     let steps = format!("{} product:99 allocate:1200", build::scenarios());
     limited("-v", 2048, &steps).on(Target::Oneapi).exits(0);
@@ -84,10 +88,11 @@ fn the_program_keeps_its_address_space() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_driver_that_fails_under_a_limit_is_said_to_be_under_it() {
     let run = || limited("-v", 1000, &format!("{} product:99", build::scenarios())).on(Target::Cuda);
     run().ok().offloaded("dgemm");
-    run().env("DOUBLE_DEVICES", 0).warns(&["cuda is unusable", "ulimit -v"]);
+    run().env("MOCK_DEVICES", 0).warns(&["cuda is unusable", "ulimit -v"]);
 }
 
 /// Nobody can write under this home, not even root.
@@ -96,6 +101,7 @@ fn with_read_only_home(run: Run, temporary: &tempfile::TempDir) -> Run {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn doctors_cure_for_onemkl_works_with_a_read_only_home() {
     let temporary = tempfile::tempdir().unwrap();
     let run = |run: Run| with_read_only_home(run.on(Target::Oneapi), &temporary);

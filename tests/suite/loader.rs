@@ -13,6 +13,7 @@ fn on_drop_in(run: Run) -> Run {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_helper_that_has_a_routines_name_is_left_alone_and_its_own_call_is_seen() {
     let blas = system("blas/libblas.so.3");
     for (name, library) in [("dgemm", blas.as_str()), ("DGEMM", &blas), ("dgemm", "-DOWN_BLAS -Wl,-Bsymbolic")] {
@@ -27,6 +28,7 @@ fn a_helper_that_has_a_routines_name_is_left_alone_and_its_own_call_is_seen() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_plug_in_can_be_unloaded() {
     let plugin = build::plugin(false);
     let steps = format!("{plugin} = - = {plugin} - =");
@@ -37,6 +39,7 @@ fn a_plug_in_can_be_unloaded() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_constructor_may_wait_for_other_threads_first_calls() {
     let threaded = |flags: &str| build::program("threaded_plugin.c", &format!("-shared -fPIC -fopenmp {flags}"));
     let plugin = threaded(&system("blas/libblas.so.3"));
@@ -51,6 +54,7 @@ fn a_constructor_may_wait_for_other_threads_first_calls() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_blas_that_is_needed_by_the_name_of_a_link_is_found() {
     // As in conda. The second plug-in's name for the library is one that the loader has not listed.
     let script = format!(
@@ -67,6 +71,7 @@ fn a_blas_that_is_needed_by_the_name_of_a_link_is_found() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_handler_may_jump_out_of_a_call_at_any_moment() {
     let program = build::program("jump_out.c", &system("blas/libblas.so.3"));
     let run = |arguments| Run::new(&program, arguments).over("lapack");

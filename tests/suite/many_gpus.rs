@@ -21,7 +21,7 @@ fn each_rank_takes_its_own_device(target: Target) {
     let device = |rank: usize, devices| {
         let run = Run::scenario("product:50")
             .on(target)
-            .env("DOUBLE_DEVICES", devices)
+            .env("MOCK_DEVICES", devices)
             .env("SLURM_LOCALID", 0)
             .env(launchers[rank % launchers.len()], rank);
         let ended = run.ok().offloaded("dgemm");
@@ -35,19 +35,21 @@ fn each_rank_takes_its_own_device(target: Target) {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn ranks_that_share_a_device_share_its_memory() {
-    let run = || Run::scenario("product:700").on(Target::Cuda).envs("DOUBLE_MEMORY=16000000 DOUBLE_DEVICES=2");
+    let run = || Run::scenario("product:700").on(Target::Cuda).envs("MOCK_MEMORY=16000000 MOCK_DEVICES=2");
     assert!(run().ok().stat("peak") > 4_000_000);
     let sharing = run().envs("OMPI_COMM_WORLD_LOCAL_RANK=1 OMPI_COMM_WORLD_LOCAL_SIZE=8").ok().offloaded("dgemm");
     assert!((1..2_002_000).contains(&sharing.stat("peak")));
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_large_call_is_spread_over_the_devices_by_their_speed() {
     let run = |devices| {
         Run::scenario("product:1100 product:20")
             .on(Target::Cuda)
-            .envs("DOUBLE_DEVICES=4 DOUBLE_BEST=2 OFFBLAS_TILE=128")
+            .envs("MOCK_DEVICES=4 MOCK_BEST=2 OFFBLAS_TILE=128")
             .env("OFFBLAS_DEVICE", devices)
     };
     let all = run("all").ok();
@@ -63,14 +65,16 @@ fn a_large_call_is_spread_over_the_devices_by_their_speed() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_fault_on_one_of_several_devices_is_recovered() {
     let run = Run::scenario("product:600 arm:300:1 product:600 product:600")
         .on(Target::Cuda)
-        .envs("DOUBLE_DEVICES=3 OFFBLAS_DEVICE=all OFFBLAS_TILE=100");
+        .envs("MOCK_DEVICES=3 OFFBLAS_DEVICE=all OFFBLAS_TILE=100");
     assert_eq!(run.ok().counts("dgemm"), [0, 2, 1]);
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn hpcc_passes_with_both_ranks_offloading_on_either_side_of_mpirun() {
     let input =
         std::fs::read_to_string(build::need(build::source("tests/programs/hpccinf.txt"), "hpcc's input")).unwrap();

@@ -2,7 +2,7 @@
 
 use offblas::config::Backend;
 use offblas::device::{Class as Memory, Info, Vendor};
-use offblas::model::{DeviceSpeed, gpus};
+use offblas::policy::{DeviceSpeed, gpus};
 
 #[test]
 fn cards_match_on_whole_words() {

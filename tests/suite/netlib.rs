@@ -63,6 +63,7 @@ fn level_3_passes_at_65_in_smaller_tiles(target: Target) {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn level_2_passes_on_the_device_with_keeping_and_on_the_cpu_without() {
     for (elem, cblas) in Elem::STANDARD.into_iter().flat_map(|elem| [(elem, false), (elem, true)]) {
         let (prefix, symmetric) = (elem.prefix(), if elem.is_complex() { "hemv" } else { "symv" });
@@ -75,6 +76,7 @@ fn level_2_passes_on_the_device_with_keeping_and_on_the_cpu_without() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_gemmtr_tests_of_lapack_3_12_pass() {
     for (elem, cblas) in Elem::STANDARD.into_iter().flat_map(|elem| [(elem.prefix(), false), (elem.prefix(), true)]) {
         let (program, input) = files(3, elem, cblas);
@@ -91,6 +93,7 @@ fn the_gemmtr_tests_of_lapack_3_12_pass() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn level_3_passes_when_forwarded_and_on_the_builtin_blas() {
     all_eight(|run| run, None, false);
     all_eight(|run| run.env("OFFBLAS_HOST", "builtin"), Some("0 1 7 65"), false);

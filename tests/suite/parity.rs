@@ -15,15 +15,16 @@ fn selftest_passes(target: Target) {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn selftest_fails_on_a_device_that_goes_wrong_later() {
-    let run =
-        Run::command("selftest --backend cuda").with(Target::Cuda).envs("DOUBLE_CORRUPT=z DOUBLE_HONEST_KERNELS=200");
+    let run = Run::command("selftest --backend cuda").with(Target::Cuda).envs("MOCK_CORRUPT=z MOCK_HONEST_KERNELS=200");
     assert!(run.exits(1).stdout.contains("FAILED: zsyrk"));
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn selftest_fails_on_a_device_that_offers_no_type() {
-    let script = "gcc -shared -fPIC -DNO_DENORMALS $T/doubles/opencl_layer.c -o layer.so";
+    let script = "gcc -shared -fPIC -DNO_DENORMALS $T/mocks/opencl_layer.c -o layer.so";
     let layer = build::once("no-denormals", |folder| _ = build::shell(folder, script)) + "/layer.so";
     let run = Run::command("selftest --json --backend opencl").with(Target::Opencl).env("OPENCL_LAYERS", layer);
     assert_eq!(run.exits(1).says(&["offers no type"]).json()["passed"], false);
@@ -49,14 +50,16 @@ fn random_calls_agree_with_the_reference(target: Target) {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn large_random_calls_agree_with_the_reference() {
-    for limits in ["", "OFFBLAS_MEMORY=2M OFFBLAS_VERIFY=1", "DOUBLE_DEVICES=3 OFFBLAS_DEVICE=all"] {
+    for limits in ["", "OFFBLAS_MEMORY=2M OFFBLAS_VERIFY=1", "MOCK_DEVICES=3 OFFBLAS_DEVICE=all"] {
         let ended = Run::new(&build::client(), "properties 60 9 520").on(Target::Cuda).envs(limits).ok();
         assert_eq!(ended.counts("")[1], ended.stdout.trim().parse::<u64>().unwrap());
     }
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_builtin_blas_agrees_with_the_reference() {
     for arguments in ["properties 4000 1 40", "properties 150 2 330"] {
         let ended = Run::new(&build::client(), arguments).env("OFFBLAS_HOST", "builtin").ok();
@@ -84,6 +87,7 @@ fn the_other_triangle_is_never_touched(target: Target) {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_builtin_blas_is_exact_in_the_same_corners() {
     let run = Run::scenario("beta_zero alpha_zero huge_lda hidden_lengths other_triangle").path(&build::no_blas());
     assert_eq!(run.ok().counts(""), [22, 0, 0]);
@@ -98,15 +102,17 @@ fn precision_survives_the_vendors_variables(target: Target) {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_device_that_rounds_to_tf32_anyway_loses_single_precision() {
     let run = Run::scenario("single:200 single:200 double:200")
         .on(Target::Cuda)
-        .envs("NVIDIA_TF32_OVERRIDE=1 DOUBLE_IGNORES_PEDANTIC=1");
+        .envs("NVIDIA_TF32_OVERRIDE=1 MOCK_IGNORES_PEDANTIC=1");
     let ended = run.warns(&["sgemm", "precision"]);
     assert_eq!([ended.counts("sgemm"), ended.counts("dgemm")], [[2, 0, 0], [0, 1, 0]]);
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn operands_go_up_once_and_buffers_are_kept() {
     let ended =
         Run::scenario("product:512 allocations product:512 allocations").on(Target::Cuda).env("OFFBLAS_TILE", 128).ok();

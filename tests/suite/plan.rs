@@ -1,8 +1,8 @@
 //! Plans, without a device.
 
 use crate::settings::seeded;
-use offblas::op::{Call, Origin};
-use offblas::plan::{Action, Limits, Plan, Ways};
+use offblas::op::{Call, Operation, Origin};
+use offblas::plan::{Action, Limits, Plan, Source, Unit, Upload, Variant};
 use offblas::routine::{Family, Operand, Routine};
 use proptest::prelude::*;
 
@@ -12,6 +12,10 @@ fn calls() -> impl Strategy<Value = Call<()>> {
         .prop_map(|(routine, m, n, k, beta)| Call { beta: f64::from(beta).into(), ..Call::shaped(routine, m, n, k) })
 }
 
+fn planned(call: &Call<()>, limits: &Limits) -> Plan {
+    Plan::new(&Operation::Blas(*call), limits, Variant::PLAIN).unwrap()
+}
+
 proptest! {
     #![proptest_config(seeded(300))]
 
@@ -19,10 +23,10 @@ proptest! {
     fn less_room_changes_no_kernel_of_any_tile(call in calls(), megabytes in 64..4000_usize, room_share in 0.0..1.0) {
         let ample = Limits::of_memory(megabytes << 20);
         let room_bytes = (room_share * ample.memory_bytes as f64) as usize;
-        let [planned, squeezed] = [None, Some(room_bytes)].map(|room_bytes| Plan::new(&call, &Limits { room_bytes, ..ample }, Ways::STAGED).unwrap());
+        let [roomy, squeezed] = [None, Some(room_bytes)].map(|room_bytes| planned(&call, &Limits { room_bytes, ..ample }));
         let placed = call.placed(Operand::ALL.map(Origin::of));
-        let sums = |plan: &Plan| (0..plan.commit_count()).map(|tile| format!("{:?}", plan.terms(&placed, tile))).collect::<std::collections::BTreeSet<_>>();
-        prop_assert!(sums(&planned) == sums(&squeezed));
+        let sums = |plan: &Plan| (0..plan.units.len()).map(|tile| format!("{:?}", plan.terms(&placed, tile))).collect::<std::collections::BTreeSet<_>>();
+        prop_assert!(sums(&roomy) == sums(&squeezed));
         let largest_bytes = squeezed.slot_bytes.iter().max().unwrap();
         prop_assert!(squeezed.slot_bytes.iter().sum::<usize>() <= room_bytes.max(7 * largest_bytes));
     }
@@ -30,12 +34,13 @@ proptest! {
     #[test]
     fn a_plan_fits_its_limits_and_commits_each_element_once(call in calls(), megabytes in 64..4000_usize, largest in 4..64_usize) {
         let limits = Limits { largest_buffer_bytes: largest << 20, ..Limits::of_memory(megabytes << 20) };
-        let plan = Plan::new(&call, &limits, Ways::STAGED).unwrap();
+        let plan = planned(&call, &limits);
         prop_assert!(plan.slot_bytes.iter().sum::<usize>() <= limits.memory_bytes && plan.slot_bytes.iter().all(|&bytes| bytes <= limits.largest_buffer_bytes));
         prop_assert!(plan.slot_bytes.iter().all(|&bytes| bytes <= offblas::plan::BLOCK_BYTES));
-        let stored = |step: &offblas::plan::Step| match &step.action {
-            Action::Commit(block) => (0..block.cols).map(|col| block.stored_rows(col).len()).sum(),
-            _ => 0,
+        let stored = |step: &offblas::plan::Step| {
+            let Action::Commit(unit) = step.action else { return 0 };
+            let Unit::Tile { block, .. } = plan.units[unit] else { panic!("a product commits tiles") };
+            (0..block.cols).map(|col| block.stored_rows(col).len()).sum()
         };
         let elements = if call.family() == Family::RankK { call.n * (call.n + 1) / 2 } else { call.m * call.n };
         prop_assert_eq!(plan.steps.iter().map(stored).sum::<usize>(), elements);
@@ -43,9 +48,9 @@ proptest! {
 
     #[test]
     fn with_room_no_block_goes_up_twice(call in calls()) {
-        let plan = Plan::new(&call, &Limits::of_memory(64 << 30), Ways::STAGED).unwrap();
+        let plan = planned(&call, &Limits::of_memory(64 << 30));
         let mut seen = std::collections::HashSet::new();
-        prop_assert!(plan.steps.iter().all(|step| !matches!(&step.action, Action::Upload(block, _) if !seen.insert(block.place))), "a block went up twice");
+        prop_assert!(plan.uploads().all(|Upload { source, .. }| matches!(source, Source::Matrix(block) if seen.insert(block.place))), "a block went up twice");
     }
 }
 
@@ -56,7 +61,7 @@ fn the_largest_products_are_planned_in_parts_of_bounded_size() {
         let parts = offblas::plan::parts(&call, &limits);
         assert!((parts.iter().map(Call::flops).sum::<f64>() / call.flops() - 1.0).abs() < 1e-9);
         let largest = parts.iter().max_by(|a, b| a.flops().total_cmp(&b.flops())).unwrap();
-        let plan = Plan::new(largest, &limits, Ways::STAGED).unwrap();
+        let plan = planned(largest, &limits);
         assert!(size_of_val(&plan.steps[..]) < 16 << 20, "{routine}: {} steps", plan.steps.len());
     }
 }

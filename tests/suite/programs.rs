@@ -48,6 +48,7 @@ fn numpy_and_scipy_offload_their_large_products(target: Target) {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn what_stays_on_the_cpu_is_the_same_bit_for_bit() {
     let alone = python("python", "digest").unset("LD_PRELOAD").ok().stdout;
     for mode in ["never", "auto"] {
@@ -58,6 +59,7 @@ fn what_stays_on_the_cpu_is_the_same_bit_for_bit() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn kmeans_offloads_from_openmp_threads() {
     python("python", "kmeans").on(Target::Opencl).env("OMP_NUM_THREADS", 3).ok().offloaded("dgemm");
     let forwarded = python("python", "kmeans").ok().report();
@@ -85,6 +87,7 @@ fn octave_offloads_after_its_error_handler_has_thrown(target: Target) {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn error_handlers_may_leave_through_the_builtin_route_too() {
     for run in [r(), octave()] {
         assert_eq!(run.env("OFFBLAS_HOST", "builtin").exits(0).report()["routines"]["dgemm"]["reasons"]["invalid"], 1);
@@ -92,6 +95,7 @@ fn error_handlers_may_leave_through_the_builtin_route_too() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn fortran_offloads_with_either_width_of_integer() {
     for flags in [system("blas/libblas.so.3"), format!("-fdefault-integer-8 {}", system("blas64/libblas64.so.3"))] {
         let run = || Run::new(&build::program("product.f90", &flags), "");

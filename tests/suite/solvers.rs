@@ -6,8 +6,8 @@ mod rig;
 
 use crate::support::build;
 use crate::support::run::{Run, Target, on_each};
-use offblas::device::{Batch, Fault, Resumed, Solved, Strides, Work, solver_status};
-use offblas::op::{Call, Place, Primitive::*, Vectors};
+use offblas::device::{Fault, Resumed, Solved, Work, solver_status};
+use offblas::op::{BatchedGemm, Call, Place, Primitive::*, Strides, Vectors};
 use offblas::routine::{Elem, Kind, Routine, Scalar, Side, Trans, Uplo};
 use rig::{Dense, Injected, Rig, host, with_rig};
 
@@ -178,6 +178,7 @@ fn general_eigenvalues_agree(rig: &mut Rig) {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_primitives_of_cusolver_alone_agree_with_the_host() {
     let ended = with_rig(on_solver(Target::Cuda), |rig| {
         for elem in Elem::STANDARD {
@@ -204,6 +205,7 @@ fn a_rejected_matrix_leaves_the_solver_working(target: Target) {
 on_each!(a_rejected_matrix_leaves_the_solver_working: Cuda Rocm6 Oneapi);
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn cusolver_giving_up_or_perturbing_is_no_result() {
     with_rig(on_solver(Target::Cuda), |rig| {
         let (values, none) = (rig.room(2 * N, 1), rig.room(1, 1));
@@ -217,7 +219,7 @@ fn cusolver_giving_up_or_perturbing_is_no_result() {
 }
 
 fn what_a_solver_lacks_is_refused_alone(target: Target) {
-    let lacking = |run: Run| run.on_solver(target).env("DOUBLE_SOLVER_LACKS", "geev,modes,potrf");
+    let lacking = |run: Run| run.on_solver(target).env("MOCK_SOLVER_LACKS", "geev,modes,potrf");
     with_rig(lacking, |rig| {
         let (a, vectors) = (rig.room(N, N), Vectors::None);
         rig.refuses(Geev { vectors, n: N, a, values: a, right: a }, "geev");
@@ -264,10 +266,11 @@ fn a_type_that_a_variable_would_lower_is_refused(target: Target) {
 on_each!(a_type_that_a_variable_would_lower_is_refused: Cuda Oneapi);
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn what_onemkl_throws_in_queued_work_is_told_as_what_it_is() {
     let throwing = |run: Run| {
         let script = format!(
-            "g++ -std=c++17 -w -fPIC -shared -I{0}/include -I{0}/include/sycl $T/doubles/sycl_lapack_faults.cpp \
+            "g++ -std=c++17 -w -fPIC -shared -I{0}/include -I{0}/include/sycl $T/mocks/sycl_lapack_faults.cpp \
                  -Wl,--no-as-needed {0}/lib/libsycl.so.? {0}/lib/libmkl_{{sycl_blas,intel_lp64,tbb_thread,core}}.so.? \
                  -Wl,--disable-new-dtags,-rpath,{0}/lib -o faults.so",
             build::dependency("oneapi")
@@ -306,6 +309,7 @@ fn a_solver_never_calls_the_programs_blas_or_lapack(target: Target) {
 on_each!(a_solver_never_calls_the_programs_blas_or_lapack: Cuda Rocm6 Oneapi);
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_h200_stand_in_computes_small_problems() {
     let on_card = |run: Run| {
         let script = format!("CARD_FOLDER=$PWD {} true", build::source("benches/h200/run"));
@@ -339,16 +343,17 @@ fn a_missing_solver_is_named_with_its_cure(target: Target) {
 on_each!(a_missing_solver_is_named_with_its_cure: Cuda Rocm6 Oneapi Opencl);
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn cusolver_is_found_in_the_wheel_beside_that_of_cublas() {
     let wheels = |run: Run| {
         let script = format!(
             "mkdir -p nvidia/cublas/lib nvidia/cusolver/lib
              cp {0}/libcublas.so.13 nvidia/cublas/lib/libcublas.so.12
              cp {0}/libcusolver.so.12 nvidia/cusolver/lib/libcusolver.so.11",
-            build::cusolver_double()
+            build::cusolver_mock()
         );
         let site = build::once("cu12-wheels", |folder| _ = build::shell(folder, &script));
-        run.on(Target::Cuda).env("PYTHONPATH", site).env("DOUBLE_DRIVER", 12040)
+        run.on(Target::Cuda).env("PYTHONPATH", site).env("MOCK_DRIVER", 12040)
     };
     with_rig(wheels, |rig| {
         let file = solver_status(rig.backend, &mut *rig.device).unwrap();
@@ -358,9 +363,10 @@ fn cusolver_is_found_in_the_wheel_beside_that_of_cublas() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_rocsolver_of_another_rocblas_is_not_used() {
     let mixed = |run: Run| {
-        let script = format!("cp {}/lib/librocsolver.so.0 .", build::rocsolver_double());
+        let script = format!("cp {}/lib/librocsolver.so.0 .", build::rocsolver_mock());
         run.on(Target::Rocm5).path(&build::once("rocsolver-alone", |folder| _ = build::shell(folder, &script)))
     };
     with_rig(mixed, |rig| {
@@ -370,6 +376,7 @@ fn a_rocsolver_of_another_rocblas_is_not_used() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn rocm_solves_with_ill_conditioned_factors_as_accurately_as_by_substitution() {
     const ORDER: usize = 200;
     with_rig(on_solver(Target::Rocm6), |rig| {
@@ -388,19 +395,19 @@ fn rocm_solves_with_ill_conditioned_factors_as_accurately_as_by_substitution() {
     });
 }
 
-fn a_solver_follows_the_compute_queue_in_every_lane(target: Target) {
+fn a_solver_follows_the_compute_queue_in_every_stream_worker(target: Target) {
     let square_then_factor = |rig: &mut Rig| {
         let root = rig.positive_definite(N);
         let (b, a) = (rig.upload(&root), rig.room(N, N));
         let product = Call::shaped(Routine::new(rig.elem, Kind::Gemm), N, N, N).placed([b, b, a]);
         // SAFETY: the buffers have these sizes, and are never freed.
-        unsafe { rig.device.submit(Work::Kernel(&product), &[]) }.unwrap();
+        unsafe { rig.device.submit(Work::Kernel(product), &[]) }.unwrap();
         rig.solves(Potrf { uplo: Uplo::Lower, n: N, a });
         let factor = rig.download(a, N, N).triangle(Uplo::Lower, 0.0);
         rig.is_near(&factor.times(&factor.op(Trans::C)), &root.times(&root), "a product's factor");
     };
     with_rig(on_solver(target), |rig| {
-        let (open, backend) = (rig.device.lane_opener().unwrap(), rig.backend);
+        let (open, backend) = (rig.device.stream_opener().unwrap(), rig.backend);
         std::thread::scope(|scope| {
             for _ in 0..3 {
                 scope.spawn(|| square_then_factor(&mut Rig::new(backend, open().unwrap())));
@@ -409,12 +416,12 @@ fn a_solver_follows_the_compute_queue_in_every_lane(target: Target) {
         });
     });
 }
-on_each!(a_solver_follows_the_compute_queue_in_every_lane: Cuda Rocm6 Oneapi);
+on_each!(a_solver_follows_the_compute_queue_in_every_stream_worker: Cuda Rocm6 Oneapi);
 
 fn a_solver_survives_a_reset(target: Target) {
     with_rig(on_solver(target), |rig| {
         cholesky_agrees(rig);
-        rig::reset_double();
+        rig::reset_mock();
         assert_eq!(rig.device.resume(), Ok(Resumed::AfterReset));
         cholesky_agrees(rig);
     });
@@ -428,7 +435,7 @@ fn a_fault_at_any_step_is_told_as_what_it_is(target: Target) {
         cholesky_agrees(rig);
         let faulty_run = |rig: &mut Rig, step, fault| {
             let (a, values) = (rig.upload(&Dense::identity(N)), rig.room(N, 1));
-            rig::arm_double(step, fault);
+            rig::arm_mock(step, fault);
             rig.run(Syevd { vectors: Vectors::Thin, uplo: Uplo::Upper, n: N, a, values })
         };
         for step in 1..=STEPS {
@@ -443,8 +450,9 @@ fn a_fault_at_any_step_is_told_as_what_it_is(target: Target) {
 on_each!(a_fault_at_any_step_is_told_as_what_it_is: Cuda Rocm6);
 
 #[test]
-fn the_double_corrupts_one_routine_after_its_honest_calls() {
-    let corrupt = |run: Run| run.on_solver(Target::Rocm6).envs("DOUBLE_SOLVER_CORRUPT=potrf DOUBLE_HONEST_SOLVES=2");
+#[ignore = "needs tests/setup"]
+fn the_mock_corrupts_one_routine_after_its_honest_calls() {
+    let corrupt = |run: Run| run.on_solver(Target::Rocm6).envs("MOCK_SOLVER_CORRUPT=potrf MOCK_HONEST_SOLVES=2");
     with_rig(corrupt, |rig| {
         cholesky_agrees(rig);
         let a = rig.upload(&Dense::identity(N));
@@ -463,7 +471,7 @@ fn batch_agrees(rig: &mut Rig, [m, n, k]: [usize; 3], count: usize, shares_a: bo
         [(all_a, m), (all_b, n), (all_c, n)].map(|(all, cols)| (all.at(0, cols, format), all.ld * cols));
     let first = Call { transa: Trans::C, alpha, beta, ..Call::shaped(Routine::new(rig.elem, Kind::Gemm), m, n, k) };
     let strides = Strides { a: if shares_a { 0 } else { sa }, b: sb, c: sc };
-    rig.multiplies(&Batch { first: first.placed([on_a, on_b, on_c]), count, strides });
+    rig.multiplies(&BatchedGemm { first: first.placed([on_a, on_b, on_c]), count, strides });
     let expected = Dense::from_fn(m, c.cols, |row, col| {
         let a_col = if shares_a { m } else { col / n * m } + row;
         let product: Scalar = (0..k).map(|i| a.at(i, a_col).conj() * b.at(i, col)).sum();
@@ -499,6 +507,7 @@ fn a_batch_computes_each_member(target: Target) {
 on_each!(a_batch_computes_each_member: Cuda Rocm6 Oneapi Opencl);
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn clblast_keeps_to_the_strides_of_large_members() {
     /// Enough for its other kernel on PoCL, and a multiple of its tiles.
     const ORDER: usize = 1280;
@@ -512,13 +521,14 @@ fn clblast_keeps_to_the_strides_of_large_members() {
                 [constants(1.0, f64::NAN), constants(2.0, 3.0), constants(0.0, 0.0)].map(|x| rig.upload(&x));
             let first = Call::shaped(Routine::new(rig.elem, Kind::Gemm), ORDER, ORDER, ORDER).placed([a, b, c]);
             let strides = Strides { a: 0, b: ORDER * ORDER, c: ORDER * ORDER };
-            rig.multiplies(&Batch { first, count: 2, strides });
+            rig.multiplies(&BatchedGemm { first, count: 2, strides });
             rig.holds(c, &constants(2.0 * ORDER as f64, 3.0 * ORDER as f64), "a batch that shares A");
         },
     );
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_bridge_of_an_earlier_release_is_refused_with_its_cure() {
     let script =
         format!("cp -r {}/offblas .; sed -i s/offblas_bridge_pin/offblas_absent_pin/g offblas/*", build::bridge(None));
@@ -538,6 +548,7 @@ fn setup(root: &str, arguments: &str) -> Run {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn bridges_under_the_librarys_prefix_serve_every_user() {
     let stage = tempfile::tempdir().unwrap();
     let folder = stage.path().join("opt/site/lib/offblas");

@@ -85,6 +85,7 @@ fn streams_functions(vendor: usize, own: &[&[Declaration]]) -> Vec<(String, Vec<
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn cuda_is_as_nvidia_declares_it() {
     let (includes, flags) = (CUDA_INCLUDES, format!("-I{}", build::cuda("include")));
     let mut ours = streams_functions(
@@ -112,6 +113,7 @@ fn by_field(tables: &[&[Declaration]]) -> Vec<(String, Vec<isize>)> {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn cusolver_is_as_nvidia_declares_it() {
     use cusolver::{Geev, Geqrf, Gesvd, Gesvdp, Getrf, Getrs, Mode, Orgqr, Ormqr, Potrf, Setup, Syevd};
     let plain = [
@@ -134,6 +136,7 @@ fn cusolver_is_as_nvidia_declares_it() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn rocsolver_is_as_amd_declares_it() {
     let ours = [by_field(rocsolver::ROUTINES), functions(&[rocsolver::Workspace::DECLARATIONS], 0, " ")].concat();
     assert!(agrees("rocsolver", "#include <rocsolver/rocsolver.h>", &rocm_flags(), &ours, &[rocsolver::CONSTANTS]));
@@ -144,6 +147,7 @@ fn rocm_flags() -> String {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn rocm_is_as_amd_declares_it() {
     let mut ours = streams_functions(1, &[rocm::Extras::DECLARATIONS]);
     ours.extend(functions(&[rocm::Properties::DECLARATIONS], 1, " "));
@@ -156,6 +160,7 @@ fn rocm_is_as_amd_declares_it() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn opencl_and_clblast_are_as_their_headers_declare_them() {
     let gemms = [
         (Gemm::<f32>::DECLARATIONS, "s"),

@@ -5,7 +5,7 @@ use crate::client::{Client, Options};
 use crate::output::progress_bar;
 use crate::table::{Align, Table};
 use offblas::facade::{
-    self, Backend, Case, Convention, DriverCase, DriverOutcome, Elem, Entry, Info, Kind, Routine, Went,
+    self, Backend, Case, Convention, Elem, Entry, Info, Kind, LapackCase, LapackOutcome, Routine, Went,
 };
 use serde::{Deserialize, Serialize};
 
@@ -61,31 +61,33 @@ fn test_batches(gemm: Routine) -> Result<Row, String> {
     })
 }
 
-fn test_driver(routine: Entry) -> Row {
-    let cases = DriverCase::small(routine);
+fn test_lapack(routine: Entry) -> Row {
+    let cases = LapackCase::small(routine);
     let mut row = Row { routine: routine.to_string(), cases: cases.len(), on_device: 0, failures: Vec::new() };
     for case in cases {
         match case.run() {
-            DriverOutcome::Right(_) => row.on_device += 1,
-            DriverOutcome::Unsupported => {}
-            DriverOutcome::Wrong(failure) => row.failures.push(failure),
+            LapackOutcome::Right(_) => row.on_device += 1,
+            LapackOutcome::Unsupported => {}
+            LapackOutcome::Wrong(failure) => row.failures.push(failure),
         }
     }
     row
 }
 
-/// A row for each level-3 routine and each type's batches, in order, and one for each driver that the device's solver has.
+/// A row for each level-3 routine and each type's batches, in order, and one for each routine that the device's solver
+/// has.
 #[derive(Serialize, Deserialize)]
 struct Rows {
     routines: Vec<Row>,
     batches: Vec<Row>,
-    drivers: Vec<Row>,
+    lapack_routines: Vec<Row>,
 }
 
-/// The client's side. Tiles mean nothing to a driver.
+/// The client's side. Tiles mean nothing to a routine.
 fn test_all_routines() -> Result<Rows, String> {
-    let drivers: Vec<_> = DriverCase::routines().filter(|_| std::env::var_os("OFFBLAS_TILE").is_none()).collect();
-    let bar = progress_bar(Routine::all().count() + drivers.len());
+    let lapack_routines: Vec<_> =
+        LapackCase::routines().filter(|_| std::env::var_os("OFFBLAS_TILE").is_none()).collect();
+    let bar = progress_bar(Routine::all().count() + lapack_routines.len());
     let announce = |routine: Entry| {
         bar.set_message(routine.to_string());
         bar.inc(1);
@@ -93,11 +95,11 @@ fn test_all_routines() -> Result<Rows, String> {
     let routines =
         Routine::all().inspect(|&routine| announce(routine.into())).map(test_routine).collect::<Result<_, _>>()?;
     let batches = gemms().map(test_batches).collect::<Result<_, _>>()?;
-    let drivers = drivers.into_iter().inspect(|&routine| announce(routine)).map(test_driver);
+    let lapack_routines = lapack_routines.into_iter().inspect(|&routine| announce(routine)).map(test_lapack);
     Ok(Rows {
         routines,
         batches,
-        drivers: drivers.filter(|row| row.on_device > 0 || !row.failures.is_empty()).collect(),
+        lapack_routines: lapack_routines.filter(|row| row.on_device > 0 || !row.failures.is_empty()).collect(),
     })
 }
 
@@ -127,7 +129,7 @@ pub fn main(options: Options) -> Outcome {
     let settings = options.settings();
     let backend = if facade::device_is_expected(&settings) { settings.backend } else { Backend::Cpu };
     let client = Client::new("selftest", backend)?;
-    let Rows { routines: mut rows, mut batches, drivers } = client.run(&ALWAYS)?;
+    let Rows { routines: mut rows, mut batches, lapack_routines } = client.run(&ALWAYS)?;
     let tiled: Rows = client.run(&[&ALWAYS[..], &[SMALL_TILES]].concat())?;
     for (row, tiled) in rows.iter_mut().zip(tiled.routines) {
         row.add(tiled);
@@ -148,10 +150,12 @@ pub fn main(options: Options) -> Outcome {
     let section = |rows: &[Row], what| {
         format!("{}{} {what} right, {} wrong", table(rows), rows.len() - wrong_in(rows), wrong_in(rows))
     };
-    let lapack = match (&device, drivers.is_empty()) {
+    let lapack = match (&device, lapack_routines.is_empty()) {
         (None, _) => String::new(),
-        (Some(_), true) => "\nThe device has no solver (\"offblas doctor\" says why), so no driver was checked.".into(),
-        (Some(_), false) => format!("\n\n{}", section(&drivers, "LAPACK drivers")),
+        (Some(_), true) => {
+            "\nThe device has no solver (\"offblas doctor\" says why), so no LAPACK routine was checked.".into()
+        }
+        (Some(_), false) => format!("\n\n{}", section(&lapack_routines, "LAPACK routines")),
     };
     let text = format!("{heading}\n{}\n\n{}{lapack}", section(&rows, "routines"), section(&batches, "kinds of batch"));
     let failure = match &device {
@@ -159,12 +163,13 @@ pub fn main(options: Options) -> Outcome {
             Some(format!("{} offers no type with IEEE arithmetic, so nothing ran on it", device.label()))
         }
         Some(device) if rows.iter().all(|row| row.on_device == 0) => Some(format!("nothing ran on {}", device.label())),
-        Some(_) | None => {
-            [&rows, &batches, &drivers].iter().any(|rows| wrong_in(rows) > 0).then(|| "some results are wrong".into())
-        }
+        Some(_) | None => [&rows, &batches, &lapack_routines]
+            .iter()
+            .any(|rows| wrong_in(rows) > 0)
+            .then(|| "some results are wrong".into()),
     };
     let json = serde_json::json!({
-        "passed": failure.is_none(), "devices": devices, "routines": rows, "batches": batches, "drivers": drivers,
+        "passed": failure.is_none(), "devices": devices, "routines": rows, "batches": batches, "drivers": lapack_routines,
     });
     let printed = options.output.print(&json, text);
     failure.map_or(printed, |cause| Err(format!("the self-test failed: {cause}").into()))

@@ -11,7 +11,8 @@ use std::process::Command;
 pub enum Target {
     /// Build the oneMKL bridges, with $CXX (else g++ or icpx) and $CXXFLAGS
     Oneapi {
-        /// A folder that holds include and lib, or a toolkit's root [default: ONEAPI_ROOT, the active environment, /opt/intel/oneapi]
+        /// A folder that holds include and lib, or a toolkit's root [default: ONEAPI_ROOT, the active environment,
+        /// /opt/intel/oneapi]
         #[arg(long, value_name = "DIR")]
         root: Option<PathBuf>,
         /// Put them under the prefix of "offblas install", for every user, and not in the cache. DESTDIR is honoured

@@ -63,7 +63,7 @@ impl Xt {
         let Call { m, n, k, a, b, c, .. } = *call;
         let [transa, transb] = [call.transa, call.transb].map(operation);
         let [alpha, beta] = [call.alpha, call.beta].map(|scalar| call.routine.elem.output().encode(scalar));
-        // SAFETY: the handle is live, and the matrices are as this function requires.
+        // SAFETY: the handle is live, and the matrices are the program's arrays, which outlive this blocking call.
         check(unsafe {
             (self.functions.gemm)(
                 self.handle,

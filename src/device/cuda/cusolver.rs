@@ -8,7 +8,7 @@ use super::flags;
 use crate::device::array::Array;
 use crate::device::streams::{Lapack, OnStream, Stream, aligned, require_32_bits};
 use crate::device::table::Symbols;
-use crate::device::{Buffer, DeviceAddress, Fault, Solved, locate};
+use crate::device::{DeviceAddress, Fault, RawBuffer, Solved, locate};
 use crate::host::Width;
 use crate::op::{Primitive, SolverCall, Vectors};
 use crate::plan::View;
@@ -82,7 +82,7 @@ fn ld_for(array: Array, rows: usize) -> i64 {
 /// The call with its spare arrays at the start of `workspace`, and the bytes that they take.
 ///
 /// NVIDIA does not promise that gesvdp leaves U and V alone when it is asked only for values.
-fn with_spare_arrays(call: &SolverCall<Array>, workspace: Buffer) -> (SolverCall<Array>, usize) {
+fn with_spare_arrays(call: &SolverCall<Array>, workspace: RawBuffer) -> (SolverCall<Array>, usize) {
     let Primitive::Gesvdp { vectors: vectors @ Vectors::None, m, n, a, values, .. } = call.primitive else {
         return (*call, 0);
     };
@@ -159,7 +159,7 @@ impl CuSolver {
         }
 
         // SAFETY: the handle is live, and the arguments are in the order of NVIDIA's header. A query writes only
-        // its sizes. A run has the memory that this function requires.
+        // its sizes. In a run, each view holds its matrix.
         Ok(unsafe {
             match call.primitive {
                 Primitive::Getrf { m, n, a, pivots } => {
@@ -267,21 +267,21 @@ impl Lapack for CuSolver {
         Ok(Self { library, handle, params, host_workspace: Vec::new(), perturbation: Box::new(0.0) })
     }
 
-    fn workspace_bytes(&mut self, call: &SolverCall<View<Buffer>>) -> Result<usize, Fault> {
-        let (call, spare_bytes) = with_spare_arrays(&call.placed(Array::of), Buffer::NULL);
+    fn workspace_bytes(&mut self, call: &SolverCall<View<RawBuffer>>) -> Result<usize, Fault> {
+        let (call, spare_bytes) = with_spare_arrays(&call.placed(Array::of), RawBuffer::NULL);
         Ok(spare_bytes + self.sizes(&call)?.device_bytes)
     }
 
     unsafe fn launch(
         &mut self,
-        call: &SolverCall<View<Buffer>>,
-        workspace: Buffer,
+        call: &SolverCall<View<RawBuffer>>,
+        workspace: RawBuffer,
         info: DeviceAddress,
         _: &dyn OnStream,
     ) -> Result<Solved, Fault> {
         let call = &call.placed(Array::of);
         // The query is the very one that sized the workspace, null arrays and all.
-        let sizes = self.sizes(&with_spare_arrays(&call.placed(Array::unplaced), Buffer::NULL).0)?;
+        let sizes = self.sizes(&with_spare_arrays(&call.placed(Array::unplaced), RawBuffer::NULL).0)?;
         let (call, spare_bytes) = with_spare_arrays(call, workspace);
         self.host_workspace
             .try_reserve_exact(sizes.host_bytes.div_ceil(size_of::<u128>()))

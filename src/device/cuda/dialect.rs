@@ -6,7 +6,7 @@ use super::direct::Direct;
 use super::flags;
 use crate::device::streams::{Arguments, BlasHandle, Dialect, Flags, MixedInput, Ordinal, SUCCESS, Stream};
 use crate::device::table::Symbols;
-use crate::device::{Access, Buffer, Columns, Fault, HostAddress};
+use crate::device::{Access, Columns, Fault, HostAddress, RawBuffer};
 use crate::op::Call;
 use crate::plan::View;
 use crate::routine::{Elem, Kind, Routine, Side};
@@ -68,12 +68,12 @@ impl Dialect for Cuda {
 
     // Before release 13, ztrmm is wrong on some cards for one row with the triangle on its right. Halving leaves
     // products and triangles of one element, which may as well stand on the left.
-    fn in_place_of(call: &Call<View<Buffer>>) -> Option<Vec<Call<View<Buffer>>>> {
+    fn in_place_of(call: &Call<View<RawBuffer>>) -> Option<Vec<Call<View<RawBuffer>>>> {
         let is_wrong = call.routine == Routine::new(Elem::Z, Kind::Trmm) && call.side == Side::Right && call.m == 1;
         is_wrong.then(|| if call.n == 1 { vec![Call { side: Side::Left, ..*call }] } else { call.halves(1) })
     }
 
-    fn flags(call: &Call<View<Buffer>>) -> Flags {
+    fn flags(call: &Call<View<RawBuffer>>) -> Flags {
         Flags {
             side: flags::side(call.side),
             uplo: flags::fill(call.uplo),

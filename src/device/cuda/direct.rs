@@ -73,7 +73,7 @@ impl Direct {
     /// # Safety
     /// No queued work uses the pages that were registered from `start`.
     pub unsafe fn unregister(&self, start: HostAddress) {
-        // SAFETY: as this function requires.
+        // SAFETY: these pages were registered from `start`, and no queued copy uses them.
         unsafe { (self.registry.unregister)(start) };
     }
 
@@ -92,7 +92,7 @@ impl Direct {
             Direction::Down => (device, host),
         };
         let copy = Copy2d { from, to, width: columns.column_bytes, height: columns.count };
-        // SAFETY: as this function requires. The description is read before the call returns.
+        // SAFETY: both ends outlive the copy on this live stream. The description is read before the call returns.
         unsafe { (self.registry.copy)(&copy, stream) }
     }
 }

@@ -104,7 +104,7 @@ impl Driver {
             name: self.runtime.name(device),
             memory_bytes: self.runtime.memory_bytes(device),
             elems: Elem::ALL.into_iter().filter(|&elem| capability >= least_capability(elem)).collect(),
-            // The GH200 and its kin. Other cards can reach host memory too, but by page faults.
+            // The GH200 and its relatives. Other cards can reach host memory too, but by page faults.
             reads_in_place: attribute(api::HOST_PAGE_TABLES) != 0,
             registers: self.direct(device).is_some(),
             // The Multi-Process Service is the one process, and admits any number.

@@ -66,7 +66,7 @@ pub(in crate::device) struct Kernel {
 }
 
 #[repr(C)]
-pub(in crate::device) struct Batch {
+pub(in crate::device) struct BatchArguments {
     pub first: Kernel,
     pub count: usize,
     pub stride_a: usize,
@@ -134,7 +134,7 @@ functions!(
         launch: ["offblas_bridge_launch"](Session, usize, *const Kernel, *const Event, usize, *mut Event);
         wait: ["offblas_bridge_wait"](Session, Event);
         drain: ["offblas_bridge_drain"](Session);
-        batch: ["offblas_bridge_batch"](Session, usize, *const Batch, *const Event, usize, *mut Event);
+        batch: ["offblas_bridge_batch"](Session, usize, *const BatchArguments, *const Event, usize, *mut Event);
         queue: ["offblas_bridge_queue"](Session) -> SyclQueue;
     }
 );

@@ -25,7 +25,7 @@ struct Kernel {
     void *a, *b, *c;
 };
 
-struct Batch {
+struct BatchedGemm {
     Kernel first;
     int64_t count, stride_a, stride_b, stride_c;
 };
@@ -76,7 +76,7 @@ sycl::event launch(sycl::queue &queue, const Kernel &x, const std::vector<sycl::
                       FULL_PRECISION, after);
 }
 
-template <class T> sycl::event launch_batch(sycl::queue &queue, const Batch &batch, const std::vector<sycl::event> &after) {
+template <class T> sycl::event launch_batch(sycl::queue &queue, const BatchedGemm &batch, const std::vector<sycl::event> &after) {
     const Kernel &x = batch.first;
     return blas::gemm_batch(queue, transpose(x.transa), transpose(x.transb), x.m, x.n, x.k, scalar<T>(x.alpha), static_cast<const T *>(x.a), x.lda,
                             batch.stride_a, static_cast<const T *>(x.b), x.ldb, batch.stride_b, scalar<T>(x.beta), static_cast<T *>(x.c), x.ldc,
@@ -188,7 +188,7 @@ int offblas_bridge_launch(Session *session, size_t queue, const Kernel *kernel, 
     return guarded([&] { *event = session->add(launchers[kernel->elem](session->queues.at(queue), *kernel, session->chosen(after, count))); });
 }
 
-int offblas_bridge_batch(Session *session, size_t queue, const Batch *batch, const size_t *after, size_t count, size_t *event) noexcept {
+int offblas_bridge_batch(Session *session, size_t queue, const BatchedGemm *batch, const size_t *after, size_t count, size_t *event) noexcept {
     // In the order of Elem.
     static constexpr decltype(&launch_batch<float>) launchers[] = {
         launch_batch<float>, launch_batch<double>, launch_batch<std::complex<float>>, launch_batch<std::complex<double>>};

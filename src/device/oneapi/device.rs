@@ -4,10 +4,10 @@ use super::api::{self, Bridge, Kernel, Session, Space, elem_number};
 use super::load::{self, Loaded};
 use super::solver::MklLapack;
 use crate::device::{
-    Batch, Buffer, Device, Direction, Event, Fault, HostAddress, KernelKind, LaneOpener, Solved, Solver, Transfer, Work,
+    Device, Direction, Event, Fault, HostAddress, KernelKind, RawBuffer, Solved, Solver, StreamOpener, Transfer, Work,
 };
 use crate::host::Width;
-use crate::op::{Call, SolverCall};
+use crate::op::{BatchedGemm, Call, SolverCall};
 use crate::plan::{Queue, View};
 use std::ops::Range;
 use std::path::Path;
@@ -54,7 +54,7 @@ impl Sycl {
 
     /// # Safety
     /// As for [`Device::submit`].
-    unsafe fn launch(&mut self, call: &Call<View<Buffer>>, after: &[Event]) -> Result<Event, Fault> {
+    unsafe fn launch(&mut self, call: &Call<View<RawBuffer>>, after: &[Event]) -> Result<Event, Fault> {
         let (kernel, mut event) = (describe(call)?, Event(0));
         // SAFETY: the buffers outlast the kernel. The bridge copies the description, and checks the events.
         let status =
@@ -64,11 +64,11 @@ impl Sycl {
 
     /// # Safety
     /// As for [`Device::submit`].
-    unsafe fn launch_batch(&mut self, batch: &Batch, after: &[Event]) -> Result<Event, Fault> {
+    unsafe fn launch_batch(&mut self, batch: &BatchedGemm<View<RawBuffer>>, after: &[Event]) -> Result<Event, Fault> {
         batch.check()?;
         let mut event = Event(0);
-        let Batch { first, count, strides } = *batch;
-        let batch = api::Batch {
+        let BatchedGemm { first, count, strides } = *batch;
+        let batch = api::BatchArguments {
             first: describe(&first)?,
             count,
             stride_a: strides.a,
@@ -90,7 +90,7 @@ impl Sycl {
 }
 
 /// The call as the bridge takes it.
-fn describe(call: &Call<View<Buffer>>) -> Result<Kernel, Fault> {
+fn describe(call: &Call<View<RawBuffer>>) -> Result<Kernel, Fault> {
     Ok(Kernel {
         elem: elem_number(call.routine.elem),
         kind: match KernelKind::of(call.routine)? {
@@ -118,11 +118,11 @@ fn describe(call: &Call<View<Buffer>>) -> Result<Kernel, Fault> {
 }
 
 impl Device for Sycl {
-    fn allocate(&mut self, bytes: usize) -> Result<Buffer, Fault> {
-        self.allocate_in(Space::Device, bytes).map(Buffer::from_ptr)
+    fn allocate(&mut self, bytes: usize) -> Result<RawBuffer, Fault> {
+        self.allocate_in(Space::Device, bytes).map(RawBuffer::from_ptr)
     }
 
-    unsafe fn release(&mut self, buffer: Buffer) {
+    unsafe fn release(&mut self, buffer: RawBuffer) {
         // SAFETY: this session allocated it, and it is idle, as the trait requires.
         unsafe { (self.bridge.release)(self.session, buffer.address_at(0).as_ptr().cast()) };
     }
@@ -147,7 +147,7 @@ impl Device for Sycl {
         unsafe { (self.bridge.unpin)(self.session, start) };
     }
 
-    fn lane_opener(&self) -> Option<LaneOpener> {
+    fn stream_opener(&self) -> Option<StreamOpener> {
         let Self { loaded, index, .. } = *self;
         Some(Arc::new(move || Self::open(loaded, index)))
     }
@@ -158,6 +158,7 @@ impl Device for Sycl {
     }
 
     unsafe fn submit(&mut self, work: Work, after: &[Event]) -> Result<Event, Fault> {
+        work.assert_preconditions();
         let Self { bridge, session, .. } = *self;
         let queue = match work.queue() {
             Queue::Upload => 0,
@@ -188,9 +189,9 @@ impl Device for Sycl {
                 }
             }
             // SAFETY: the buffers outlast the kernel, as the trait requires.
-            Work::Kernel(call) => return unsafe { self.launch(call, after) },
+            Work::Kernel(call) => return unsafe { self.launch(&call, after) },
             // SAFETY: likewise.
-            Work::Batch(batch) => return unsafe { self.launch_batch(batch, after) },
+            Work::Batched(batch) => return unsafe { self.launch_batch(&batch, after) },
         };
         bridge.check(status).map(|()| event)
     }
@@ -216,11 +217,12 @@ impl Solver for Sycl {
         Width::Ilp64
     }
 
-    fn workspace_bytes(&mut self, call: &SolverCall<View<Buffer>>) -> Result<usize, Fault> {
+    fn workspace_bytes(&mut self, call: &SolverCall<View<RawBuffer>>) -> Result<usize, Fault> {
         self.lapack()?.workspace_bytes(call)
     }
 
-    unsafe fn run(&mut self, call: &SolverCall<View<Buffer>>, workspace: Buffer) -> Result<Solved, Fault> {
+    unsafe fn run(&mut self, call: &SolverCall<View<RawBuffer>>, workspace: RawBuffer) -> Result<Solved, Fault> {
+        call.assert_preconditions(self.pivot_width());
         if let Some(event) = self.last_kernel {
             self.wait(event)?;
         }

@@ -82,7 +82,8 @@ fn bind_within(bridge: Library, brought: &[Object]) -> std::io::Result<()> {
         }
         bridge.symbol(import.name).filter(|&address| within(&mkl, address))
     };
-    // SAFETY: these have just been loaded for good. Each target is the definition that the import was linked for, and the bridge is never unloaded.
+    // SAFETY: these have just been loaded for good. Each target is the definition that the import was linked for, and
+    // the bridge is never unloaded.
     brought.iter().try_for_each(|object| unsafe { imports::redirect(object, own) })
 }
 

@@ -3,7 +3,7 @@
 use super::api::{self, Lapack, LapackQueue, Routine, SyclQueue, elem_number};
 use crate::device::array::Array;
 use crate::device::table::Symbols;
-use crate::device::{Buffer, Fault, Solved, locate};
+use crate::device::{Fault, RawBuffer, Solved, locate};
 use crate::op::{Primitive, SolverCall, Vectors};
 use crate::plan::View;
 use crate::sys::dl::Library;
@@ -26,7 +26,7 @@ fn job(vectors: Vectors) -> u8 {
 }
 
 /// The call as the bridge takes it.
-fn describe(call: &SolverCall<View<Buffer>>) -> Result<api::Primitive, Fault> {
+fn describe(call: &SolverCall<View<RawBuffer>>) -> Result<api::Primitive, Fault> {
     let plain = |routine, m, n, a| api::Primitive {
         elem: elem_number(call.elem),
         routine,
@@ -74,12 +74,12 @@ impl MklLapack {
         let lapack = Lapack::load(library, Symbols::PLAIN)
             .map_err(|cause| Fault::Unsupported(format!("oneMKL's LAPACK bridge does not load: {cause}")))?;
         let mut queue = LapackQueue::default();
-        // SAFETY: the queue is as this function requires, and the output is a local.
+        // SAFETY: `other` belongs to a live session, and the output is a local.
         lapack.check(unsafe { (lapack.open)(other, &mut queue) })?;
         Ok(Self { lapack, queue, file: locate::file_of(library, Lapack::DECLARATIONS[0].symbols[0]) })
     }
 
-    pub fn workspace_bytes(&self, call: &SolverCall<View<Buffer>>) -> Result<usize, Fault> {
+    pub fn workspace_bytes(&self, call: &SolverCall<View<RawBuffer>>) -> Result<usize, Fault> {
         let (primitive, mut bytes) = (describe(call)?, 0);
         // SAFETY: the queue is live, a query reads no array, and the output is a local.
         self.lapack.check(unsafe { (self.lapack.workspace)(self.queue, &primitive, &mut bytes) })?;
@@ -90,9 +90,9 @@ impl MklLapack {
     ///
     /// # Safety
     /// The buffers and the workspace are live and large enough, and no queue has work on them.
-    pub unsafe fn run(&self, call: &SolverCall<View<Buffer>>, workspace: Buffer) -> Result<Solved, Fault> {
+    pub unsafe fn run(&self, call: &SolverCall<View<RawBuffer>>, workspace: RawBuffer) -> Result<Solved, Fault> {
         let (primitive, mut solved) = (describe(call)?, false);
-        // SAFETY: the queue is live, the memory is as this function requires, and the output is a local.
+        // SAFETY: the queue is live, the views were checked against their idle buffers, and the output is a local.
         let status = unsafe { (self.lapack.run)(self.queue, &primitive, workspace.address_at(0), &mut solved) };
         self.lapack.check(status)?;
         Ok(if solved { Solved::Yes } else { Solved::No })

@@ -1,10 +1,10 @@
 //! The parts of OpenCL 1.2 and CLBlast that we use.
 
 use crate::device::table::{constants, functions, handles};
-use crate::device::{Buffer, Fault, HostAddress};
+use crate::device::{Fault, HostAddress, RawBuffer};
 use libc::{c_char, c_int, c_uint, c_void};
 
-// A `Buffer` is a `cl_mem`.
+// A `RawBuffer` is a `cl_mem`.
 handles! {
     /// `cl_platform_id`.
     ClPlatform;
@@ -32,17 +32,17 @@ functions!(
             *const isize, c_uint, *const ClDevice, *const c_void, *mut c_void, *mut c_int,
         ) -> ClContext;
         create_queue: ["clCreateCommandQueue"](ClContext, ClDevice, u64, *mut c_int) -> ClQueue;
-        create_buffer: ["clCreateBuffer"](ClContext, u64, usize, HostAddress, *mut c_int) -> Buffer;
-        release_buffer: ["clReleaseMemObject"](Buffer);
+        create_buffer: ["clCreateBuffer"](ClContext, u64, usize, HostAddress, *mut c_int) -> RawBuffer;
+        release_buffer: ["clReleaseMemObject"](RawBuffer);
         map: ["clEnqueueMapBuffer"](
-            ClQueue, Buffer, c_uint, u64, usize, usize, c_uint, *const ClEvent, *mut ClEvent, *mut c_int,
+            ClQueue, RawBuffer, c_uint, u64, usize, usize, c_uint, *const ClEvent, *mut ClEvent, *mut c_int,
         ) -> HostAddress;
-        unmap: ["clEnqueueUnmapMemObject"](ClQueue, Buffer, HostAddress, c_uint, *const ClEvent, *mut ClEvent);
+        unmap: ["clEnqueueUnmapMemObject"](ClQueue, RawBuffer, HostAddress, c_uint, *const ClEvent, *mut ClEvent);
         write: ["clEnqueueWriteBuffer"](
-            ClQueue, Buffer, c_uint, usize, usize, HostAddress, c_uint, *const ClEvent, *mut ClEvent,
+            ClQueue, RawBuffer, c_uint, usize, usize, HostAddress, c_uint, *const ClEvent, *mut ClEvent,
         );
         read: ["clEnqueueReadBuffer"](
-            ClQueue, Buffer, c_uint, usize, usize, HostAddress, c_uint, *const ClEvent, *mut ClEvent,
+            ClQueue, RawBuffer, c_uint, usize, usize, HostAddress, c_uint, *const ClEvent, *mut ClEvent,
         );
         barrier: ["clEnqueueBarrierWithWaitList"](ClQueue, c_uint, *const ClEvent, *mut ClEvent);
         flush: ["clFlush"](ClQueue);
@@ -74,12 +74,12 @@ functions!(
         );
         gemm: ["CLBlast#gemmWithTempBuffer"](
             c_int, c_int, c_int, usize, usize, usize,
-            T, Buffer, usize, usize, Buffer, usize, usize, T, Buffer, usize, usize,
-            *mut ClQueue, *mut ClEvent, Buffer,
+            T, RawBuffer, usize, usize, RawBuffer, usize, usize, T, RawBuffer, usize, usize,
+            *mut ClQueue, *mut ClEvent, RawBuffer,
         );
         batch: ["CLBlast#gemmStridedBatched"](
             c_int, c_int, c_int, usize, usize, usize,
-            T, Buffer, usize, usize, usize, Buffer, usize, usize, usize, T, Buffer, usize, usize, usize,
+            T, RawBuffer, usize, usize, usize, RawBuffer, usize, usize, usize, T, RawBuffer, usize, usize, usize,
             usize, *mut ClQueue, *mut ClEvent,
         );
     }

@@ -3,7 +3,7 @@
 use super::api::{
     COMPLETE, ClContext, ClDevice, ClEvent, ClQueue, EXECUTION_STATUS, OpenCl, READ_WRITE, check, create,
 };
-use crate::device::{Buffer, Event, Fault, HostAddress};
+use crate::device::{Event, Fault, HostAddress, RawBuffer};
 use crate::plan::PerQueue;
 use libc::c_int;
 use std::ptr::{null, null_mut};
@@ -33,7 +33,7 @@ impl Context {
     }
 
     /// A buffer that kernels may read and write, with any `further_flags` that need no host pointer.
-    pub fn allocate(&self, bytes: usize, further_flags: u64) -> Result<Buffer, Fault> {
+    pub fn allocate(&self, bytes: usize, further_flags: u64) -> Result<RawBuffer, Fault> {
         let flags = READ_WRITE | further_flags;
         // SAFETY: the context is live, and no host memory is named.
         create("an allocation", |status| unsafe {

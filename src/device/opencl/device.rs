@@ -6,7 +6,7 @@ use super::api::{
 use super::context::Context;
 use super::gemm::{ClBlast, Gemms};
 use super::triangle::{LARGEST_ORDER, Triangles};
-use crate::device::{Buffer, Device, Direction, Event, Fault, HostAddress, KernelKind, Transfer, Work};
+use crate::device::{Device, Direction, Event, Fault, HostAddress, KernelKind, RawBuffer, Transfer, Work};
 use crate::op::Call;
 use crate::plan::View;
 use libc::c_uint;
@@ -19,7 +19,7 @@ pub(super) struct OpenClDevice {
     clblast: ClBlast,
     triangles: Triangles,
     /// The buffer behind each piece of staging.
-    mapped: HashMap<HostAddress, Buffer>,
+    mapped: HashMap<HostAddress, RawBuffer>,
 }
 
 impl OpenClDevice {
@@ -35,8 +35,8 @@ impl OpenClDevice {
 
     /// # Safety
     /// The buffers are this device's, and hold the call's matrices until it is complete.
-    unsafe fn launch(&mut self, call: &Call<View<Buffer>>) -> Result<(), Fault> {
-        // SAFETY: the buffers are as this function requires, and the halves lie within them.
+    unsafe fn launch(&mut self, call: &Call<View<RawBuffer>>) -> Result<(), Fault> {
+        // SAFETY: the buffers are this device's and outlive the kernel, and the halves lie within them.
         unsafe {
             match KernelKind::of(call.routine)? {
                 KernelKind::Gemm => self.clblast.gemm(&mut self.context, call),
@@ -61,7 +61,7 @@ impl OpenClDevice {
     }
 
     /// Maps all of a new buffer as staging, or else releases it.
-    fn map(&mut self, buffer: Buffer, bytes: usize) -> Result<HostAddress, Fault> {
+    fn map(&mut self, buffer: RawBuffer, bytes: usize) -> Result<HostAddress, Fault> {
         let Context { api, queues, .. } = &self.context;
         // SAFETY: the queue is live, and the mapping is of the whole new buffer.
         let mapping = create("pinning", |status| unsafe {
@@ -89,11 +89,11 @@ impl OpenClDevice {
 }
 
 impl Device for OpenClDevice {
-    fn allocate(&mut self, bytes: usize) -> Result<Buffer, Fault> {
+    fn allocate(&mut self, bytes: usize) -> Result<RawBuffer, Fault> {
         self.context.allocate(bytes, 0)
     }
 
-    unsafe fn release(&mut self, buffer: Buffer) {
+    unsafe fn release(&mut self, buffer: RawBuffer) {
         // SAFETY: this gives up the one reference that `allocate` made, as the trait requires.
         unsafe { (self.context.api.release_buffer)(buffer) };
         self.release_idle_workspace();
@@ -132,7 +132,7 @@ impl Device for OpenClDevice {
         unsafe { self.release_staging(start) };
     }
 
-    unsafe fn borrow(&mut self, pages: Range<usize>) -> Result<Buffer, Fault> {
+    unsafe fn borrow(&mut self, pages: Range<usize>) -> Result<RawBuffer, Fault> {
         let Context { api, handle, .. } = &self.context;
         // SAFETY: the context is live. The pages are readable, as the trait requires, and the buffer is read-only.
         create("borrowing a matrix", |status| unsafe {
@@ -140,12 +140,13 @@ impl Device for OpenClDevice {
         })
     }
 
-    unsafe fn give_back(&mut self, borrowed: Buffer) {
+    unsafe fn give_back(&mut self, borrowed: RawBuffer) {
         // SAFETY: this gives up the one reference that `borrow` made, as the trait requires.
         unsafe { (self.context.api.release_buffer)(borrowed) };
     }
 
     unsafe fn submit(&mut self, work: Work, after: &[Event]) -> Result<Event, Fault> {
+        work.assert_preconditions();
         let queue = self.context.queues[work.queue()];
         let events: Vec<_> = after.iter().map(|&event| self.context.cl_event(event)).collect();
         let count = events.len() as c_uint;
@@ -163,11 +164,11 @@ impl Device for OpenClDevice {
                 })?;
             }
             // SAFETY: the buffers outlast the kernel, as the trait requires.
-            Work::Kernel(call) => self.follow(&events).and_then(|()| unsafe { self.launch(call) })?,
-            Work::Batch(batch) => {
+            Work::Kernel(call) => self.follow(&events).and_then(|()| unsafe { self.launch(&call) })?,
+            Work::Batched(batch) => {
                 self.follow(&events)?;
                 // SAFETY: the buffers outlast the batch, as the trait requires.
-                unsafe { self.clblast.batch(&mut self.context, batch) }?;
+                unsafe { self.clblast.batch(&mut self.context, &batch) }?;
             }
         }
         // Another queue may wait for this event, and nothing starts until it is flushed.

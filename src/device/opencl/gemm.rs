@@ -4,9 +4,9 @@ use super::api::{Gemm, check};
 use super::context::Context;
 use super::region::Region;
 use crate::device::table::Symbols;
-use crate::device::{Batch, Buffer, Fault, Strides};
+use crate::device::{Fault, RawBuffer};
 use crate::host::COLUMN_MAJOR;
-use crate::op::Call;
+use crate::op::{BatchedGemm, Call, Strides};
 use crate::plan::View;
 use crate::routine::{Elem, Operand, Scalar};
 use crate::sys::dl::Library;
@@ -34,7 +34,7 @@ impl Gemms {
 
 /// Where a matrix has no padding and fits its tiles, CLBlast's kernel for larger members reads it in place, and
 /// then ignores its offset and its stride.
-fn may_be_misread(batch: &Batch) -> bool {
+fn may_be_misread(batch: &BatchedGemm<View<RawBuffer>>) -> bool {
     let Strides { a, b, c } = batch.strides;
     Operand::ALL.into_iter().zip([a, b, c]).any(|(operand, stride)| {
         let block = batch.first.block(operand);
@@ -43,7 +43,7 @@ fn may_be_misread(batch: &Batch) -> bool {
 }
 
 struct Workspace {
-    buffer: Buffer,
+    buffer: RawBuffer,
     bytes: usize,
 }
 
@@ -62,9 +62,9 @@ impl ClBlast {
     ///
     /// # Safety
     /// The buffers are of this context, and hold the call's matrices until it is complete.
-    pub unsafe fn gemm(&mut self, context: &mut Context, call: &Call<View<Buffer>>) -> Result<(), Fault> {
-        let alone = Batch { first: *call, count: 1, strides: Strides { a: 0, b: 0, c: 0 } };
-        // SAFETY: as this function requires.
+    pub unsafe fn gemm(&mut self, context: &mut Context, call: &Call<View<RawBuffer>>) -> Result<(), Fault> {
+        let alone = BatchedGemm { first: *call, count: 1, strides: Strides { a: 0, b: 0, c: 0 } };
+        // SAFETY: the one member is the call, whose buffers outlive it.
         unsafe { self.products(context, &alone) }
     }
 
@@ -72,18 +72,18 @@ impl ClBlast {
     ///
     /// # Safety
     /// As for [`gemm`](Self::gemm), for every member.
-    pub unsafe fn batch(&mut self, context: &mut Context, batch: &Batch) -> Result<(), Fault> {
+    pub unsafe fn batch(&mut self, context: &mut Context, batch: &BatchedGemm<View<RawBuffer>>) -> Result<(), Fault> {
         batch.check()?;
-        // SAFETY: as this function requires.
+        // SAFETY: each part's members are members of the batch.
         batch.launches().try_for_each(|part| unsafe { self.products(context, &part) })
     }
 
     /// # Safety
     /// As for [`batch`](Self::batch).
-    unsafe fn products(&mut self, context: &mut Context, batch: &Batch) -> Result<(), Fault> {
+    unsafe fn products(&mut self, context: &mut Context, batch: &BatchedGemm<View<RawBuffer>>) -> Result<(), Fault> {
         let single = |value: Scalar| Complex32::new(value.re as f32, value.im as f32);
         let routine = batch.first.routine;
-        // SAFETY: the buffers are as this function requires, and each call goes to the function of its type.
+        // SAFETY: the buffers hold every member, and each call goes to the function of its type.
         unsafe {
             match routine.elem {
                 Elem::S => self.typed_products(context, self.gemms.s, batch, |value| value.re as f32),
@@ -101,17 +101,17 @@ impl ClBlast {
         &mut self,
         context: &mut Context,
         clblast: Gemm<T>,
-        batch: &Batch,
+        batch: &BatchedGemm<View<RawBuffer>>,
         narrow: fn(Scalar) -> T,
     ) -> Result<(), Fault> {
         if batch.count == 1 || may_be_misread(batch) {
-            // SAFETY: as this function requires.
+            // SAFETY: each call is a member of the batch, and so has type `T`.
             return batch.members().try_for_each(|call| unsafe { self.typed_gemm(context, clblast, &call, narrow) });
         }
-        let Batch { first: Call { transa, transb, m, n, k, alpha, beta, .. }, count, strides } = *batch;
+        let BatchedGemm { first: Call { transa, transb, m, n, k, alpha, beta, .. }, count, strides } = *batch;
         let [a, b, c] = Region::all_of(&batch.first);
         let mut queue = context.queues.compute;
-        // SAFETY: the queue is live, and the buffers are as this function requires.
+        // SAFETY: the queue is live, and the buffers hold every member at these strides.
         context.enqueue("CLBlast's batch", |_, event| unsafe {
             (clblast.batch)(
                 COLUMN_MAJOR,
@@ -147,7 +147,7 @@ impl ClBlast {
         &mut self,
         context: &mut Context,
         clblast: Gemm<T>,
-        call: &Call<View<Buffer>>,
+        call: &Call<View<RawBuffer>>,
         narrow: fn(Scalar) -> T,
     ) -> Result<(), Fault> {
         let (Call { m, n, k, .. }, [a, b, c]) = (*call, Region::all_of(call));
@@ -176,7 +176,7 @@ impl ClBlast {
         check(status, "sizing CLBlast's workspace")?;
         let workspace = self.workspace(context, bytes)?;
         let (alpha, beta) = (narrow(call.alpha), narrow(call.beta));
-        // SAFETY: the buffers are as this function requires, and the workspace is as large as CLBlast asked.
+        // SAFETY: the buffers hold the call's matrices, and the workspace is as large as CLBlast asked.
         context.enqueue("CLBlast's gemm", |_, event| unsafe {
             (clblast.gemm)(
                 COLUMN_MAJOR,
@@ -204,13 +204,13 @@ impl ClBlast {
     }
 
     /// A workspace of at least this size. It is null while none has been needed.
-    fn workspace(&mut self, context: &Context, bytes: usize) -> Result<Buffer, Fault> {
+    fn workspace(&mut self, context: &Context, bytes: usize) -> Result<RawBuffer, Fault> {
         let held_bytes = self.workspace.as_ref().map_or(0, |workspace| workspace.bytes);
         if bytes > held_bytes {
             self.release_workspace(context);
             self.workspace = Some(Workspace { buffer: context.allocate(bytes, 0)?, bytes });
         }
-        Ok(self.workspace.as_ref().map_or(Buffer::NULL, |workspace| workspace.buffer))
+        Ok(self.workspace.as_ref().map_or(RawBuffer::NULL, |workspace| workspace.buffer))
     }
 
     /// OpenCL keeps the memory until the kernels that use it are done.

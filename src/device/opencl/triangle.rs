@@ -3,7 +3,7 @@
 use super::api::{ClKernel, check, create};
 use super::context::Context;
 use super::region::Region;
-use crate::device::{Buffer, Fault};
+use crate::device::{Fault, RawBuffer};
 use crate::op::Call;
 use crate::plan::View;
 use crate::routine::{Diag, Elem, Kind, Scalar, Side, Trans};
@@ -95,7 +95,7 @@ impl Triangles {
     /// # Safety
     /// The triangle's order is at most [`LARGEST_ORDER`]. The buffers are of this context, and hold
     /// the call's matrices until it is complete.
-    pub unsafe fn launch(&mut self, context: &mut Context, call: &Call<View<Buffer>>) -> Result<(), Fault> {
+    pub unsafe fn launch(&mut self, context: &mut Context, call: &Call<View<RawBuffer>>) -> Result<(), Fault> {
         let kernel = self.kernel(context, call.routine.elem)?;
         // The kernel has the triangle on its left: X op(A) is the transpose of op(A)' X'.
         let [a, _, x] = Region::all_of(call);
@@ -129,7 +129,7 @@ impl Triangles {
             check(unsafe { (context.api.set_argument)(kernel, index, bytes, address) }, "setting a kernel's argument")?;
         }
         let (queue, items) = (context.queues.compute, vectors.next_multiple_of(WORK_GROUP));
-        // SAFETY: the buffers are as this function requires; work-items past the last vector do nothing.
+        // SAFETY: the kernel's buffers hold the triangle and the vectors; work-items past the last do nothing.
         context.enqueue("a triangular kernel", |api, event| unsafe {
             (api.launch)(queue, kernel, 1, null(), &items, &WORK_GROUP, 0, null(), event)
         })

@@ -1,11 +1,11 @@
-//! The shared memory of one lane: a ring of requests, room for one answer, and how far each queue has come.
+//! The shared memory of one stream worker: a ring of requests, room for one answer, and how far each queue has come.
 //!
 //! One thread of each process uses it.
 
 use super::message::Request;
 use crate::device::Event;
 use crate::plan::{PerQueue, Queue};
-use crate::sys::bell::Bell;
+use crate::sys::event_count::EventCount;
 use crate::sys::shared_memory::SharedMemory;
 use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
@@ -26,10 +26,10 @@ struct Line<T>(T);
 #[repr(C)]
 struct Layout {
     /// It counts the requests.
-    posted: Line<Bell>,
+    posted: Line<EventCount>,
     taken: Line<AtomicU32>,
     /// It counts the answers.
-    answered: Line<Bell>,
+    answered: Line<EventCount>,
     progress: Line<Progress>,
     patience_nanos: AtomicU64,
     answer_bytes: AtomicUsize,
@@ -61,33 +61,33 @@ impl Channel {
     }
 
     /// It rings for each request.
-    pub fn posted(&self) -> &Bell {
+    pub fn posted(&self) -> &EventCount {
         &self.layout().posted.0
     }
 
     /// It rings for each answer.
-    pub fn answered(&self) -> &Bell {
+    pub fn answered(&self) -> &EventCount {
         &self.layout().answered.0
     }
 
     /// For the program: how many more requests there is room for.
     pub fn free_slots(&self) -> u32 {
-        SLOTS.saturating_sub(self.posted().rings().wrapping_sub(self.layout().taken.0.load(Acquire)))
+        SLOTS.saturating_sub(self.posted().count().wrapping_sub(self.layout().taken.0.load(Acquire)))
     }
 
     /// For the program, when there is a free slot.
     pub fn post(&mut self, request: Request) {
-        let slot = &self.layout().requests[(self.posted().rings() % SLOTS) as usize];
+        let slot = &self.layout().requests[(self.posted().count() % SLOTS) as usize];
         // SAFETY: the other process reads a slot only after the ring below, and has read this one's last request.
         unsafe { slot.get().write(MaybeUninit::new(request)) };
-        self.posted().ring();
+        self.posted().notify();
     }
 
     /// For the device process: the next request, or else how many there have been.
     pub fn take(&mut self) -> Result<Request, u32> {
         let Layout { taken: Line(taken), requests, .. } = self.layout();
         let count = taken.load(Relaxed);
-        if self.posted().rings() == count {
+        if self.posted().count() == count {
             return Err(count);
         }
         // SAFETY: the program runs the same build, has written a request there, and leaves it until the store below.
@@ -102,7 +102,7 @@ impl Channel {
         // SAFETY: there is room for so many, and the program has read the last answer before it asked again.
         unsafe { layout.answer.get().cast::<u8>().copy_from_nonoverlapping(answer.as_ptr(), bytes) };
         layout.answer_bytes.store(bytes, Relaxed);
-        self.answered().ring();
+        self.answered().notify();
     }
 
     /// For the program: a copy of the last answer.

@@ -3,8 +3,8 @@
 //! Both run one build, so a request goes as its bytes. An answer is JSON of a `Result<T, Fault>`: the program does not
 //! rely on a process in which a driver may have written anywhere.
 
-use crate::device::{Batch, Buffer, Event, HostAddress, Transfer, Unusable, Work};
-use crate::op::{Call, SolverCall};
+use crate::device::{Event, HostAddress, RawBuffer, Unusable, Work};
+use crate::op::SolverCall;
 use crate::plan::{PerQueue, View};
 use crate::routine::Width;
 use serde::{Deserialize, Serialize};
@@ -14,26 +14,27 @@ use serde::{Deserialize, Serialize};
 pub enum Request {
     /// `Result<Vec<Info>, Unusable>`. Only the first channel takes this and the next.
     List,
-    /// The [`MemoryId`] of a channel for one more lane.
+    /// The [`MemoryId`] of a channel for one more stream worker.
     NewChannel,
-    /// `Result<Opening, NotOpened>`. It is a lane's first request.
+    /// `Result<Opening, NotOpened>`. It is a stream worker's first request.
     Open { index: usize, quota: Quota },
-    /// Ends a lane.
+    /// Ends a stream worker.
     Close,
     /// `()`, once every earlier request has been taken.
     Flush,
     /// `Option<usize>`.
     FreeBytes,
-    /// A [`Buffer`].
+    /// A [`RawBuffer`].
     Allocate { bytes: usize },
     /// `()`.
-    Release(Buffer),
+    Release(RawBuffer),
     /// A [`NewStaging`].
     AllocateStaging { bytes: usize },
     /// `()`.
     ReleaseStaging(HostAddress),
-    /// Its event is the next number. Those go on across drains. The last event of a queue stands for all before it.
-    Submit { work: OwnedWork, after: PerQueue<Option<Event>> },
+    /// Addresses are the device process's. Its event is the next number. Those go on across drains. The last event of a
+    /// queue stands for all before it.
+    Submit { work: Work, after: PerQueue<Option<Event>> },
     /// `()`.
     Wait(Event),
     /// `()`.
@@ -43,27 +44,9 @@ pub enum Request {
     /// A [`SolverDescription`].
     OpenSolver,
     /// The bytes.
-    Workspace(SolverCall<View<Buffer>>),
+    Workspace(SolverCall<View<RawBuffer>>),
     /// A [`Solved`](crate::device::Solved).
-    Solve { call: SolverCall<View<Buffer>>, workspace: Buffer },
-}
-
-/// The [`Work`] that needs no memory of the program's. Addresses are those of the device process.
-#[derive(Clone, Copy)]
-pub enum OwnedWork {
-    Staged(Transfer),
-    Kernel(Call<View<Buffer>>),
-    Batch(Batch),
-}
-
-impl OwnedWork {
-    pub fn borrowed(&self) -> Work<'_> {
-        match self {
-            Self::Staged(transfer) => Work::Staged(*transfer),
-            Self::Kernel(call) => Work::Kernel(call),
-            Self::Batch(batch) => Work::Batch(batch),
-        }
-    }
+    Solve { call: SolverCall<View<RawBuffer>>, workspace: RawBuffer },
 }
 
 /// Whether a process counts towards its job's [quota](super::quota) on the device.
@@ -90,7 +73,7 @@ impl MemoryId {
 
 #[derive(Serialize, Deserialize)]
 pub struct Opening {
-    pub has_lanes: bool,
+    pub has_more_streams: bool,
     /// It is to plan for one part in this many of the memory.
     pub sharers: usize,
 }

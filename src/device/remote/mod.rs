@@ -1,12 +1,11 @@
 //! The device process: vendors' code runs there, so that nothing it does can touch the program.
 //!
-//! It is this very library, which the dynamic loader can run as a program. Each lane has a `channel` in shared memory,
-//! over which its `proxy` sends the calls of [`Device`](super::Device) to a `lane` of the other process. Staging is
-//! shared memory too, so no matrix is copied more often for it.
+//! It is this very library, which the dynamic loader can run as a program. Each stream worker has a `channel` in shared
+//! memory, over which its `proxy` sends the calls of [`Device`](super::Device) to a `server` of the other process.
+//! Staging is shared memory too, so no matrix is copied more often for it.
 
 mod channel;
 mod command;
-mod lane;
 mod message;
 mod notice;
 mod port;
@@ -14,6 +13,7 @@ mod process;
 mod proxy;
 mod quota;
 mod server;
+mod stream_server;
 mod supervisor;
 
 pub use command::note_the_program;

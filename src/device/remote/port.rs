@@ -44,9 +44,9 @@ impl Port {
         if self.process.has_ended() {
             return Err(Ended);
         }
-        let (heard, mut spin) = (self.channel.answered().rings(), self.channel.patience());
+        let (heard, mut spin) = (self.channel.answered().count(), self.channel.patience());
         self.channel.post(request);
-        while self.channel.answered().rings() == heard {
+        while self.channel.answered().count() == heard {
             if self.process.has_ended() {
                 return Err(Ended);
             }

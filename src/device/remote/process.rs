@@ -5,6 +5,7 @@
 
 use super::message::MemoryId;
 use super::notice::Notice;
+use crate::device::Fault;
 use crate::sys::shared_memory::SharedMemory;
 use crate::sys::spawn::{self, Command};
 use crate::sys::{lock, socket, threads};
@@ -80,7 +81,8 @@ impl Process {
         let its_ends = its_ends.into_iter().collect::<io::Result<Vec<_>>>()?;
         let (stdin, output) = (its_ends[0].as_raw_fd(), its_ends[1].as_raw_fd());
         threads::spawn("offblas-spawn", move || {
-            // SAFETY: they are closed below only after a message, and that comes from a process that has its own copies.
+            // SAFETY: they are closed below only after a message, and that comes from a process that has its own
+            // copies.
             let [stdin, output] = [stdin, output].map(|end| unsafe { BorrowedFd::borrow_raw(end) });
             spawn::detached(&command, [stdin, output, output], &|started| {
                 let failure = |error: io::Error| Notice::NotStarted { errno: error.raw_os_error().unwrap_or(0) };
@@ -160,7 +162,7 @@ impl Process {
                 format!("crashed{}: {name}", place.map(|place| format!(" in {place}")).unwrap_or_default())
             }
             Ending::Vanished => "was killed, or ended".into(),
-            Ending::Hung(time) => format!("gave no answer for {} s, the limit of OFFBLAS_TIMEOUT", time.as_secs_f64()),
+            Ending::Hung(time) => format!("gave {}", Fault::no_answer(time)),
             Ending::Dismissed => "was given up".into(),
         };
         let printed = String::from_utf8_lossy(&state.printed);

@@ -3,15 +3,15 @@
 //! Work is queued without waiting for an answer, and its success is read from the channel. So a small product makes no
 //! round trip at all.
 
-use super::message::{NewStaging, NotOpened, Opening, OwnedWork, Quota, Request, SolverDescription};
+use super::message::{NewStaging, NotOpened, Opening, Quota, Request, SolverDescription};
 use super::port::{Ended, Port};
 use super::process::Ending;
 use super::supervisor::{Generation, SolverRoutine, Supervisor, Suspect};
 use super::{command, quota};
 use crate::config::{Backend, Settings};
 use crate::device::{
-    Buffer, Device, Event, Fault, HostAddress, Info, LaneOpener, Progress, Resumed, Solved, Solver, Transfer, Unusable,
-    Work, rocm,
+    Device, Event, Fault, HostAddress, Info, Progress, RawBuffer, Resumed, Solved, Solver, StreamOpener, Transfer,
+    Unusable, Work, rocm,
 };
 use crate::op::SolverCall;
 use crate::plan::{PerQueue, Queue, View};
@@ -72,7 +72,7 @@ fn explain_end(generation: &Generation, backend: Backend) -> Unusable {
 
 /// A device that has been opened in its process.
 pub struct Connected {
-    /// Its first lane.
+    /// Its first stream worker.
     pub device: Box<dyn Device>,
     /// What looks after that process.
     pub supervisor: Arc<Supervisor>,
@@ -91,7 +91,12 @@ impl Listed {
             Quota::Enforced { job } | Quota::Counted { job } => Quota::Counted { job },
             Quota::Exempt => Quota::Exempt,
         };
-        let target = Target { supervisor: supervisor.clone(), index: self.index, quota, has_lanes: opening.has_lanes };
+        let target = Target {
+            supervisor: supervisor.clone(),
+            index: self.index,
+            quota,
+            has_more_streams: opening.has_more_streams,
+        };
         Ok(Connected { device: Box::new(Proxy { target, session }), supervisor, sharers: opening.sharers })
     }
 }
@@ -102,11 +107,11 @@ struct Target {
     supervisor: Arc<Supervisor>,
     index: usize,
     quota: Quota,
-    has_lanes: bool,
+    has_more_streams: bool,
 }
 
 impl Target {
-    /// Opens a lane in the current process.
+    /// Opens a stream worker in the current process.
     fn open(&self) -> Result<Session, Fault> {
         let generation = self.supervisor.current();
         match Session::open(&generation, self.index, self.quota) {
@@ -215,6 +220,7 @@ impl Proxy {
         request: Request,
     ) -> Result<T, Fault> {
         self.target.supervisor.admit_solver(routine)?;
+        // A process that has died already did not die of the solver.
         self.check_alive()?;
         self.session.port.ask(request).map_err(|Ended| self.death(Some(Suspect::Solver(routine))))?
     }
@@ -228,7 +234,7 @@ impl Proxy {
     }
 }
 
-fn routine_of(call: &SolverCall<View<Buffer>>) -> Option<SolverRoutine> {
+fn routine_of(call: &SolverCall<View<RawBuffer>>) -> Option<SolverRoutine> {
     Some((call.elem, std::mem::discriminant(&call.placed(drop).primitive)))
 }
 
@@ -249,11 +255,11 @@ impl Device for Proxy {
         self.ask(Request::FreeBytes).ok()?
     }
 
-    fn allocate(&mut self, bytes: usize) -> Result<Buffer, Fault> {
+    fn allocate(&mut self, bytes: usize) -> Result<RawBuffer, Fault> {
         self.ask(Request::Allocate { bytes })
     }
 
-    unsafe fn release(&mut self, buffer: Buffer) {
+    unsafe fn release(&mut self, buffer: RawBuffer) {
         let _: Result<(), _> = self.ask(Request::Release(buffer));
     }
 
@@ -277,8 +283,8 @@ impl Device for Proxy {
         let _: Result<(), _> = self.ask(Request::ReleaseStaging(there));
     }
 
-    fn lane_opener(&self) -> Option<LaneOpener> {
-        let target = self.target.has_lanes.then(|| self.target.clone())?;
+    fn stream_opener(&self) -> Option<StreamOpener> {
+        let target = self.target.has_more_streams.then(|| self.target.clone())?;
         Some(Arc::new(move || Ok(Box::new(Self { session: target.open()?, target: target.clone() }))))
     }
 
@@ -291,20 +297,18 @@ impl Device for Proxy {
 
     unsafe fn submit(&mut self, work: Work, after: &[Event]) -> Result<Event, Fault> {
         self.check_alive()?;
-        let (owned, kernel) = match work {
-            Work::Staged(copy) => {
-                (OwnedWork::Staged(Transfer { staging: self.session.there(copy.staging), ..copy }), None)
-            }
+        let (there, kernel) = match work {
+            Work::Staged(copy) => (Work::Staged(Transfer { staging: self.session.there(copy.staging), ..copy }), None),
             Work::Direct(_) => return Err(Fault::no_direct_copies()),
-            Work::Kernel(call) => (OwnedWork::Kernel(*call), Some(call.routine)),
-            Work::Batch(batch) => (OwnedWork::Batch(*batch), Some(batch.first.routine)),
+            Work::Kernel(call) => (work, Some(call.routine)),
+            Work::Batched(batch) => (work, Some(batch.first.routine)),
         };
         let mut last = PerQueue::<Option<Event>>::default();
         for &event in after {
             let last = &mut last[self.session.queue_of(event)];
             *last = Some(last.filter(|last| last.0 > event.0).unwrap_or(event));
         }
-        self.post(Request::Submit { work: owned, after: last })?;
+        self.post(Request::Submit { work: there, after: last })?;
         let Session { events, first_event, running, .. } = &mut self.session;
         let event = Event(*first_event + events.len());
         events.push(work.queue());
@@ -350,11 +354,11 @@ impl Solver for Proxy {
         self.description().pivot_width
     }
 
-    fn workspace_bytes(&mut self, call: &SolverCall<View<Buffer>>) -> Result<usize, Fault> {
+    fn workspace_bytes(&mut self, call: &SolverCall<View<RawBuffer>>) -> Result<usize, Fault> {
         self.ask_solver(routine_of(call), Request::Workspace(*call))
     }
 
-    unsafe fn run(&mut self, call: &SolverCall<View<Buffer>>, workspace: Buffer) -> Result<Solved, Fault> {
+    unsafe fn run(&mut self, call: &SolverCall<View<RawBuffer>>, workspace: RawBuffer) -> Result<Solved, Fault> {
         let solved = self.ask_solver(routine_of(call), Request::Solve { call: *call, workspace })?;
         self.target.supervisor.note_that_the_solver_works();
         Ok(solved)

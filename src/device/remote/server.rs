@@ -2,12 +2,12 @@
 
 use super::channel::Channel;
 use super::command::{self, FLAG, NAME};
-use super::lane::{self, Lane, answer, next_request};
 use super::message::{MemoryId, NotOpened, Opening, Quota, Request};
 use super::notice::Notice;
 use super::quota::{CONTEXT_BYTES, Place};
+use super::stream_server::{self, StreamServer, answer, next_request};
 use crate::config::{Backend, settings};
-use crate::device::{Candidate, Device, Fault, Info, LaneOpener, Unusable, backends};
+use crate::device::{Candidate, Device, Fault, Info, StreamOpener, Unusable, backends};
 use crate::sys::dl::Library;
 use crate::sys::{self, lock, signals, spawn, threads};
 use libc::c_int;
@@ -75,7 +75,8 @@ fn settle_in() -> io::Result<()> {
         for signal in CRASHES {
             libc::signal(signal, tell_of_crash as extern "C" fn(c_int) as libc::sighandler_t);
         }
-        // When the program's end of stdin closes, the kernel kills this process and its children, even if it is stopped.
+        // When the program's end of stdin closes, the kernel kills this process and its children, even if it is
+        // stopped.
         libc::fcntl(libc::STDIN_FILENO, libc::F_SETOWN, -libc::getpid());
         libc::fcntl(libc::STDIN_FILENO, F_SETSIG, libc::SIGKILL);
         libc::fcntl(libc::STDIN_FILENO, libc::F_SETFL, libc::O_ASYNC);
@@ -92,7 +93,7 @@ fn share(file: &File) -> Result<MemoryId, Fault> {
 
 /// Makes a channel, and a thread that serves it.
 fn new_channel(serve: impl FnOnce(Channel) + Send + 'static) -> Result<MemoryId, Fault> {
-    let (memory, file) = lane::shared_memory(Channel::BYTES)?;
+    let (memory, file) = stream_server::shared_memory(Channel::BYTES)?;
     let channel = Channel::new(memory).expect("it was made large enough");
     threads::spawn(threads::DEVICE, || serve(channel))
         .map_err(|error| Fault::Lost(format!("cannot start a thread: {error}")))?;
@@ -111,10 +112,10 @@ fn start_listening(backend: Backend, libraries: Vec<OsString>) -> io::Result<()>
 /// A process opens one device.
 enum Stage {
     Listed(Result<Vec<Candidate>, Unusable>),
-    Opened { lanes: Option<LaneOpener>, numa_node: Option<usize>, place: Place },
+    Opened { opener: Option<StreamOpener>, numa_node: Option<usize>, place: Place },
 }
 
-struct OpenLane {
+struct OpenStreams {
     device: Box<dyn Device>,
     numa_node: Option<usize>,
     sharers: usize,
@@ -129,7 +130,7 @@ impl Server {
                 answer(&mut channel, Ok(self.list()));
             } else {
                 let server = self.clone();
-                answer(&mut channel, new_channel(move |channel| server.run_lane(channel)));
+                answer(&mut channel, new_channel(move |channel| server.serve_streams(channel)));
             }
         }
     }
@@ -142,20 +143,20 @@ impl Server {
         }
     }
 
-    fn run_lane(&self, mut channel: Channel) {
+    fn serve_streams(&self, mut channel: Channel) {
         let Request::Open { index, quota } = next_request(&mut channel) else { return };
         match self.open(index, quota) {
-            Ok(OpenLane { device, numa_node, sharers }) => {
-                let opening = Opening { has_lanes: device.lane_opener().is_some(), sharers };
+            Ok(OpenStreams { device, numa_node, sharers }) => {
+                let opening = Opening { has_more_streams: device.stream_opener().is_some(), sharers };
                 answer(&mut channel, Ok(Ok::<_, NotOpened>(opening)));
-                Lane::new(channel, device, numa_node, share).serve();
+                StreamServer::new(channel, device, numa_node, share).serve();
             }
             Err(refusal) => answer(&mut channel, Ok(Err::<Opening, _>(refusal))),
         }
     }
 
-    /// Opens the device, or one more lane of it.
-    fn open(&self, index: usize, quota: Quota) -> Result<OpenLane, NotOpened> {
+    /// Opens the device, or one more stream worker of it.
+    fn open(&self, index: usize, quota: Quota) -> Result<OpenStreams, NotOpened> {
         let unusable = |cause: &dyn std::fmt::Display| NotOpened::Unusable(Unusable::new(cause, CURE));
         let mut stage = lock(&self.0);
         let (device, numa_node, sharers) = match &mut *stage {
@@ -170,14 +171,14 @@ impl Server {
                     return Err(NotOpened::Crowded);
                 }
                 let sharers = place.sharers();
-                *stage = Stage::Opened { lanes: device.lane_opener(), numa_node: info.numa_node, place };
+                *stage = Stage::Opened { opener: device.stream_opener(), numa_node: info.numa_node, place };
                 (device, info.numa_node, sharers)
             }
-            Stage::Opened { lanes, numa_node, place } => {
-                let open = lanes.as_ref().ok_or_else(|| unusable(&"it has only one lane"))?;
+            Stage::Opened { opener, numa_node, place } => {
+                let open = opener.as_ref().ok_or_else(|| unusable(&"it has only one stream worker"))?;
                 (open().map_err(|fault| unusable(&fault))?, *numa_node, place.sharers())
             }
         };
-        Ok(OpenLane { device, numa_node, sharers })
+        Ok(OpenStreams { device, numa_node, sharers })
     }
 }

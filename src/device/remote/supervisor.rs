@@ -94,8 +94,8 @@ impl Supervisor {
         state.current.clone()
     }
 
-    /// The fault of a process that has ended. A solver that has crashed it is barred: all of it, if it has never worked,
-    /// as when it was not built for the card.
+    /// The fault of a process that has ended. A solver that has crashed it is barred: all of it, if it has never
+    /// worked, as when it was not built for the card.
     pub(super) fn death_of(&self, generation: &Generation, suspect: Option<Suspect>) -> Fault {
         let has_crashed = matches!(generation.process.ending(), Some(Ending::Crashed { .. }));
         let (place, kernel) = match suspect.filter(|_| has_crashed) {

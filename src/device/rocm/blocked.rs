@@ -4,7 +4,7 @@
 //! uses it in getrs, and in getrf and potrf of a large matrix. So it gets only row swaps and narrow panels,
 //! and the back end's own kernels do the rest.
 
-use crate::device::Buffer;
+use crate::device::RawBuffer;
 use crate::device::streams::MOST_FETCHED;
 use crate::op::{Call, Place, Primitive, SolverCall, cuts};
 use crate::plan::View;
@@ -16,7 +16,7 @@ use std::ops::Range;
 const PANEL: usize = 1024;
 const _: () = assert!(PANEL <= MOST_FETCHED);
 
-type Matrix = View<Buffer>;
+type Matrix = View<RawBuffer>;
 
 pub enum Step {
     /// One of rocSOLVER's routines, other than getrs.

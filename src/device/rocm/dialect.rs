@@ -4,7 +4,7 @@ use super::api::{self, Extras};
 use super::rocsolver::RocSolver;
 use crate::device::streams::{Arguments, BlasHandle, Dialect, Flags, MixedInput, Ordinal, SUCCESS};
 use crate::device::table::Symbols;
-use crate::device::{Buffer, Fault};
+use crate::device::{Fault, RawBuffer};
 use crate::op::Call;
 use crate::plan::View;
 use crate::routine::Kind;
@@ -39,11 +39,11 @@ impl Dialect for Rocm {
         unsafe { (self.extras.set_atomics_mode)(handle, api::ATOMICS_NOT_ALLOWED) }
     }
 
-    fn in_place_of(call: &Call<View<Buffer>>) -> Option<Vec<Call<View<Buffer>>>> {
+    fn in_place_of(call: &Call<View<RawBuffer>>) -> Option<Vec<Call<View<RawBuffer>>>> {
         (call.routine.kind == Kind::Trsm && call.k > LARGEST_SUBSTITUTION).then(|| call.halves(LARGEST_SUBSTITUTION))
     }
 
-    fn flags(call: &Call<View<Buffer>>) -> Flags {
+    fn flags(call: &Call<View<RawBuffer>>) -> Flags {
         let Call { side, uplo, transa, transb, diag, .. } = call;
         Flags {
             side: side.cblas(),

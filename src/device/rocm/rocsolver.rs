@@ -9,7 +9,7 @@ use super::rocsolver_api::{self as api, Geqrf, Gesvd, Getrf, Laswp, Orgqr, Ormqr
 use crate::device::array::Array;
 use crate::device::streams::{Blas, BlasHandle, Lapack, OnStream, SUCCESS, Stream, aligned, require_32_bits};
 use crate::device::table::Symbols;
-use crate::device::{Buffer, DeviceAddress, Fault, Solved, locate};
+use crate::device::{DeviceAddress, Fault, RawBuffer, Solved, locate};
 use crate::host::Width;
 use crate::op::{Primitive, SolverCall, Vectors};
 use crate::plan::View;
@@ -90,9 +90,14 @@ impl RocSolver {
     ///
     /// # Safety
     /// As for [`Lapack::launch`].
-    unsafe fn queue(&self, call: &SolverCall<Array>, workspace: Buffer, info: DeviceAddress) -> Result<Solved, Fault> {
+    unsafe fn queue(
+        &self,
+        call: &SolverCall<Array>,
+        workspace: RawBuffer,
+        info: DeviceAddress,
+    ) -> Result<Solved, Fault> {
         let (lent, lent_bytes) = (workspace.address_at(off_diagonal_bytes(call)), self.handle_bytes(call)?);
-        // SAFETY: the workspace has room for both parts, as this function requires. The handle runs nothing but
+        // SAFETY: the workspace has the size that we asked for, with both parts. The handle runs nothing but
         // these calls, so it is lent a new workspace before it could use this one again.
         let status = unsafe {
             check((self.workspace.set)(self.handle, lent, lent_bytes), "setting the workspace")?;
@@ -108,7 +113,7 @@ impl RocSolver {
         let Laswp { run } = Laswp::load(self.library, Symbols::by_field(elem)).map_err(lacking)?;
         let [cols, ld, first, last] = [cols, matrix.ld, steps.start + 1, steps.end].map(|size| size as c_int);
         let direction = if is_backward { -1 } else { 1 };
-        // SAFETY: the arguments are in the order of AMD's header, and the memory is as this function requires.
+        // SAFETY: the arguments are in the order of AMD's header, and the matrix and the pivots outlive the swaps.
         solved(unsafe { run(self.handle, cols, matrix.start(), ld, first, last, pivots.start(), direction) })
     }
 
@@ -124,7 +129,8 @@ impl RocSolver {
                 run(self.handle, $($argument),+)
             }};
         }
-        // SAFETY: the arguments are in the order of AMD's header, and the memory is as this function requires.
+        // SAFETY: the arguments are in the order of AMD's header. A query uses no memory; else each view holds its
+        // matrix.
         Ok(unsafe {
             match call.primitive {
                 Primitive::Getrf { m, n, a, pivots } => run!(Getrf(int(m), int(n), a.at, int(a.ld), pivots.at, info)),
@@ -187,7 +193,7 @@ impl Lapack for RocSolver {
         Ok(Self { library, workspace, handle })
     }
 
-    fn workspace_bytes(&mut self, call: &SolverCall<View<Buffer>>) -> Result<usize, Fault> {
+    fn workspace_bytes(&mut self, call: &SolverCall<View<RawBuffer>>) -> Result<usize, Fault> {
         require_32_bits(&call.placed(Array::of))?;
         blocked::steps(call).iter().try_fold(0, |most, step| match step {
             Step::Routine(routine) => {
@@ -203,8 +209,8 @@ impl Lapack for RocSolver {
 
     unsafe fn launch(
         &mut self,
-        call: &SolverCall<View<Buffer>>,
-        workspace: Buffer,
+        call: &SolverCall<View<RawBuffer>>,
+        workspace: RawBuffer,
         info: DeviceAddress,
         stream: &dyn OnStream,
     ) -> Result<Solved, Fault> {

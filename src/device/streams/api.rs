@@ -1,7 +1,7 @@
 //! The functions and constants that CUDA and HIP have in common.
 
 use crate::device::table::{Constant, functions, handles};
-use crate::device::{Buffer, DeviceAddress, HostAddress};
+use crate::device::{DeviceAddress, HostAddress, RawBuffer};
 use libc::{c_int, c_uint};
 
 handles! {
@@ -24,13 +24,13 @@ functions!(
         device_attribute: ["cuDeviceGetAttribute", "hipDeviceGetAttribute"](*mut c_int, c_int, c_int);
         capture_mode: ["cuThreadExchangeStreamCaptureMode", "hipThreadExchangeStreamCaptureMode"](*mut c_int);
         memory_info: ["cuMemGetInfo_v2", "hipMemGetInfo"](*mut usize, *mut usize);
-        allocate: ["cuMemAlloc_v2", "hipMalloc"](*mut Buffer, usize);
-        free: ["cuMemFree_v2", "hipFree"](Buffer);
+        allocate: ["cuMemAlloc_v2", "hipMalloc"](*mut RawBuffer, usize);
+        free: ["cuMemFree_v2", "hipFree"](RawBuffer);
         allocate_pinned: ["cuMemHostAlloc", "hipHostMalloc"](*mut HostAddress, usize, c_uint);
         free_pinned: ["cuMemFreeHost", "hipHostFree"](HostAddress);
         pin: ["cuMemHostRegister_v2", "hipHostRegister"](HostAddress, usize, c_uint);
         unpin: ["cuMemHostUnregister", "hipHostUnregister"](HostAddress);
-        pointer_attribute: ["cuPointerGetAttribute", "hipPointerGetAttribute"](*mut u64, c_int, Buffer);
+        pointer_attribute: ["cuPointerGetAttribute", "hipPointerGetAttribute"](*mut u64, c_int, RawBuffer);
         upload: ["cuMemcpyHtoDAsync_v2", "hipMemcpyHtoDAsync"](DeviceAddress, HostAddress, usize, Stream);
         download: ["cuMemcpyDtoHAsync_v2", "hipMemcpyDtoHAsync"](HostAddress, DeviceAddress, usize, Stream);
         create_stream: ["cuStreamCreate", "hipStreamCreateWithFlags"](*mut Stream, c_uint);

@@ -9,7 +9,7 @@ use super::kernels::{AllKernels, check_blas, check_runtime};
 use super::lapack::Lapack;
 use super::solver::{Mailbox, StreamSolver};
 use crate::device::{
-    Access, Buffer, Device, Direction, Event, Fault, HostAddress, LaneOpener, Progress, Resumed, Solver, Transfer,
+    Access, Device, Direction, Event, Fault, HostAddress, Progress, RawBuffer, Resumed, Solver, StreamOpener, Transfer,
     Work, locate,
 };
 use crate::op::Call;
@@ -28,7 +28,7 @@ const _: () = assert!(3 * FIRST_PRODUCT_ORDER * FIRST_PRODUCT_ORDER * size_of::<
 /// A small buffer and its unique number. After a reset, its address has another number or none.
 #[derive(Clone, Copy)]
 struct Witness {
-    buffer: Buffer,
+    buffer: RawBuffer,
     id: Option<u64>,
 }
 
@@ -102,7 +102,7 @@ impl<D: Dialect> Streams<D> {
         Ok(witness)
     }
 
-    fn buffer_id(&self, buffer: Buffer) -> Option<u64> {
+    fn buffer_id(&self, buffer: RawBuffer) -> Option<u64> {
         let mut id = 0;
         // SAFETY: the output is a local; an address that is no longer ours is only an error.
         let status = unsafe { (self.runtime.pointer_attribute)(&mut id, BUFFER_ID, buffer) };
@@ -112,11 +112,12 @@ impl<D: Dialect> Streams<D> {
     fn try_product(&mut self, witness: Witness) -> Result<(), Fault> {
         Fault::if_exiting()?;
         let order = FIRST_PRODUCT_ORDER;
-        let views =
-            [0, 1, 2].map(|index| View::new(witness.buffer, order).plus(index * order * order * size_of::<f32>()));
+        let views = [0, 1, 2].map(|index| {
+            View::new(witness.buffer, WITNESS_BYTES, order).plus(index * order * order * size_of::<f32>())
+        });
         let call = Call::shaped(Routine::new(Elem::S, Kind::Gemm), order, order, order).placed(views);
         // SAFETY: the three matrices fit in the witness, whose contents do not matter.
-        let submitted = unsafe { self.submit(Work::Kernel(&call), &[]) };
+        let submitted = unsafe { self.submit(Work::Kernel(call), &[]) };
         submitted.and(self.drain())
     }
 
@@ -155,7 +156,7 @@ impl<D: Dialect> Streams<D> {
     unsafe fn copy(&self, transfer: Transfer, stream: Stream) -> Result<(), Fault> {
         let Transfer { direction, staging, device, offset, bytes } = transfer;
         let device = device.address_at(offset);
-        // SAFETY: as this function requires.
+        // SAFETY: the stream is live, and the staging and the buffer both hold these bytes until the copy is complete.
         unsafe {
             match direction {
                 Direction::Up => check_runtime::<D>((self.runtime.upload)(device, staging, bytes, stream), "an upload"),
@@ -205,14 +206,14 @@ impl<D: Dialect> Device for Streams<D> {
         (status == SUCCESS).then_some(free)
     }
 
-    fn allocate(&mut self, bytes: usize) -> Result<Buffer, Fault> {
-        let mut buffer = Buffer::NULL;
+    fn allocate(&mut self, bytes: usize) -> Result<RawBuffer, Fault> {
+        let mut buffer = RawBuffer::NULL;
         // SAFETY: the output is a local.
         check_runtime::<D>(unsafe { (self.runtime.allocate)(&mut buffer, bytes) }, "an allocation")?;
         Ok(buffer)
     }
 
-    unsafe fn release(&mut self, buffer: Buffer) {
+    unsafe fn release(&mut self, buffer: RawBuffer) {
         // SAFETY: this runtime allocated it, and it is idle, as the trait requires.
         unsafe { (self.runtime.free)(buffer) };
     }
@@ -251,7 +252,7 @@ impl<D: Dialect> Device for Streams<D> {
         unsafe { self.dialect.unregister(start) };
     }
 
-    fn lane_opener(&self) -> Option<LaneOpener> {
+    fn stream_opener(&self) -> Option<StreamOpener> {
         let (dialect, runtime, library) = (self.dialect.clone(), self.runtime, self.library);
         Some(Arc::new(move || Ok(Box::new(Self::open(dialect.clone(), runtime, library).map_err(Fault::Lost)?))))
     }
@@ -265,6 +266,7 @@ impl<D: Dialect> Device for Streams<D> {
     }
 
     unsafe fn submit(&mut self, work: Work, after: &[Event]) -> Result<Event, Fault> {
+        work.assert_preconditions();
         let stream = self.session.streams[work.queue()];
         for event in after {
             // SAFETY: the stream and the event are this session's.
@@ -278,8 +280,8 @@ impl<D: Dialect> Device for Streams<D> {
                 Work::Direct(columns) => {
                     check_runtime::<D>(self.dialect.copy_directly(&columns, stream)?, "a direct copy")?
                 }
-                Work::Kernel(call) => self.kernels.launch(&self.dialect, self.session.handle, call)?,
-                Work::Batch(batch) => self.kernels.launch_batch(&self.dialect, self.session.handle, batch)?,
+                Work::Kernel(call) => self.kernels.launch(&self.dialect, self.session.handle, &call)?,
+                Work::Batched(batch) => self.kernels.launch_batch(&self.dialect, self.session.handle, &batch)?,
             }
         }
         self.record_event(work.queue())

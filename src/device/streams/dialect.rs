@@ -3,7 +3,7 @@
 use super::api::{BlasHandle, SUCCESS, Stream};
 use super::lapack::Lapack;
 use crate::device::table::Symbols;
-use crate::device::{Access, Buffer, Columns, DeviceAddress, Fault, HostAddress};
+use crate::device::{Access, Columns, DeviceAddress, Fault, HostAddress, RawBuffer};
 use crate::op::Call;
 use crate::plan::View;
 use crate::routine::{Elem, Encoded};
@@ -85,9 +85,9 @@ pub trait Dialect: Clone + Send + Sync + 'static {
     }
 
     /// For a kernel that the library computes wrongly or poorly: others that, run in order, compute the same.
-    fn in_place_of(call: &Call<View<Buffer>>) -> Option<Vec<Call<View<Buffer>>>>;
+    fn in_place_of(call: &Call<View<RawBuffer>>) -> Option<Vec<Call<View<RawBuffer>>>>;
 
-    fn flags(call: &Call<View<Buffer>>) -> Flags;
+    fn flags(call: &Call<View<RawBuffer>>) -> Flags;
 
     /// What a status of the BLAS means; `None` for success.
     fn fault(status: c_int) -> Option<fn(String) -> Fault>;

@@ -2,8 +2,8 @@
 
 use super::api::{Batched, BlasHandle, Kernels, OUT_OF_MEMORY, SUCCESS};
 use super::dialect::{Arguments, Dialect, Flags, MixedInput};
-use crate::device::{Batch, Buffer, Fault, KernelKind, Strides};
-use crate::op::Call;
+use crate::device::{Fault, KernelKind, RawBuffer};
+use crate::op::{BatchedGemm, Call, Strides};
 use crate::plan::View;
 use crate::routine::Elem;
 use crate::sys::dl::Library;
@@ -50,14 +50,14 @@ impl AllKernels {
         &self,
         dialect: &D,
         handle: BlasHandle,
-        call: &Call<View<Buffer>>,
+        call: &Call<View<RawBuffer>>,
     ) -> Result<(), Fault> {
         let (kind, elem) = (KernelKind::of(call.routine)?, call.routine.elem);
         if let Some(parts) = D::in_place_of(call) {
             // SAFETY: the parts lie within this call's matrices, and one stream runs them in order.
             return parts.iter().try_for_each(|part| unsafe { self.launch(dialect, handle, part) });
         }
-        // SAFETY: the handle is live, as this function requires.
+        // SAFETY: the handle is live.
         unsafe { select_type(dialect, handle, elem) }?;
         let arguments = arguments::<D>(handle, call);
         // SAFETY: the arguments are of this call's matrices, and each goes to the function of its type.
@@ -79,20 +79,25 @@ impl AllKernels {
     ///
     /// # Safety
     /// The handle is live. The buffers hold every member's matrices until the batch is complete.
-    pub unsafe fn launch_batch<D: Dialect>(&self, dialect: &D, handle: BlasHandle, batch: &Batch) -> Result<(), Fault> {
+    pub unsafe fn launch_batch<D: Dialect>(
+        &self,
+        dialect: &D,
+        handle: BlasHandle,
+        batch: &BatchedGemm<View<RawBuffer>>,
+    ) -> Result<(), Fault> {
         batch.check()?;
         let routine = batch.first.routine;
         let Ok(Batched { gemm }) = Batched::load(self.library, D::SYMBOLS.typed(routine.elem)) else {
-            // SAFETY: as this function requires.
+            // SAFETY: the batch's buffers hold each member's matrices until it is complete.
             return batch.members().try_for_each(|member| unsafe { self.launch(dialect, handle, &member) });
         };
-        // SAFETY: the handle is live, as this function requires.
+        // SAFETY: the handle is live.
         unsafe { select_type(dialect, handle, routine.elem) }?;
-        batch.launches().try_for_each(|Batch { first, count, strides: Strides { a, b, c } }| {
+        batch.launches().try_for_each(|BatchedGemm { first, count, strides: Strides { a, b, c } }| {
             let ([sa, sb, sc], count) = ([a, b, c].map(|stride| stride as i64), count as c_int);
             let Arguments { flags, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, .. } = arguments::<D>(handle, &first);
             let (ta, tb, alpha, beta) = (flags.transa, flags.transb, alpha.as_ptr(), beta.as_ptr());
-            // SAFETY: the matrices are as this function requires, and the scalars are read before the call returns.
+            // SAFETY: the buffers hold every member at these strides, and the scalars are read before the call returns.
             let status =
                 unsafe { gemm(handle, ta, tb, m, n, k, alpha, a, lda, sa, b, ldb, sb, beta, c, ldc, sc, count) };
             check_blas::<D>(status, routine)
@@ -105,11 +110,11 @@ impl AllKernels {
 /// # Safety
 /// The handle is live.
 unsafe fn select_type<D: Dialect>(dialect: &D, handle: BlasHandle, elem: Elem) -> Result<(), Fault> {
-    // SAFETY: as this function requires.
+    // SAFETY: the handle is live.
     check_blas::<D>(unsafe { dialect.select_type(handle, elem) }, "setting the precision")
 }
 
-fn arguments<D: Dialect>(handle: BlasHandle, call: &Call<View<Buffer>>) -> Arguments {
+fn arguments<D: Dialect>(handle: BlasHandle, call: &Call<View<RawBuffer>>) -> Arguments {
     let format = call.routine.elem.output();
     Arguments {
         handle,
@@ -136,7 +141,7 @@ unsafe fn launch_standard(kernels: &Kernels, kind: KernelKind, arguments: &Argum
     let Arguments { handle, flags, m, n, k, a, lda, b, ldb, c, ldc, .. } = *arguments;
     let Flags { side, uplo, transa, transb, diag } = flags;
     let (alpha, beta) = (arguments.alpha.as_ptr(), arguments.beta.as_ptr());
-    // SAFETY: the matrices are as this function requires, and the scalars are read before each call returns.
+    // SAFETY: the buffers outlive the kernel, and the scalars are read before each call returns.
     unsafe {
         match kind {
             KernelKind::Gemm => gemm(handle, transa, transb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc),

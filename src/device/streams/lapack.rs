@@ -2,9 +2,9 @@
 
 use super::api::Stream;
 use crate::device::array::Array;
-use crate::device::{Buffer, DeviceAddress, Fault, Solved};
+use crate::device::{DeviceAddress, Fault, RawBuffer, Solved};
 use crate::host::Width;
-use crate::op::{Call, Primitive, SolverCall, Vectors};
+use crate::op::{Call, SolverCall};
 use crate::plan::View;
 use crate::sys::dl::Library;
 use libc::c_int;
@@ -16,7 +16,7 @@ pub const MOST_FETCHED: usize = 1024;
 /// What a routine may do on the solver's stream, to the memory of the call that is running.
 pub trait OnStream {
     /// Queues one of the back end's kernels.
-    fn launch(&self, kernel: &Call<View<Buffer>>) -> Result<(), Fault>;
+    fn launch(&self, kernel: &Call<View<RawBuffer>>) -> Result<(), Fault>;
 
     /// Waits for the stream, and reads integers.
     fn fetch(&self, from: DeviceAddress, count: usize) -> Result<Vec<c_int>, Fault>;
@@ -42,7 +42,7 @@ pub trait Lapack: Sized + Send {
     unsafe fn open(library: Library, stream: Stream) -> Result<Self, Fault>;
 
     /// As [`Solver::workspace_bytes`](crate::device::Solver::workspace_bytes).
-    fn workspace_bytes(&mut self, call: &SolverCall<View<Buffer>>) -> Result<usize, Fault>;
+    fn workspace_bytes(&mut self, call: &SolverCall<View<RawBuffer>>) -> Result<usize, Fault>;
 
     /// Queues `call`. Work may have been queued even if this fails or says no.
     ///
@@ -51,8 +51,8 @@ pub trait Lapack: Sized + Send {
     /// [`finish`](Self::finish) has followed any earlier call.
     unsafe fn launch(
         &mut self,
-        call: &SolverCall<View<Buffer>>,
-        workspace: Buffer,
+        call: &SolverCall<View<RawBuffer>>,
+        workspace: RawBuffer,
         info: DeviceAddress,
         stream: &dyn OnStream,
     ) -> Result<Solved, Fault>;
@@ -65,23 +65,8 @@ pub trait Lapack: Sized + Send {
 
 /// Refuses a call that a routine with 32-bit sizes could index beyond them.
 pub fn require_32_bits(call: &SolverCall<Array>) -> Result<(), Fault> {
-    let columns = |vectors, thin, all| match vectors {
-        Vectors::None => 1,
-        Vectors::Thin => thin,
-        Vectors::All => all,
-    };
-    let elements = match call.primitive {
-        Primitive::Getrf { n, a, .. }
-        | Primitive::Potrf { n, a, .. }
-        | Primitive::Geqrf { n, a, .. }
-        | Primitive::Orgqr { n, a, .. }
-        | Primitive::Syevd { n, a, .. } => a.ld * n,
-        Primitive::Getrs { n, nrhs, a, b, .. } => (a.ld * n).max(b.ld * nrhs),
-        Primitive::Ormqr { n, k, a, c, .. } => (a.ld * k).max(c.ld * n),
-        Primitive::Gesvd { left: vectors, m, n, a, u, vt: v, .. }
-        | Primitive::Gesvdp { vectors, m, n, a, u, v, .. } => (a.ld.max(v.ld) * n).max(u.ld * columns(vectors, n, m)),
-        Primitive::Geev { n, a, right, .. } => a.ld.max(right.ld) * n,
-    };
+    let arrays = call.arrays(Width::Lp64);
+    let elements = arrays.iter().map(|array| array.place.ld * array.cols).fold(0, usize::max);
     if i32::try_from(elements).is_ok() {
         Ok(())
     } else {

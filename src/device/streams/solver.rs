@@ -4,7 +4,7 @@ use super::api::{BlasHandle, Runtime, Stream};
 use super::dialect::Dialect;
 use super::kernels::{AllKernels, check_runtime};
 use super::lapack::{Lapack, MOST_FETCHED, OnStream};
-use crate::device::{Buffer, DeviceAddress, Fault, HostAddress, Solved, Solver};
+use crate::device::{DeviceAddress, Fault, HostAddress, RawBuffer, Solved, Solver};
 use crate::host::Width;
 use crate::op::{Call, SolverCall};
 use crate::plan::View;
@@ -39,7 +39,7 @@ fn synchronize<D: Dialect>(runtime: Runtime, stream: Stream) -> Result<(), Fault
 }
 
 impl<D: Dialect> OnStream for Running<'_, D> {
-    fn launch(&self, kernel: &Call<View<Buffer>>) -> Result<(), Fault> {
+    fn launch(&self, kernel: &Call<View<RawBuffer>>) -> Result<(), Fault> {
         // SAFETY: the handle is live, and so are the running call's matrices until the stream is idle.
         unsafe { self.kernels.launch(self.dialect, self.blas_handle, kernel) }
     }
@@ -93,14 +93,14 @@ impl<D: Dialect> StreamSolver<D> {
     ///
     /// # Safety
     /// As for [`Solver::run`], and the mailbox is idle.
-    unsafe fn queue(&mut self, call: &SolverCall<View<Buffer>>, workspace: Buffer) -> Result<Solved, Fault> {
+    unsafe fn queue(&mut self, call: &SolverCall<View<RawBuffer>>, workspace: RawBuffer) -> Result<Solved, Fault> {
         let Self { runtime, stream, info, mailbox, blas_handle, .. } = *self;
         let integers = mailbox.plus(std::mem::offset_of!(Mailbox, integers));
         let running =
             Running { dialect: &self.dialect, runtime, stream, kernels: &self.kernels, blas_handle, integers };
         let zero = mailbox.plus(std::mem::offset_of!(Mailbox, zero));
         let answer = mailbox.plus(std::mem::offset_of!(Mailbox, info));
-        // SAFETY: the mailbox and `info` last as long as the stream. The rest is as this function requires.
+        // SAFETY: the mailbox is idle, and lasts with `info` as long as the stream. The views hold their matrices.
         unsafe {
             zero.as_ptr().cast::<c_int>().write(0);
             check_runtime::<D>((runtime.upload)(info, zero, size_of::<c_int>(), stream), "an upload")?;
@@ -120,12 +120,13 @@ impl<D: Dialect> Solver for StreamSolver<D> {
         D::Lapack::PIVOTS
     }
 
-    fn workspace_bytes(&mut self, call: &SolverCall<View<Buffer>>) -> Result<usize, Fault> {
+    fn workspace_bytes(&mut self, call: &SolverCall<View<RawBuffer>>) -> Result<usize, Fault> {
         self.admit(call.elem)?;
         self.lapack.workspace_bytes(call)
     }
 
-    unsafe fn run(&mut self, call: &SolverCall<View<Buffer>>, workspace: Buffer) -> Result<Solved, Fault> {
+    unsafe fn run(&mut self, call: &SolverCall<View<RawBuffer>>, workspace: RawBuffer) -> Result<Solved, Fault> {
+        call.assert_preconditions(D::Lapack::PIVOTS);
         self.admit(call.elem)?;
         if std::mem::replace(&mut self.is_unsettled, true) {
             synchronize::<D>(self.runtime, self.stream)?;

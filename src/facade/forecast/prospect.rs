@@ -1,16 +1,17 @@
 //! What a GPU would do for one group of calls.
 
-use super::super::workload::{Group, Work, Workload};
+use super::super::workload::{CallKind, Group, Workload};
 use crate::engine;
-use crate::model::{Card, DeviceSpeed, HostSpeed, Price, gpus};
 use crate::op::{Call, Operation, Problem};
+use crate::pack::MOST_COPY_THREADS;
 use crate::plan::Kept;
-use crate::route::{self, FIRST_USE_SHARE, Machine, Readiness, Rules, Savings, Start};
+use crate::policy::{
+    self, DeviceModel, DeviceSpeed, HostSpeed, Machine, Price, Readiness, Rules, Start, first_use_seconds, gpus,
+    is_worth_starting,
+};
 use crate::routine::Operand;
 use std::collections::BTreeMap;
 
-/// So many callers' jobs are under way on a device at once.
-const LANES: f64 = 8.0;
 /// The call at which a start begins is looked for in steps of this factor.
 const SEARCH_STEP: f64 = 1.2;
 /// Beyond this an update only has more tiles of the same size, and its plan takes long to make.
@@ -19,7 +20,7 @@ const LONGEST_PRICED_EDGE: usize = 1 << 15;
 /// The GPU, in the run's machine.
 pub struct Model {
     rules: Rules,
-    pub card: Card,
+    pub device: DeviceModel,
     /// The processes that use it at once.
     sharers: f64,
     threads: usize,
@@ -69,7 +70,7 @@ impl Model {
         let limits = engine::limits(&info, &workload.settings, info.memory_bytes, sharers);
         Self {
             rules: Rules::new(&workload.settings),
-            card: Card::new(DeviceSpeed::prior(&info, threads), limits),
+            device: DeviceModel::new(DeviceSpeed::prior(&info, threads), limits),
             sharers: sharers as f64,
             threads,
             cores: workload.report.cores.max(threads) as f64,
@@ -77,32 +78,32 @@ impl Model {
     }
 
     /// The threads that copy for one of so many callers.
-    fn hands(&self, callers: f64) -> usize {
-        ((self.cores / callers).round() as usize).clamp(1, self.threads.min(engine::MOST_HANDS))
+    fn copy_threads(&self, callers: f64) -> usize {
+        ((self.cores / callers).round() as usize).clamp(1, self.threads.min(MOST_COPY_THREADS))
     }
 
     fn machine(&self, host: HostSpeed, callers: f64) -> Machine<'_> {
-        Machine::at_rest(&self.rules, host, Some(&self.card), self.hands(callers))
+        Machine::at_rest(&self.rules, host, Some(&self.device), self.copy_threads(callers))
     }
 
     /// Whether `auto` would offload a lone call, once the GPU is running.
     pub fn offloads(&self, call: &Call<()>, host: HostSpeed) -> bool {
-        route::decide(Operation::Blas(call), &self.machine(host, 1.0)).verdict.goes()
+        policy::decide(&Operation::Blas(*call), &self.machine(host, 1.0)).verdict.goes()
     }
 
     /// The wall time that each of a group's calls adds. Ranks are taken to call at the same moments, as
     /// they do between two exchanges.
     fn in_company(&self, group: &Group, cost: Cost) -> f64 {
-        let overlapping = group.callers.min(self.cores).min(LANES);
+        let overlapping = group.callers.min(self.cores).min(engine::MOST_STREAM_WORKERS as f64);
         (cost.seconds / overlapping).max(self.sharers * cost.exclusive_seconds)
     }
 
     /// A factorisation that does not fit the card, with each update that gains there offloaded.
     fn by_updates(&self, problem: &Problem, machine: &Machine) -> Option<Cost> {
-        let on_host = route::host_seconds(Operation::Lapack(problem), &machine.host);
+        let on_host = machine.host.seconds(&Operation::Lapack(*problem));
         let mut total = Cost { seconds: on_host, exclusive_seconds: 0.0 };
         for (update, count) in typical_updates(problem, self.rules.panel) {
-            let cost = Cost::from(machine.price(&update)?);
+            let cost = Cost::from(machine.price(&Operation::Blas(update)).ok()?);
             let gain_seconds = update.flops() / machine.host.flops[problem.elem as usize] - cost.seconds;
             if gain_seconds > 0.0 {
                 total.seconds -= count * gain_seconds;
@@ -113,35 +114,37 @@ impl Model {
     }
 
     fn plain_each(&self, group: &Group, machine: &Machine) -> Option<f64> {
-        let operation = group.work.operation();
-        route::screen(operation, &self.rules, || machine.host).ok()?;
-        if machine.fixes(operation) && !route::decide(operation, machine).verdict.goes() {
+        let operation = &group.work.operation();
+        let machine = &machine.for_operation(operation);
+        policy::screen(operation, &self.rules, || machine.host).ok()?;
+        if machine.fixes(operation) && !policy::decide(operation, machine).verdict.goes() {
             return None;
         }
-        let cost = match (&group.work, machine.whole_price(operation)) {
-            (Work::Product(call), _) => machine.price(call)?.into(),
-            (Work::Driver(_), Ok(price)) => price.into(),
-            (Work::Driver(problem), Err(_)) if problem.can_recurse() => self.by_updates(problem, machine)?,
-            (Work::Driver(_), Err(_)) | (Work::Vector(_), _) => return None,
+        let cost = match (&group.work, machine.price(operation)) {
+            (CallKind::Product(_) | CallKind::Lapack(_), Ok(price)) => price.into(),
+            (CallKind::Lapack(problem), Err(_)) if problem.can_recurse() => self.by_updates(problem, machine)?,
+            (CallKind::Product(_) | CallKind::Lapack(_), Err(_)) | (CallKind::Vector(_), _) => return None,
         };
         Some(self.in_company(group, cost))
     }
 
     fn kept_each(&self, group: &Group, plain_each: Option<f64>) -> Option<f64> {
-        let (Work::Product(call) | Work::Vector(call)) = &group.work else { return None };
+        let (CallKind::Product(call) | CallKind::Vector(call)) = &group.work else { return None };
         let largest = if call.block(Operand::A).packed_bytes() >= call.block(Operand::B).packed_bytes() {
             Operand::A
         } else {
             Operand::B
         };
-        let (matrix, hands, repeats) = (call.block(largest), self.hands(group.callers), group.repeat_share());
-        if repeats == 0.0 || self.rules.fix_all_routes || !self.card.limits().can_keep(&matrix) {
+        let (matrix, copy_threads, repeats) =
+            (call.block(largest), self.copy_threads(group.callers), group.repeat_share());
+        if repeats == 0.0 || self.rules.fix_all_routes || !self.device.limits().can_keep(&matrix) {
             return None;
         }
-        let price = self.card.price_keeping(call, hands, Kept::of(|operand| operand == largest))?;
+        let operation = &group.work.operation();
+        let price = self.device.price_keeping(operation, copy_threads, Kept::of(|operand| operand == largest))?;
         let hit = self.in_company(group, price.into());
         let unkept = plain_each.unwrap_or(f64::INFINITY).min(group.host_seconds / group.count);
-        let miss = unkept + self.card.keeping_seconds(call, hands, &matrix);
+        let miss = unkept + self.device.keeping_seconds(operation, copy_threads, &matrix);
         Some(repeats * hit + (1.0 - repeats) * miss)
     }
 
@@ -155,27 +158,27 @@ impl Model {
     /// `group_gain` in all. `None` if `auto` would not start one before it could have gained `own_gain`.
     pub fn start_loss(&self, group: &Group, group_gain: f64, own_gain: f64) -> Option<f64> {
         let (host_each, gain_each) = (group.host_seconds / group.count, group_gain / group.count);
-        let mut machine = self.machine(group.host_speed(self.threads), group.callers);
+        let (operation, speed) = (&group.work.operation(), self.device.speed());
+        let mut machine = self.machine(group.host_speed(self.threads), group.callers).for_operation(operation);
         machine.callers = group.callers.round() as usize;
-        let start_seconds = self.card.speed().start_seconds;
         let start_after = |calls: f64| {
-            let saved = Savings::of(calls * host_each, calls * (host_each - gain_each));
-            let device = machine.device.map(|it| route::DeviceState { readiness: Readiness::Stopped(saved), ..it });
-            let by_price = route::decide(group.work.operation(), &Machine { device, ..machine }).start;
+            let readiness = Readiness::Stopped { saved_seconds: calls * gain_each };
+            let device = machine.device.map(|it| policy::DeviceState { readiness, ..it });
+            let by_price = policy::decide(operation, &Machine { device, ..machine }).start;
             // `decide` does not know here of what is kept.
-            let is_paid = saved.pay_for(Savings::default(), start_seconds);
-            Some((calls, by_price.or(is_paid.then_some(Start::InBackground))?))
+            Some((calls, by_price.or(is_worth_starting(calls * gain_each, speed).then_some(Start::InBackground))?))
         };
         let counts = std::iter::successors(Some(0.0_f64), |calls| Some((calls * SEARCH_STEP).floor().max(calls + 1.0)));
         let (calls_before, start) = counts.take_while(|calls| calls * gain_each < own_gain).find_map(start_after)?;
 
-        let with_solver = start_seconds * (1.0 + FIRST_USE_SHARE);
-        let meanwhile = match (machine.whole_price(group.work.operation()), start) {
-            (Ok(_), Start::AndWait) => with_solver,
-            // A driver that would go whole ends on the CPU if it has begun there.
-            (Ok(_), Start::InBackground) => (with_solver / host_each).ceil() * gain_each,
-            (Err(_), Start::AndWait) => start_seconds,
-            (Err(_), Start::InBackground) => start_seconds / host_each * gain_each,
+        let (start_seconds, offloaded) = (speed.start_seconds, machine.offloaded(operation));
+        let with_solver = start_seconds + first_use_seconds(&offloaded, speed);
+        let meanwhile = match (offloaded.problem(), start) {
+            (Some(_), Start::AndWait) => with_solver,
+            // A LAPACK call that would go whole ends on the CPU if it has begun there.
+            (Some(_), Start::InBackground) => (with_solver / host_each).ceil() * gain_each,
+            (None, Start::AndWait) => start_seconds,
+            (None, Start::InBackground) => start_seconds / host_each * gain_each,
         };
         Some(calls_before * gain_each + meanwhile)
     }

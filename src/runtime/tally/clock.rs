@@ -22,7 +22,7 @@ struct Clock {
 
 /// The clock's two times at some moment.
 #[derive(Clone, Copy)]
-struct Reading {
+struct Timestamp {
     passed: u64,
     charged: u64,
 }
@@ -31,14 +31,14 @@ static CLOCK: PerProcess<Clock> =
     PerProcess::new(|| Clock { began: Instant::now(), calls: 0.into(), passed: 0.into(), charged: 0.into() });
 
 // The clock when this thread's outermost call began.
-thread_local!(static CALL_BEGAN: Cell<Option<Reading>> = const { Cell::new(None) });
+thread_local!(static CALL_BEGAN: Cell<Option<Timestamp>> = const { Cell::new(None) });
 
 impl Clock {
     /// Shares out the time since the last reading.
-    fn read(&self) -> Reading {
+    fn read(&self) -> Timestamp {
         let passed = self.began.elapsed().as_nanos() as u64;
         let charge = passed.saturating_sub(self.passed.fetch_max(passed, Relaxed)) / self.calls.load(Relaxed).max(1);
-        Reading { passed, charged: self.charged.fetch_add(charge, Relaxed) + charge }
+        Timestamp { passed, charged: self.charged.fetch_add(charge, Relaxed) + charge }
     }
 }
 

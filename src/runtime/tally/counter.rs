@@ -1,6 +1,6 @@
 //! The count of one routine's calls from one group of callers.
 
-use super::books;
+use super::stats;
 use crate::report::{CountPage, Counts};
 use std::fmt::Display;
 use std::sync::atomic::AtomicPtr;
@@ -40,7 +40,7 @@ impl Counter {
 
     #[cold]
     fn open(&self, routine: &dyn Display, host_blas: &str) {
-        let page = books::count_page();
+        let page = stats::count_page();
         page.label(routine, host_blas);
         // If another thread has been quicker, ours stays empty.
         let _ = self.0.compare_exchange(unused(), page, AcqRel, Acquire);

@@ -2,9 +2,9 @@
 
 use crate::support::run::{Ended, Run};
 use offblas::config::{Backend, settings};
-use offblas::device::{Batch, Buffer, Device, Direction, Fault, Solved, Transfer, Work, select};
+use offblas::device::{Device, Direction, Fault, RawBuffer, Solved, Transfer, Work, select};
 use offblas::host::COLUMN_MAJOR;
-use offblas::op::{Primitive, SolverCall};
+use offblas::op::{BatchedGemm, Primitive, SolverCall};
 use offblas::plan::View;
 use offblas::routine::{Elem, Format, Scalar, Trans, Uplo};
 use offblas::sys::dl::Library;
@@ -29,7 +29,7 @@ pub fn with_rig(prepare: impl FnOnce(Run) -> Run, body: impl FnOnce(&mut Rig)) -
     ended
 }
 
-/// The double's `Fault`.
+/// The mock's `Fault`.
 #[repr(C)]
 pub enum Injected {
     OutOfMemory = 1,
@@ -37,18 +37,18 @@ pub enum Injected {
     Refused = 5,
 }
 
-fn double(name: &str) -> usize {
-    Library::open(std::env::var("DOUBLE_LIBRARY").unwrap()).unwrap().symbol(name).unwrap()
+fn mock(name: &str) -> usize {
+    Library::open(std::env::var("MOCK_LIBRARY").unwrap()).unwrap().symbol(name).unwrap()
 }
 
-pub fn arm_double(step: i64, fault: Injected) {
+pub fn arm_mock(step: i64, fault: Injected) {
     // SAFETY: control.h declares it so.
-    unsafe { std::mem::transmute::<usize, extern "C" fn(i64, Injected)>(double("double_arm"))(step, fault) }
+    unsafe { std::mem::transmute::<usize, extern "C" fn(i64, Injected)>(mock("mock_arm"))(step, fault) }
 }
 
-pub fn reset_double() {
+pub fn reset_mock() {
     // SAFETY: gpu.hpp declares it so.
-    unsafe { std::mem::transmute::<usize, extern "C" fn()>(double("double_reset"))() }
+    unsafe { std::mem::transmute::<usize, extern "C" fn()>(mock("mock_reset"))() }
 }
 
 /// An empty product, which shows that the preloaded library reports what reaches it.
@@ -116,7 +116,7 @@ impl Dense {
 }
 
 /// A matrix on the device.
-pub type Placed = View<Buffer>;
+pub type Placed = View<RawBuffer>;
 
 /// It frees nothing.
 pub struct Rig {
@@ -157,10 +157,10 @@ impl Rig {
     pub fn room(&mut self, rows: usize, cols: usize) -> Placed {
         let ld = if rows == 1 { 1 } else { rows.next_multiple_of(2) };
         let bytes = ld * cols * self.elem.input().bytes().max(if cols == 1 { size_of::<i64>() } else { 0 });
-        View::new(self.device.allocate(bytes).unwrap(), ld)
+        View::new(self.device.allocate(bytes).unwrap(), bytes, ld)
     }
 
-    fn copy(&mut self, direction: Direction, device: Buffer, contents: &mut [u8]) {
+    fn copy(&mut self, direction: Direction, device: RawBuffer, contents: &mut [u8]) {
         let bytes = contents.len();
         let staging = self.device.allocate_staging(bytes).unwrap();
         // SAFETY: the staging has that many bytes, and so has the buffer. The copy is waited for.
@@ -214,19 +214,19 @@ impl Rig {
         bytes.chunks(width).map(|pivot| pivot.iter().rev().fold(0, |sum, &byte| sum * 256 + i32::from(byte))).collect()
     }
 
-    pub fn multiplies(&mut self, batch: &Batch) {
+    pub fn multiplies(&mut self, batch: &BatchedGemm<View<RawBuffer>>) {
         // SAFETY: the tests' buffers hold every member, and are never freed.
-        unsafe { self.device.submit(Work::Batch(batch), &[]) }.and_then(|event| self.device.wait(event)).unwrap();
+        unsafe { self.device.submit(Work::Batched(*batch), &[]) }.and_then(|event| self.device.wait(event)).unwrap();
     }
 
     pub fn workspace_bytes(&mut self, primitive: Primitive<Placed>) -> Result<usize, Fault> {
         let call = SolverCall { elem: self.elem, primitive };
-        self.device.solver()?.workspace_bytes(&call.placed(|view| view.moved(|_| Buffer::NULL)))
+        self.device.solver()?.workspace_bytes(&call.placed(|view| view.moved(|_| (RawBuffer::NULL, usize::MAX))))
     }
 
     pub fn run(&mut self, primitive: Primitive<Placed>) -> Result<Solved, Fault> {
         let bytes = self.workspace_bytes(primitive)?;
-        let workspace = if bytes == 0 { Buffer::NULL } else { self.device.allocate(bytes)? };
+        let workspace = if bytes == 0 { RawBuffer::NULL } else { self.device.allocate(bytes)? };
         // SAFETY: the tests' buffers have the sizes that they say, and every copy has been waited for.
         unsafe { self.device.solver()?.run(&SolverCall { elem: self.elem, primitive }, workspace) }
     }

@@ -1,4 +1,4 @@
-//! Finding the parts that the tests need, and compiling the small programs and the doubles.
+//! Finding the parts that the tests need, and compiling the small programs and the mocks.
 
 use std::path::Path;
 use std::process::Command;
@@ -7,10 +7,20 @@ use std::time::SystemTime;
 
 static BEGAN: LazyLock<SystemTime> = LazyLock::new(SystemTime::now);
 
-/// A path that must exist.
+/// A part that `tests/setup` installs. Plain `cargo test` must pass without any, so only an ignored test may ask.
 pub fn need(path: impl AsRef<Path>, component: &str) -> String {
-    let path = path.as_ref();
-    assert!(path.exists(), "{component} is missing ({}); run tests/setup", path.display());
+    let runs_ignored = std::env::args().any(|argument| argument == "--ignored" || argument == "--include-ignored");
+    assert!(runs_ignored, "this test needs {component}, so mark it #[ignore = \"needs tests/setup\"]");
+    existing(path.as_ref(), component, "run tests/setup")
+}
+
+/// A file that cargo builds beside the command.
+fn built(name: &str) -> String {
+    existing(&Path::new(COMMAND).with_file_name(name), name, "run \"cargo test\" without --test")
+}
+
+fn existing(path: &Path, component: &str, remedy: &str) -> String {
+    assert!(path.exists(), "{component} is missing ({}); {remedy}", path.display());
     path.display().to_string()
 }
 
@@ -21,14 +31,11 @@ pub fn source(name: &str) -> String {
 pub const COMMAND: &str = env!("CARGO_BIN_EXE_offblas");
 
 pub fn library() -> String {
-    need(Path::new(COMMAND).with_file_name("deps/liboffblas.so"), "the library")
+    built("deps/liboffblas.so")
 }
 
 pub fn client() -> String {
-    need(
-        Path::new(COMMAND).with_file_name("examples/client"),
-        "the client, which \"cargo test\" builds without --test,",
-    )
+    built("examples/client")
 }
 
 /// Something that `tests/setup` puts in its cache folder.
@@ -100,78 +107,77 @@ pub fn no_blas() -> String {
     })
 }
 
-const DOUBLE: &str = "g++ -std=c++17 -O2 -g -Wall -Werror -fPIC -shared -Wl,-rpath,$PWD";
+const MOCK: &str = "g++ -std=c++17 -O2 -g -Wall -Werror -fPIC -shared -Wl,-rpath,$PWD";
 
 /// The library of `control.h`.
-pub fn double_control() -> String {
-    once("control", |folder| {
-        _ = shell(folder, "gcc -O2 -Wall -Werror -fPIC -shared $T/doubles/control.c -o control.so")
-    }) + "/control.so"
+pub fn mock_control() -> String {
+    once("control", |folder| _ = shell(folder, "gcc -O2 -Wall -Werror -fPIC -shared $T/mocks/control.c -o control.so"))
+        + "/control.so"
 }
 
 fn gpu_object() -> String {
-    once("gpu", |folder| _ = shell(folder, &format!("{DOUBLE} -c $T/doubles/gpu.cpp"))) + "/gpu.o " + &double_control()
+    once("gpu", |folder| _ = shell(folder, &format!("{MOCK} -c $T/mocks/gpu.cpp"))) + "/gpu.o " + &mock_control()
 }
 
-/// The doubles of NVIDIA's driver and cuBLAS, with a cuBLAS that suits no card in `too-new`. BLIS plays NVBLAS.
-pub fn cuda_double() -> String {
-    let compile = format!("{DOUBLE} -isystem {}", cuda("include"));
+/// The mocks of NVIDIA's driver and cuBLAS, with a cuBLAS that suits no card in `too-new`. BLIS plays NVBLAS.
+pub fn cuda_mock() -> String {
+    let compile = format!("{MOCK} -isystem {}", cuda("include"));
     let script = format!(
-        "{compile} $T/doubles/cuda.cpp {} -o libcuda.so.1 -Wl,-soname,libcuda.so.1
-         {compile} $T/doubles/cublas.cpp libcuda.so.1 -o libcublas.so.13
+        "{compile} $T/mocks/cuda.cpp {} -o libcuda.so.1 -Wl,-soname,libcuda.so.1
+         {compile} $T/mocks/cublas.cpp libcuda.so.1 -o libcublas.so.13
          ln -s {} libnvblas.so.13
-         mkdir too-new; {compile} -DTOO_NEW $T/doubles/cublas.cpp libcuda.so.1 -o too-new/libcublas.so.13",
+         mkdir too-new; {compile} -DTOO_NEW $T/mocks/cublas.cpp libcuda.so.1 -o too-new/libcublas.so.13",
         gpu_object(),
         system("libblis.so.4")
     );
     once("cuda", |folder| _ = shell(folder, &script))
 }
 
-/// What links a solver's double with a LAPACK and a BLAS that nothing else can see or replace.
+/// What links a solver's mock with a LAPACK and a BLAS that nothing else can see or replace.
 fn private_lapack() -> String {
     format!("-Wl,--exclude-libs,ALL,-z,defs {} {} -lgfortran", system("liblapack_pic.a"), system("blas/libblas.a"))
 }
 
-/// A folder with the double of cuBLAS, and beside it that of cuSOLVER.
-pub fn cusolver_double() -> String {
+/// A folder with the mock of cuBLAS, and beside it that of cuSOLVER.
+pub fn cusolver_mock() -> String {
     let script = format!(
         "cp -P {cuda}/libcublas.so.13 {cuda}/libnvblas.so.13 .
-         {DOUBLE} -O1 -isystem {} $T/doubles/cusolver.cpp {cuda}/libcuda.so.1 {} -o libcusolver.so.12",
+         {MOCK} -O1 -isystem {} $T/mocks/cusolver.cpp {cuda}/libcuda.so.1 {} -o libcusolver.so.12",
         cuda("include"),
         private_lapack(),
-        cuda = cuda_double(),
+        cuda = cuda_mock(),
     );
     once("cusolver", |folder| _ = shell(folder, &script))
 }
 
 fn rocm_compiler(version: u32) -> String {
     format!(
-        "{DOUBLE} -D__HIP_PLATFORM_AMD__ -DROCM{version} -DROCBLAS_NO_DEPRECATED_WARNINGS -isystem {}",
+        "{MOCK} -D__HIP_PLATFORM_AMD__ -DROCM{version} -DROCBLAS_NO_DEPRECATED_WARNINGS -isystem {}",
         dependency("rocm/usr/include")
     )
 }
 
-/// A ROCm 6 with the double of rocBLAS, and beside it that of rocSOLVER.
-pub fn rocsolver_double() -> String {
+/// A ROCm 6 with the mock of rocBLAS, and beside it that of rocSOLVER.
+pub fn rocsolver_mock() -> String {
     let script = format!(
         "mkdir lib; cd lib; cp {rocm}/lib/librocblas.so.4 .
-         {} -O1 $T/doubles/rocsolver.cpp -Wl,--no-as-needed,-rpath,{rocm}/lib librocblas.so.4 \
+         {} -O1 $T/mocks/rocsolver.cpp -Wl,--no-as-needed,-rpath,{rocm}/lib librocblas.so.4 \
              {rocm}/lib/libamdhip64.so.6 {} -o librocsolver.so.0",
         rocm_compiler(6),
         private_lapack(),
-        rocm = rocm_double(6),
+        rocm = rocm_mock(6),
     );
     once("rocsolver", |folder| _ = shell(folder, &script))
 }
 
-/// The doubles of HIP and rocBLAS, laid out as ROCm 5 or 6 is.
-pub fn rocm_double(version: u32) -> String {
+/// The mocks of HIP and rocBLAS, laid out as ROCm 5 or 6 is.
+pub fn rocm_mock(version: u32) -> String {
     let compile = rocm_compiler(version);
     let (hip, rocblas) = (format!("libamdhip64.so.{version}"), format!("librocblas.so.{}", version - 2));
     let script = format!(
         "mkdir lib; cd lib
-         {compile} $T/doubles/hip.cpp {} -o {hip} -Wl,-soname,{hip}
-         {compile} $T/doubles/rocblas.cpp {hip} -o {rocblas} -Wl,-soname,{rocblas}",
+         {compile} $T/mocks/hip.cpp {} -o {hip} -Wl,-soname,{hip}
+         {compile} $T/mocks/rocblas.cpp {hip} -o {rocblas} -Wl,-soname,{rocblas}",
         gpu_object()
     );
     once(&format!("rocm{version}"), |folder| _ = shell(folder, &script))
@@ -196,7 +202,7 @@ pub fn bridge(extra: Option<&str>) -> String {
     let script = match extra {
         None => format!("mkdir offblas; cp {}/offblas/oneapi-bridge-* offblas", solver_bridges()),
         Some(file) => format!(
-            "CXXFLAGS=$T/doubles/{file} XDG_CACHE_HOME=$PWD {COMMAND} setup oneapi --root {}",
+            "CXXFLAGS=$T/mocks/{file} XDG_CACHE_HOME=$PWD {COMMAND} setup oneapi --root {}",
             oneapi_without_lapack()
         ),
     };

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 /// A program that runs longer than this hangs. A cold OpenCL cache on a busy machine takes minutes.
 const PATIENCE: Duration = Duration::from_secs(600);
 
-/// Where products go. The first three are doubles; the others really execute, on the CPU.
+/// Where products go. The first three are mocks; the others really execute, on the CPU.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Target {
     Cuda,
@@ -126,11 +126,11 @@ impl Run {
     /// Makes the target's libraries available, and no more.
     pub fn with(self, target: Target) -> Self {
         match target {
-            Target::Cuda => self.path(&build::cuda_double()).env("DOUBLE_LIBRARY", "libcuda.so.1").controlled(),
+            Target::Cuda => self.path(&build::cuda_mock()).env("MOCK_LIBRARY", "libcuda.so.1").controlled(),
             Target::Rocm5 | Target::Rocm6 => {
                 let version = if target == Target::Rocm5 { 5 } else { 6 };
-                let root = build::rocm_double(version);
-                self.env("DOUBLE_LIBRARY", format!("{root}/lib/libamdhip64.so.{version}"))
+                let root = build::rocm_mock(version);
+                self.env("MOCK_LIBRARY", format!("{root}/lib/libamdhip64.so.{version}"))
                     .env("ROCM_PATH", root)
                     .controlled()
             }
@@ -149,7 +149,7 @@ impl Run {
 
     /// Lets the program use `control.h`.
     pub fn controlled(self) -> Self {
-        self.env("DOUBLE_CONTROL", build::double_control()).env("DOUBLE_LOG", "double.log")
+        self.env("MOCK_CONTROL", build::mock_control()).env("MOCK_LOG", "mock.log")
     }
 
     /// Has vendors' code run in the program.
@@ -166,8 +166,8 @@ impl Run {
     pub fn with_solver(self, target: Target) -> Self {
         let run = self.with(target);
         match target {
-            Target::Cuda => run.path(&build::cusolver_double()),
-            Target::Rocm6 => run.env("ROCM_PATH", build::rocsolver_double()),
+            Target::Cuda => run.path(&build::cusolver_mock()),
+            Target::Rocm6 => run.env("ROCM_PATH", build::rocsolver_mock()),
             Target::Oneapi => run.env("XDG_CACHE_HOME", build::solver_bridges()),
             Target::Rocm5 | Target::Opencl => panic!("{target:?} has no solver"),
         }
@@ -197,10 +197,10 @@ impl Run {
         fs::read(self.folder.path().join(name)).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
     }
 
-    /// One of the double's numbers, if that has been started.
+    /// One of the mock's numbers, if that has been started.
     pub fn number(&self, name: &str) -> Option<u64> {
         const NAME_BYTES: usize = 24;
-        let log = fs::read(self.folder.path().join("double.log")).ok()?;
+        let log = fs::read(self.folder.path().join("mock.log")).ok()?;
         let mut numbers = log.as_chunks::<{ NAME_BYTES + size_of::<u64>() }>().0.iter();
         let found = numbers.find(|number| number.starts_with(format!("{name}\0").as_bytes()))?;
         Some(u64::from_ne_bytes(*found.last_chunk()?))
@@ -221,8 +221,8 @@ impl Run {
         };
         let ended =
             Ended { status, stdout: self.read("stdout").unwrap(), stderr: self.read("stderr").unwrap(), run: self };
-        // In a device process, the double's abort is a crash that the program survives.
-        assert_eq!(ended.run.number("violations").unwrap_or(0), 0, "a rule of the double was broken: {ended}");
+        // In a device process, the mock's abort is a crash that the program survives.
+        assert_eq!(ended.run.number("violations").unwrap_or(0), 0, "a rule of the mock was broken: {ended}");
         ended
     }
 
@@ -323,10 +323,10 @@ impl Ended {
         self
     }
 
-    /// One of the double's numbers, over all processes.
+    /// One of the mock's numbers, over all processes.
     #[track_caller]
     pub fn stat(&self, name: &str) -> u64 {
-        self.run.number(name).unwrap_or_else(|| panic!("the double was not started, or has no {name:?}: {self}"))
+        self.run.number(name).unwrap_or_else(|| panic!("the mock was not started, or has no {name:?}: {self}"))
     }
 }
 
@@ -345,6 +345,7 @@ macro_rules! on_each {
     ($check:ident: $($target:ident)+) => {
         mod $check {
             $(#[test]
+            #[ignore = "needs tests/setup"]
             #[allow(non_snake_case)]
             fn $target() {
                 super::$check(crate::support::run::Target::$target)

@@ -2,7 +2,7 @@
 
 use super::headline::{self, helps, keeping_helps, range};
 use crate::table::{Align, Table};
-use offblas::facade::{Forecast, Prediction, Shares, Workload, percent, seconds};
+use offblas::facade::{Forecast, RunEstimate, Shares, Workload, percent, seconds};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
@@ -115,7 +115,7 @@ impl Advice {
 
     pub fn json(&self) -> Value {
         let report = &self.workload.report;
-        let prediction = |it: &Prediction| {
+        let prediction = |it: &RunEstimate| {
             json!({
                 "predicted_speedup": it.speedup,
                 "predicted_seconds": report.wall_seconds / it.speedup,

@@ -1,13 +1,13 @@
 //! The one sentence that answers "should I book a GPU?".
 
-use offblas::facade::{Forecast, Prediction, Shares, Workload, percent, seconds};
+use offblas::facade::{Forecast, RunEstimate, Shares, Workload, percent, seconds};
 
 /// A smaller gain than this is within the noise of a run, and not worth a GPU's queue.
 const LEAST_SPEEDUP: f64 = 1.1;
 /// With less of the run than this, even calls that took no time would not reach that.
 const LEAST_SHARE: f64 = 1.0 - 1.0 / LEAST_SPEEDUP;
 
-pub fn helps(prediction: &Prediction) -> bool {
+pub fn helps(prediction: &RunEstimate) -> bool {
     prediction.speedup >= LEAST_SPEEDUP
 }
 
@@ -16,11 +16,11 @@ pub fn keeping_helps(forecast: &Forecast) -> bool {
     forecast.keeping.speedup >= LEAST_SPEEDUP * forecast.plain.speedup
 }
 
-pub fn range(prediction: &Prediction) -> String {
+pub fn range(prediction: &RunEstimate) -> String {
     format!("{} to {}", seconds(prediction.least_seconds), seconds(prediction.most_seconds))
 }
 
-fn gain(gpu: &str, prediction: &Prediction, workload: &Workload) -> String {
+fn gain(gpu: &str, prediction: &RunEstimate, workload: &Workload) -> String {
     format!(
         "on the {gpu} this run of {} is predicted to take {} ({})",
         seconds(workload.elapsed_seconds),

@@ -3,7 +3,7 @@
 use super::advice::Advice;
 use crate::chart::{self, Axis, Colour, Key, Panel, Point, Size, escape};
 use crate::table::{Align, Table};
-use offblas::facade::{Call, Elem, Forecast, Group, Kind, Report, Routine, Shape, Work, Workload, seconds};
+use offblas::facade::{Call, CallKind, Elem, Forecast, Group, Kind, Report, Routine, Shape, Workload, seconds};
 use std::path::PathBuf;
 
 const STAYS: Key = Key { name: "stays on the CPU", colour: Colour::ORANGE };
@@ -94,8 +94,8 @@ fn crossover(panel: &Panel, workload: &Workload, forecast: &Forecast, gemm: Rout
 fn place(group: &Group) -> Point {
     let Shape { m, n, k, .. } = group.shape;
     let inner = match group.work {
-        Work::Product(_) | Work::Vector(_) => k,
-        Work::Driver(_) => m.min(n),
+        CallKind::Product(_) | CallKind::Vector(_) => k,
+        CallKind::Lapack(_) => m.min(n),
     };
     Point { x: (m as f64 * n as f64).max(1.0), y: inner.max(1) as f64 }
 }
@@ -106,7 +106,7 @@ fn panel(workload: &Workload, forecast: &Forecast, elem: Elem) -> Panel {
     let places = workload.groups.iter().filter(|group| is_shown(group)).map(place);
     let x = Axis::around("M*N, the output's size", 10.0, places.clone().map(|place| place.x).chain(USUAL_AREAS));
     let y = Axis::around("K, the inner dimension", 10.0, places.map(|place| place.y).chain(USUAL_INNER_SIZES));
-    let mut panel = Panel::sized(Size::LARGE, &format!("{gemm} and its kin"), x, y);
+    let mut panel = Panel::sized(Size::LARGE, &format!("{gemm} and its relatives"), x, y);
     panel.line(&crossover(&panel, workload, forecast, gemm), CROSSOVER.colour);
 
     let heaviest = workload.groups.iter().map(|group| group.host_seconds).fold(f64::MIN_POSITIVE, f64::max);

@@ -1,6 +1,6 @@
 //! `offblas bench`.
 
-mod drivers;
+mod lapack;
 mod peers;
 mod plot;
 mod row;
@@ -68,7 +68,7 @@ pub fn main(options: Options) -> Outcome {
     let mut testbed = options.machine.open()?;
     let mut rows = sweep::measure(&mut testbed, &options.types, options.up_to as usize)?;
     peers::measure(&testbed, &mut rows);
-    let drivers = drivers::measure(&testbed, &options.types, options.up_to as usize)?;
+    let lapack_routines = lapack::measure(&testbed, &options.types, options.up_to as usize)?;
 
     let cpu = testbed.cpu();
     let host = format!("{}, {} threads", cpu.name, cpu.threads);
@@ -77,13 +77,13 @@ pub fn main(options: Options) -> Outcome {
         None => "none (\"offblas doctor\" says why)".into(),
     };
     let mut text = format!("CPU:    {host}\nDevice: {device}\n\n{LEGEND}\n\n{}", table(&rows));
-    if !drivers.is_empty() {
-        text += &format!("\nLAPACK, measured, with every copy.\n\n{}", drivers::table(&drivers));
+    if !lapack_routines.is_empty() {
+        text += &format!("\nLAPACK, measured, with every copy.\n\n{}", lapack::table(&lapack_routines));
     }
     let device_json =
         testbed.device().map(|info| json!({ "backend": info.backend, "name": info.label(), "class": info.class }));
     let cases: Vec<_> = rows.iter().map(Row::json).collect();
-    let json = json!({ "host": cpu.name, "device": device_json, "cases": cases, "drivers": drivers });
+    let json = json!({ "host": cpu.name, "device": device_json, "cases": cases, "drivers": lapack_routines });
     let printed = options.machine.output.print(&json, text);
     if let Some(path) = &options.svg {
         write_file(path, plot::svg(&format!("{device} against {host}"), &rows), FileKind::Data)?;

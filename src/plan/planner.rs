@@ -1,0 +1,72 @@
+//! Making the plan of any operation, and remembering it from its pricing to its run.
+
+use super::limits::Limits;
+use super::variant::Variant;
+use super::whole::Plan;
+use super::{batch, lapack, schedule};
+use crate::op::Operation;
+use crate::sys::lock;
+use std::sync::{Arc, Mutex};
+
+/// So many plans are remembered: each of several threads may go round a few shapes.
+const MOST_PLANS: usize = 32;
+/// A longer plan takes much memory, and little time to make against its run. Only the last is remembered.
+const MOST_REMEMBERED_STEPS: usize = 1000;
+
+impl Plan {
+    /// Plans an operation that is not empty, or one of the [`parts`](super::parts()) of a level-3 call. `None` if the
+    /// limits are too tight for it.
+    pub fn new(operation: &Operation, limits: &Limits, variant: Variant) -> Option<Self> {
+        let mut plan = Self::empty(operation.clone(), variant);
+        match operation {
+            Operation::Blas(call) => schedule::write(&mut plan, call, limits)?,
+            Operation::Lapack(problem) => lapack::write(&mut plan, problem, limits)?,
+            Operation::Batch(shape) => batch::write(&mut plan, shape, limits),
+        }
+        Some(plan)
+    }
+}
+
+/// The plans of one device. The cost model and the engine ask the same planner, so a call is planned once.
+pub struct Planner {
+    limits: Limits,
+    /// The one that was used last comes last.
+    recent: Mutex<Vec<(Limits, Arc<Plan>)>>,
+}
+
+impl Planner {
+    /// For a device that usually has these limits.
+    pub fn new(limits: Limits) -> Self {
+        Self { limits, recent: Mutex::default() }
+    }
+
+    /// Those limits.
+    pub fn limits(&self) -> &Limits {
+        &self.limits
+    }
+
+    /// The plan within them.
+    pub fn plan(&self, operation: &Operation, variant: Variant) -> Option<Arc<Plan>> {
+        self.plan_within(operation, &self.limits, variant)
+    }
+
+    /// The plan within others, when that one does not fit.
+    pub fn plan_within(&self, operation: &Operation, limits: &Limits, variant: Variant) -> Option<Arc<Plan>> {
+        let is_it =
+            |(its, plan): &(Limits, Arc<Plan>)| (plan.variant, its, &plan.operation) == (variant, limits, operation);
+        let mut recent = lock(&self.recent);
+        if let Some(index) = recent.iter().rposition(is_it) {
+            recent[index..].rotate_left(1);
+            return recent.last().map(|(_, plan)| plan.clone());
+        }
+        drop(recent);
+        let plan = Arc::new(Plan::new(operation, limits, variant)?);
+        let mut recent = lock(&self.recent);
+        recent.retain(|(_, older)| older.steps.len() <= MOST_REMEMBERED_STEPS);
+        if recent.len() == MOST_PLANS {
+            recent.remove(0);
+        }
+        recent.push((*limits, plan.clone()));
+        Some(plan)
+    }
+}
