@@ -11,7 +11,7 @@ const TARGET: f64 = 0.25;
 const ROUNDS: usize = 3;
 const LU_TARGET_SECONDS: f64 = 2.0;
 
-/// Large products, many middling ones, threads and an idle time, thin updates that stay, routines, and gemv.
+/// Large products, many middling ones, threads and an idle time, thin updates that stay, LAPACK, and gemv.
 const PROGRAMS: [&str; 7] = [
     "1:2:4096:4096:4096:0",
     "1:80:1024:1024:1024:0",

@@ -34,7 +34,7 @@ const ROUTINES: [Routine; 9] = [
 /// The median call on the H200's stand-in, against the vendor's time and the copies.
 pub fn simulated() {
     let (bytes, copy_threads) = ((ORDER * ORDER * size_of::<f64>()) as f64, offblas::sys::threads::count());
-    println!("simulated; ms at n = {ORDER}    call    vendor    copies   over the vendor: in those, in the routine's");
+    println!("simulated; ms at n = {ORDER}    call    vendor    copies   over the vendor: in those, in the driver's");
     for Routine { name, vendor_seconds, up, down } in ROUTINES {
         let count = if vendor_seconds > 1.0 { 3 } else { 7 };
         let printed = output(&mut h200::calls(&support::library(), "always", &format!("{name}:{count}:{ORDER}")));
@@ -43,10 +43,10 @@ pub fn simulated() {
         let copy_seconds = bytes / offblas::pack::copy_rate(ORDER, copy_threads) + bytes / LINK_RATE;
         let copies = (up + down) as f64 * copy_seconds;
         let ratio = (call - vendor_seconds) / copies;
-        let in_routines = (call - vendor_seconds) / ((up + down) as f64 * bytes / PAGEABLE_LINK_RATE);
+        let in_drivers = (call - vendor_seconds) / ((up + down) as f64 * bytes / PAGEABLE_LINK_RATE);
         let verdict = if ratio <= COPY_ALLOWANCE { "" } else { "  MISSED" };
         println!(
-            "{name:<22}{:>10.1}{:>10.1}{:>10.1}{ratio:>10.2}{in_routines:>10.2}{verdict}",
+            "{name:<22}{:>10.1}{:>10.1}{:>10.1}{ratio:>10.2}{in_drivers:>10.2}{verdict}",
             1e3 * call,
             1e3 * vendor_seconds,
             1e3 * copies

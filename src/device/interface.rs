@@ -57,6 +57,11 @@ pub trait Device: Send {
     /// Says for how long the next calls may spin where they wait.
     fn set_patience(&mut self, _spin: Duration) {}
 
+    /// The time on the host's cores that these calls have so far taken in another process.
+    fn remote_core_seconds(&self) -> f64 {
+        0.0
+    }
+
     /// The memory that is free now, if the back end can tell.
     fn free_bytes(&mut self) -> Option<usize> {
         None

@@ -216,6 +216,11 @@ impl OpenDevice {
         lock(&self.0).device.set_patience(spin);
     }
 
+    /// See [`Device::remote_core_seconds`].
+    pub fn remote_core_seconds(&self) -> f64 {
+        lock(&self.0).device.remote_core_seconds()
+    }
+
     /// See [`Device::free_bytes`].
     pub fn free_bytes(&self) -> Option<usize> {
         lock(&self.0).device.free_bytes()

@@ -20,6 +20,7 @@ use crate::op::{Call, Fill, Operation, Origin, ValidOperation};
 use crate::pack::{CopyPool, Pace, Stores, pages};
 use crate::plan::{Delivery, Fetch, Kept, Kernel, Limits, Method, Plan, Planner, TransferMode, Variant};
 use crate::routine::{Elem, Kind, Operand, Routine, Width};
+use crate::sys::thread_clock;
 use crate::watch;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -101,6 +102,11 @@ impl<'s> Engine<'s> {
     /// A count that goes up at every sign of progress.
     pub fn heartbeat(&self) -> Arc<AtomicU64> {
         self.heartbeat.clone()
+    }
+
+    /// The time on the host's cores that its work has taken so far, on this thread and in the device process.
+    pub fn core_seconds(&self) -> f64 {
+        thread_clock::seconds() + self.device.remote_core_seconds()
     }
 
     /// Says what the cuts of the next calls go by, and what they may take of the host.

@@ -19,7 +19,7 @@ use crate::pack::CopyPool;
 use crate::policy::{DeviceModel, first_use_seconds};
 use crate::routine::{Entry, Routine};
 use crate::sys::stopwatch::Stopwatch;
-use crate::sys::{cores, thread_clock, threads};
+use crate::sys::{cores, threads};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -336,7 +336,7 @@ impl ManagedDevice {
     }
 
     fn run(&self, number: usize, engine: &mut Engine, job: &Job) -> Completion {
-        let began = thread_clock::seconds();
+        let began = engine.core_seconds();
         let result = self.workers.get(number).activity.run(|| {
             let (first_uses, result) = (self.common.self_tests.count(), self.work(engine, job));
             // A first use loads and compiles, which brings new static objects. Each LAPACK call may have one.
@@ -369,7 +369,8 @@ impl ManagedDevice {
                 log::info!("{} on {}: {stop}", job.entry, self.info.label())
             }
         }
-        Completion { result, at: Instant::now(), core_seconds: thread_clock::seconds() - began }
+        // A device process that has been started again has a new clock.
+        Completion { result, at: Instant::now(), core_seconds: (engine.core_seconds() - began).max(0.0) }
     }
 
     fn work(&self, engine: &mut Engine, job: &Job) -> Result<TransferStats, Stop> {

@@ -157,13 +157,20 @@ impl Case {
         !self.sizes.contains(&0) && self.alpha[0] != 0.0
     }
 
+    /// Writes one element of the case's type.
+    fn encode_into(&self, value: [f64; 2], element: &mut [u8]) {
+        for (part, bytes) in value.into_iter().zip(element.chunks_mut(self.real_bytes())) {
+            match bytes.len() {
+                4 => bytes.copy_from_slice(&(part as f32).to_le_bytes()),
+                _ => bytes.copy_from_slice(&part.to_le_bytes()),
+            }
+        }
+    }
+
     fn encode(&self, value: [f64; 2]) -> Vec<u8> {
-        let parts = value.into_iter().take(1 + usize::from(self.is_complex()));
-        parts
-            .flat_map(|part| {
-                if self.real_bytes() == 4 { (part as f32).to_le_bytes().to_vec() } else { part.to_le_bytes().to_vec() }
-            })
-            .collect()
+        let mut element = vec![0; self.real_bytes() * (1 + usize::from(self.is_complex()))];
+        self.encode_into(value, &mut element);
+        element
     }
 
     /// Matrix 0, 1 or 2, and its leading dimension. Whatever must not be read is NaN.
@@ -193,7 +200,7 @@ impl Case {
                 _ => [noise(0), noise(1)],
             };
             let at = if self.layout == Layout::Row { row * ld + col } else { row + col * ld } * size;
-            bytes[at..at + size].copy_from_slice(&self.encode(value));
+            self.encode_into(value, &mut bytes[at..at + size]);
         }
         (bytes, ld)
     }

@@ -220,8 +220,8 @@ def eigenvalues(x):
             # Each value is good to n roundings at best. Beyond 1, none of its digits is.
             return found | {"each value": min(largest(values - exact, exact), 1) / N}
 
-        for lapack_routine in ("ev", "evd", "evr", "evx"):
-            yield f"sy{lapack_routine}", f"{name} {lower=}", lambda: eigh(a, lower=lower, driver=lapack_routine), errors
+        for driver in ("ev", "evd", "evr", "evx"):
+            yield f"sy{driver}", f"{name} {lower=}", lambda: eigh(a, lower=lower, driver=driver), errors
 
 
 def pencils(x):
@@ -240,13 +240,13 @@ def pencils(x):
             return largest(sides[0] - sides[1] * values, (sizes[0] + sizes[1] * abs(values)).max(0))
 
         def solved():
-            return [eigh(a, b, lower=lower, type=kind, driver=lapack_routine) for a in all_a]
+            return [eigh(a, b, lower=lower, type=kind, driver=driver) for a in all_a]
 
         def errors(results):
             return {"residual": max(map(residual, all_a, results))}
 
-        for lapack_routine in ("gv", "gvd", "gvx"):
-            yield f"sy{lapack_routine}", f"{name} {lower=} type {kind}", solved, errors
+        for driver in ("gv", "gvd", "gvx"):
+            yield f"sy{driver}", f"{name} {lower=} type {kind}", solved, errors
 
 
 def singular_values(x):
@@ -266,11 +266,11 @@ def singular_values(x):
             return found | value_errors([result[1] for result in results])
 
         def solved(vectors):
-            return [svd(each, compute_uv=vectors, lapack_driver=lapack_routine) for each in all_a]
+            return [svd(each, compute_uv=vectors, lapack_driver=driver) for each in all_a]
 
-        for lapack_routine in ("gesdd", "gesvd"):
-            yield lapack_routine, name, lambda: solved(True), errors
-            yield lapack_routine, f"{name}, values", lambda: solved(False), value_errors
+        for driver in ("gesdd", "gesvd"):
+            yield driver, name, lambda: solved(True), errors
+            yield driver, f"{name}, values", lambda: solved(False), value_errors
 
 
 def general_eigenvalues(x):

@@ -113,9 +113,9 @@ def known_answers():
 
     graded = 0.5 ** abs(np.arange(n)[:, None] - np.arange(n)) * np.outer(scale, scale)
     # LAPACK's own syevr loses the small values too if it is asked for vectors.
-    for lapack_routine, job in [("ev", 1), ("evx", 1), ("ev", 0), ("evr", 0)]:
-        values = offloaded(getattr(lapack, f"dsy{lapack_routine}"), graded, compute_v=job, lower=True)[0]
-        assert values.min() > 0 and abs(np.log(values).sum() + 7460.042879) < 1e-6, lapack_routine
+    for driver, job in [("ev", 1), ("evx", 1), ("ev", 0), ("evr", 0)]:
+        values = offloaded(getattr(lapack, f"dsy{driver}"), graded, compute_v=job, lower=True)[0]
+        assert values.min() > 0 and abs(np.log(values).sum() + 7460.042879) < 1e-6, driver
 
     # A harmonic oscillator, whose lowest level is 50, in a basis whose overlap has a condition of 1e13.
     width = (2.5 * x[1]) ** 2

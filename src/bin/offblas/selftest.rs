@@ -74,7 +74,7 @@ fn test_lapack(routine: Entry) -> Row {
     row
 }
 
-/// A row for each level-3 routine and each type's batches, in order, and one for each routine that the device's solver
+/// A row for each level-3 routine and each type's batches, in order, and one for each LAPACK routine that the device's solver
 /// has.
 #[derive(Serialize, Deserialize)]
 struct Rows {
@@ -83,7 +83,7 @@ struct Rows {
     lapack_routines: Vec<Row>,
 }
 
-/// The client's side. Tiles mean nothing to a routine.
+/// The client's side. Tiles mean nothing to LAPACK.
 fn test_all_routines() -> Result<Rows, String> {
     let lapack_routines: Vec<_> =
         LapackCase::routines().filter(|_| std::env::var_os("OFFBLAS_TILE").is_none()).collect();

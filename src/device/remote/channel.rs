@@ -32,6 +32,8 @@ struct Layout {
     answered: Line<EventCount>,
     progress: Line<Progress>,
     patience_nanos: AtomicU64,
+    /// How long the thread in the device process has had a core.
+    core_nanos: AtomicU64,
     answer_bytes: AtomicUsize,
     requests: [UnsafeCell<MaybeUninit<Request>>; SLOTS as usize],
     answer: UnsafeCell<[u8; ANSWER_BYTES]>,
@@ -60,12 +62,12 @@ impl Channel {
         unsafe { &*(self.0.span().start as *const Layout) }
     }
 
-    /// It rings for each request.
+    /// It counts the requests.
     pub fn posted(&self) -> &EventCount {
         &self.layout().posted.0
     }
 
-    /// It rings for each answer.
+    /// It counts the answers.
     pub fn answered(&self) -> &EventCount {
         &self.layout().answered.0
     }
@@ -78,7 +80,7 @@ impl Channel {
     /// For the program, when there is a free slot.
     pub fn post(&mut self, request: Request) {
         let slot = &self.layout().requests[(self.posted().count() % SLOTS) as usize];
-        // SAFETY: the other process reads a slot only after the ring below, and has read this one's last request.
+        // SAFETY: the other process reads a slot only after the notice below, and has read this one's last request.
         unsafe { slot.get().write(MaybeUninit::new(request)) };
         self.posted().notify();
     }
@@ -121,6 +123,15 @@ impl Channel {
 
     pub fn set_patience(&self, spin: Duration) {
         self.layout().patience_nanos.store(spin.as_nanos() as u64, Relaxed);
+    }
+
+    /// How long the thread in the device process had had a core when it last said so.
+    pub fn core_seconds(&self) -> f64 {
+        Duration::from_nanos(self.layout().core_nanos.load(Relaxed)).as_secs_f64()
+    }
+
+    pub fn set_core_seconds(&self, seconds: f64) {
+        self.layout().core_nanos.store(Duration::from_secs_f64(seconds).as_nanos() as u64, Relaxed);
     }
 
     pub fn has_succeeded(&self, queue: Queue, event: Event) -> bool {

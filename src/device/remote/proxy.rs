@@ -251,6 +251,10 @@ impl Device for Proxy {
         self.session.port.channel.set_patience(spin);
     }
 
+    fn remote_core_seconds(&self) -> f64 {
+        self.session.port.channel.core_seconds()
+    }
+
     fn free_bytes(&mut self) -> Option<usize> {
         self.ask(Request::FreeBytes).ok()?
     }

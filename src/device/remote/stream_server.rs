@@ -6,6 +6,7 @@ use crate::device::{Device, Event, Fault, HostAddress, Progress, Work};
 use crate::plan::{PerQueue, Queue};
 use crate::sys::numa::near_node;
 use crate::sys::shared_memory::SharedMemory;
+use crate::sys::thread_clock;
 use serde::Serialize;
 use std::collections::VecDeque;
 use std::fs::File;
@@ -135,6 +136,10 @@ impl StreamServer {
 
     fn reply<T: Serialize>(&mut self, work: impl FnOnce(&mut Self) -> Result<T, Fault>) {
         let result = work(self);
+        // The program forbids spinning where its callers outnumber the cores. There our time is taken from theirs.
+        if self.channel.patience().is_zero() {
+            self.channel.set_core_seconds(thread_clock::seconds());
+        }
         answer(&mut self.channel, result);
     }
 
