@@ -31,13 +31,13 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 const SPILL_CHUNK_BYTES: usize = 2 << 20;
 
 /// An input that the plan does not upload.
-pub enum AtHand {
+pub enum DeviceInput {
     Borrowed(Borrowed),
     Kept(CopyInUse),
 }
 
 /// By operand.
-pub type DeviceInputs = [Option<AtHand>; 2];
+pub type DeviceInputs = [Option<DeviceInput>; 2];
 
 /// What a run works with.
 #[derive(Clone, Copy)]
@@ -138,8 +138,8 @@ impl<'a> Execution<'a> {
             Location::InPlace(Origin { operand, row, col }) => {
                 let input = match self.setup.on_device[operand as usize].as_ref().expect("the plan does not upload it")
                 {
-                    AtHand::Borrowed(borrowed) => borrowed.view(),
-                    AtHand::Kept(copy) => copy.view(),
+                    DeviceInput::Borrowed(borrowed) => borrowed.view(),
+                    DeviceInput::Kept(copy) => copy.view(),
                 };
                 input.at(row, col, self.plan.operation.entry().elem().input())
             }
@@ -247,14 +247,14 @@ impl<'a> Execution<'a> {
             }
             Requirement::CopiesCurrent => {
                 for (operand, input) in Operand::ALL.into_iter().zip(on_device) {
-                    if let Some(AtHand::Kept(copy)) = input {
+                    if let Some(DeviceInput::Kept(copy)) = input {
                         let is_current =
                             access.with(|arrays| copy.is_current(arrays.own.matrices().whole(operand), pool))?;
                         unless(is_current, Declined::StaleCopy)?;
                     }
                 }
             }
-            Requirement::RegularInput => {
+            Requirement::NonsingularInput => {
                 let diagonal =
                     access.with(|arrays| requirement::diagonal(arrays.own.matrices().whole(Operand::A), problem()))?;
                 unless(!diagonal.contains(&Scalar::ZERO), Declined::Failed)?;

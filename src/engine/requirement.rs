@@ -30,7 +30,7 @@ pub fn holds(requirement: Requirement, downloads: &Downloads, problem: &Problem)
                     Factoring::Cholesky => pivot.re > 0.0,
                 }
         }),
-        Requirement::RegularR(id) => {
+        Requirement::NonsingularR(id) => {
             let sizes: Vec<_> = diagonal(downloads.matrix(id), problem).iter().map(Scalar::l1_norm).collect();
             let rounding = problem.elem.epsilon() * sizes.iter().copied().fold(0.0, f64::max);
             sizes.iter().all(|&size| size > rounding)
@@ -43,7 +43,7 @@ pub fn holds(requirement: Requirement, downloads: &Downloads, problem: &Problem)
         Requirement::FullRank(id) => {
             plan::rank(&downloads.values(id), &problem.layout.jobs, problem.elem) == problem.shorter()
         }
-        Requirement::Uploaded | Requirement::CopiesCurrent | Requirement::RegularInput => {
+        Requirement::Uploaded | Requirement::CopiesCurrent | Requirement::NonsingularInput => {
             unreachable!("{requirement:?} is about no download")
         }
     }

@@ -3,7 +3,7 @@
 use super::access::HostAccess;
 use super::budget::{Budget, Share};
 use super::direct;
-use super::execute::{AtHand, DeviceInputs, Setup, execute};
+use super::execute::{DeviceInput, DeviceInputs, Setup, execute};
 use super::in_place::Borrowed;
 use super::memory::{Memory, Provision, Release};
 use super::self_test::{self, SelfTestResults, Subject};
@@ -263,7 +263,7 @@ impl Engine<'_> {
     ) -> Result<TransferStats, Stop> {
         let (mut stats, mut on_device) = (TransferStats::default(), DeviceInputs::default());
         for (operand, lookup) in lookups.iter() {
-            on_device[operand as usize] = self.copy_of(request, operand, lookup, &mut stats)?.map(AtHand::Kept);
+            on_device[operand as usize] = self.copy_of(request, operand, lookup, &mut stats)?.map(DeviceInput::Kept);
         }
         let kept = Kept::of(|operand| on_device[operand as usize].is_some());
         if kept != Kept::NONE {
@@ -320,7 +320,7 @@ impl Engine<'_> {
             let borrow = |call| unsafe { Borrowed::inputs_of(&call, &self.device, &self.info) };
             match placed_call(request.access)?.and_then(borrow) {
                 Some(inputs) => {
-                    on_device.iter_mut().zip(inputs).for_each(|(place, it)| *place = Some(AtHand::Borrowed(it)))
+                    on_device.iter_mut().zip(inputs).for_each(|(place, it)| *place = Some(DeviceInput::Borrowed(it)))
                 }
                 None => variant.transfer = variant.transfer.without(Fetch::InPlace),
             }
@@ -380,10 +380,10 @@ impl Engine<'_> {
             verifies,
             heartbeat,
         })?;
-        let spared_bytes = |input: &AtHand| match input {
-            AtHand::Borrowed(_) => None,
+        let spared_bytes = |input: &DeviceInput| match input {
+            DeviceInput::Borrowed(_) => None,
             // Tiles would have left out the half that is not stored.
-            AtHand::Kept(copy) => copy.spared().map(|matrix| {
+            DeviceInput::Kept(copy) => copy.spared().map(|matrix| {
                 matrix.packed_bytes() / if matrix.fill != Fill::Full && operation.call().is_some() { 2 } else { 1 }
             }),
         };

@@ -151,7 +151,7 @@ pub enum Requirement {
     /// The inputs that the device has kept are as they were when they were copied.
     CopiesCurrent,
     /// The caller's A has no zero on its diagonal.
-    RegularInput,
+    NonsingularInput,
     /// Every element of this column is finite.
     Finite(DownloadId),
     /// Each of these pivots names a row: the program would index with it.
@@ -160,7 +160,7 @@ pub enum Requirement {
     Factored(DownloadId, Factoring),
     /// No element of this R's diagonal is mere rounding beside the largest. Whether such a one is exactly 0, and so
     /// what `info` is, is for the CPU to say.
-    RegularR(DownloadId),
+    NonsingularR(DownloadId),
     /// These singular values are far above rounding, so that a fast method has found each well.
     WellConditioned(DownloadId),
     /// None of these singular values counts as zero.
@@ -171,11 +171,11 @@ impl Requirement {
     /// The download that it is about, if any.
     pub fn download(self) -> Option<DownloadId> {
         match self {
-            Self::Uploaded | Self::CopiesCurrent | Self::RegularInput => None,
+            Self::Uploaded | Self::CopiesCurrent | Self::NonsingularInput => None,
             Self::Finite(id)
             | Self::PivotsInRange(id)
             | Self::Factored(id, _)
-            | Self::RegularR(id)
+            | Self::NonsingularR(id)
             | Self::WellConditioned(id)
             | Self::FullRank(id) => Some(id),
         }

@@ -150,7 +150,7 @@ fn cpp_exceptions_end_at_the_bridge() {
         let ended = run.envs("OFFBLAS_TILE=64 THROW_AFTER=45").in_process().env("THROW_AT", place).warns(&[phrase]);
         assert_eq!(ended.counts("dgemm"), [1, 1, 1]);
         let apart = ended.run.env("OFFBLAS_ISOLATE", 1).warns(&[phrase]);
-        assert_eq!(apart.counts("dgemm")[2], 1);
+        assert!(matches!(apart.counts("dgemm"), [_, (1..), 1]), "{}", apart.report());
     }
 }
 

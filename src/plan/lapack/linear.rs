@@ -50,7 +50,7 @@ impl Builder<'_> {
     /// Uploads A, if it has no zero on a diagonal that is stored.
     fn upload_nonsingular(&mut self) -> Array {
         if self.problem.layout.diag == Diag::NonUnit {
-            self.require(Requirement::RegularInput);
+            self.require(Requirement::NonsingularInput);
         }
         self.upload(self.whole(Operand::A))
     }

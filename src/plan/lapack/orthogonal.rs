@@ -105,7 +105,7 @@ impl Builder<'_> {
         let qr = self.factor_qr(tall);
         let factors =
             self.give(tall, Operand::A, if self.is_wide() { Arrangement::Adjoint } else { Arrangement::Plain });
-        self.require(Requirement::RegularR(factors));
+        self.require(Requirement::NonsingularR(factors));
         self.through_q(qr, self.system(), |builder, trans, x| builder.solve(qr.r().with(trans), x));
     }
 
