@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import emulation
 import results
 import timings
 from runner import Runner
@@ -26,6 +27,7 @@ PARTS: dict[str, tuple[Callable[[Runner], None], int]] = {
     "netlib": (results.netlib, 60),
     "testers": (results.testers, 90),
     "lapack": (results.lapack, 40),
+    "emulation": (emulation.check, 90),
     "extensions": (results.extensions, 20),
     "keep": (results.keep, 60),
     "guests": (results.guests, 90),

@@ -6,7 +6,7 @@ import json
 import sys
 from functools import partial
 
-from runner import CORES, EXCERPT, HERE, IN_PROCESS, WAYS, Case, Failure, Runner, Settings, program, python
+from runner import CORES, EXCERPT, HERE, IN_PROCESS, WAYS, Case, Ended, Failure, Runner, Settings, program, python
 
 LEVEL_3 = "gemm,symm,hemm,syrk,herk,syr2k,her2k,trmm,trsm"
 # LAPACK's testers: the program, its input, the groups of tests in it, and the routines that it must offload.
@@ -47,25 +47,30 @@ def selftest(runner: Runner) -> None:
         result = json.loads(runner.run(program("offblas", "selftest --json"), settings=settings).stdout)
         if not result["devices"]:
             raise Failure('no device was opened; run "offblas doctor"')
-        # A solver is not used where a variable would lower its precision.
-        if not result["drivers"] and settings != lowering:
+        # In the program, a solver is not used where a variable would lower its precision.
+        if not result["drivers"] and settings != lowering | IN_PROCESS:
             raise Failure('the device has no solver; run "offblas doctor"')
         counts = f"{len(result['routines'])} routines and {len(result['drivers'])} LAPACK routines"
         return [f"{counts} right on {result['devices'][0]['name']}"]
 
-    cases = {f"Defaults{way}": settings for way, settings in WAYS.items()} | {"Lower precision": lowering}
+    cases = {f"Defaults{way}": settings for way, settings in WAYS.items()}
+    cases |= {"Lower precision": lowering, "Lower precision, in the program": lowering | IN_PROCESS}
     runner.table(["Settings", "Result"], ((name, partial(case, values)) for name, values in cases.items()), CORES)
+
+
+def blas_tester(runner: Runner, elem: str, settings: Settings) -> Ended:
+    command, stdin = program(f"netlib/xblat3{elem}"), (HERE / "netlib" / f"{elem}blat3.in").read_text()
+    ended = runner.run(command, "always", blas="netlib", stdin=stdin, settings=settings).offloaded()
+    # The testers exit with 0 whatever happens.
+    verdict = (ended.folder / f"{elem}blat3.out").read_text()
+    if verdict.count("PASSED") != (12 if elem in "sd" else 18) or "FAIL" in verdict or "SUSPECT" in verdict:
+        raise Failure(repr(verdict[-EXCERPT:]))
+    return ended
 
 
 def netlib(runner: Runner) -> None:
     def case(elem: str, settings: Settings) -> list[str]:
-        command, stdin = program(f"netlib/xblat3{elem}"), (HERE / "netlib" / f"{elem}blat3.in").read_text()
-        ended = runner.run(command, "always", blas="netlib", stdin=stdin, settings=settings).offloaded()
-        # The testers exit with 0 whatever happens.
-        verdict = (ended.folder / f"{elem}blat3.out").read_text()
-        if verdict.count("PASSED") != (12 if elem in "sd" else 18) or "FAIL" in verdict or "SUSPECT" in verdict:
-            raise Failure(repr(verdict[-EXCERPT:]))
-        return [f"passed, with {ended.total('device')} calls on the device"]
+        return [f"passed, with {blas_tester(runner, elem, settings).total('device')} calls on the device"]
 
     cases = [(f"xblat3{elem}", partial(case, elem, {})) for elem in runner.types]
     cases += [(f"xblat3{elem}, in the program", partial(case, elem, IN_PROCESS)) for elem in runner.types]

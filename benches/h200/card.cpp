@@ -7,7 +7,7 @@
 //
 // Two variables make it a worse card: CARD_KERNEL_US is added to each kernel's time on the card, as when others
 // share it, and CARD_LAUNCH_US to the core that each launch takes of the host. CARD_STAGED makes it a card that every
-// copy is staged for.
+// copy is staged for. CARD_RTX_5080 makes it that card, for products of doubles alone.
 #include <algorithm>
 #include <chrono>
 #include <cmath>
@@ -53,13 +53,19 @@ constexpr double DEVICE_MEMORY = 4e12;
 // Also assumed: that gemm has one rate at any shape, unless memory bounds it; that each kind of kernel costs the first
 // one's time to load; and that the other types have double's rates in batches and triangles.
 
+// An RTX 5080. Published by one user: dgemm in native doubles, and emulated at order 2000, 4000, 8000 and 16000.
+const bool is_rtx = getenv("CARD_RTX_5080");
+constexpr double RTX_DGEMM = 0.82e12, SMALLEST_EMULATED = 2000, EMULATED_RATES[] = {5.5e12, 9.0e12, 13.4e12, 15.6e12};
+// Assumed: a display takes 1 of its 16 GiB, and its link, which is of the same kind, and its driver are as the H200's.
+constexpr size_t RTX_CAPACITY = 15ul << 30;
+
 constexpr size_t REAL_COPY_BYTES = 256 << 10;
 constexpr int TINY_ORDER = 64, REAL_ORDER = 128, REAL_KERNELS = 4, NOT_READY = 600;
 
 enum Engine { UP, DOWN, COMPUTE };
 struct Stream { double done = 0; };
 struct Event { double done; bool blocking; };
-struct Handle { Stream *stream; bool pedantic; };
+struct Handle { Stream *stream; bool pedantic, emulates; };
 
 std::mutex mutex;
 using Lock = std::lock_guard<std::mutex>;
@@ -117,19 +123,25 @@ int copy(Engine engine, char *to, size_t to_pitch, const char *from, size_t from
     return 0;
 }
 
-// Between the measured orders, a power of the order. Assumed: a smaller member takes as long as the smallest that was
-// measured, and a larger one has the largest's rate.
-double batch_rate(double order) {
-    const double place = std::log2(order / SMALLEST_MEMBER);
-    const int last = std::size(BATCH_RATES) - 1, below = std::floor(place);
-    if (place <= 0) return BATCH_RATES[0] * std::exp2(3 * place);
-    if (place >= last) return BATCH_RATES[last];
-    return BATCH_RATES[below] * std::pow(BATCH_RATES[below + 1] / BATCH_RATES[below], place - below);
+// From the rates at order `first`, at twice that and so on. Between them it is a power of the order, above them the
+// last, and below them it falls with the order to `power`.
+template <size_t N> double interpolated(const double (&rates)[N], double first, double order, int power) {
+    const double place = std::log2(order / first);
+    const int last = N - 1, below = std::floor(place);
+    if (place <= 0) return rates[0] * std::exp2(power * place);
+    if (place >= last) return rates[last];
+    return rates[below] * std::pow(rates[below + 1] / rates[below], place - below);
 }
+
+// Assumed: a smaller member takes as long as the smallest that was measured.
+double batch_rate(double m, double n, double k) { return interpolated(BATCH_RATES, SMALLEST_MEMBER, std::cbrt(m * n * k), 3); }
+
+// Assumed: a product has the rate of a square one with as many flops for each element.
+double emulated_rate(double m, double n, double k) { return interpolated(EMULATED_RATES, SMALLEST_EMULATED, 3 / (1 / m + 1 / n + 1 / k), 1); }
 
 // Queues a kernel, and says whether to compute it too.
 bool launch(Handle *handle, char type, char kind, int m, int n, int k, int ld, int members = 1) {
-    int earlier = locked([&] { return launches[{type, kind}]++; });
+    int earlier = locked([&] { return launches[{type, handle->emulates ? 'e' : kind}]++; });
     busy(earlier ? QUEUE_KERNEL_SECONDS : FIRST_KERNEL_SECONDS);
     static const double extra_kernel = handicap("CARD_KERNEL_US"), extra_launch = handicap("CARD_LAUNCH_US");
     burn(extra_launch);
@@ -137,7 +149,8 @@ bool launch(Handle *handle, char type, char kind, int m, int n, int k, int ld, i
     double flops = (complex ? 4.0 : 1.0) * members * m * n * k * (kind == 'g' || kind == 'b' ? 2 : 1);
     double bytes = members * (double(m) * k + double(k) * n + double(m) * n) * (type == 's' ? 4 : type == 'z' ? 16 : 8);
     double rate = type == 'z' ? ZGEMM : type != 'd' ? SINGLE_GEMM : ld % 2 ? ODD_DGEMM : handle->pedantic ? PEDANTIC_DGEMM : DGEMM;
-    if (kind == 'b') rate = batch_rate(std::cbrt(double(m) * n * k));
+    if (kind == 'b') rate = batch_rate(m, n, k);
+    if (is_rtx) rate = handle->emulates ? emulated_rate(m, n, k) : RTX_DGEMM;
     double seconds = kind == 'g' || kind == 'b' ? KERNEL_LATENCY + std::max(flops / rate, bytes / DEVICE_MEMORY)
                                                 : TRIANGLE_ROW_SECONDS * k + flops / TRIANGLE_RATE;
     enqueue(handle->stream, COMPUTE, [&](bool) { return seconds + extra_kernel; });
@@ -213,17 +226,20 @@ int cuThreadExchangeStreamCaptureMode(int *) { return 0; }
 int cuDriverGetVersion(int *version) { *version = 13000; return 0; }
 int cuDeviceGetCount(int *count) { *count = 1; return 0; }
 int cuDeviceGet(int *device, int ordinal) { *device = ordinal; return 0; }
-int cuDeviceGetName(char *name, int length, int) { strncpy(name, "NVIDIA H200", length); return 0; }
-int cuDeviceTotalMem_v2(size_t *bytes, int) { *bytes = CAPACITY; return 0; }
+int cuDeviceGetName(char *name, int length, int) { strncpy(name, is_rtx ? "NVIDIA GeForce RTX 5080" : "NVIDIA H200", length); return 0; }
+int cuDeviceTotalMem_v2(size_t *bytes, int) { *bytes = is_rtx ? RTX_CAPACITY : CAPACITY; return 0; }
 int cuDeviceGetAttribute(int *value, int attribute, int) {
     // Clock, multiprocessors, major capability, FP32 per FP64, and that memory can be registered, also read-only.
     *value = std::map<int, int>{{13, 1980000}, {16, 132}, {75, 9}, {87, 2}, {99, !getenv("CARD_STAGED")}, {113, 1}}[attribute];
+    // The RTX has a watchdog.
+    if (const std::map<int, int> own{{16, 84}, {17, 1}, {75, 12}, {87, 64}}; is_rtx && own.count(attribute)) *value = own.at(attribute);
     return 0;
 }
 
 int cuMemGetInfo_v2(size_t *free, size_t *total) {
     Lock lock(mutex);
-    *free = *total = CAPACITY;
+    cuDeviceTotalMem_v2(total, 0);
+    *free = *total;
     for (auto [block, bytes] : device_blocks) *free -= bytes;
     return 0;
 }
@@ -268,7 +284,15 @@ int cuEventSynchronize(Event *event) {
 
 int cublasCreate_v2(Handle **handle) { static int loaded = busy(LOADING_SECONDS); *handle = new Handle{}; return loaded + busy(HANDLE_SECONDS); }
 int cublasSetStream_v2(Handle *handle, Stream *stream) { handle->stream = stream; return 0; }
-int cublasSetMathMode(Handle *handle, int mode) { handle->pedantic = mode == 2; return 0; }
+int cublasSetMathMode(Handle *handle, int mode) { handle->pedantic = mode == 2, handle->emulates = mode == 8; return 0; }
+// The H200 was measured with cuBLAS 13.1, and the RTX with 13.7.
+int cublasGetProperty(int property, int *value) { *value = property == 0 ? 13 : is_rtx ? 7 : 1; return 0; }
+int cublasSetWorkspace_v2() { return 0; }
+int cublasSetEmulationStrategy() { return 0; }
+int cublasSetEmulationSpecialValuesSupport() { return 0; }
+int cublasSetFixedPointEmulationMantissaControl() { return 0; }
+int cublasSetFixedPointEmulationMaxMantissaBitCount() { return 0; }
+int cublasSetFixedPointEmulationMantissaBitOffset() { return 0; }
 int cublasGemmEx() { return 15; }
 
 #define TRIANGULAR(T, t, routine) \

@@ -22,7 +22,7 @@ static FOLDER: LazyLock<String> = LazyLock::new(|| {
 });
 
 /// A program on the machine that seems to have the card, with no profile.
-fn on_card(program: &str, arguments: &str) -> Command {
+pub fn on_card(program: &str, arguments: &str) -> Command {
     let mut command = Command::new(program);
     command.args(arguments.split(' ')).env("OFFBLAS_SYSROOT", &*FOLDER).env("LD_LIBRARY_PATH", &*FOLDER);
     command.env("OFFBLAS_PROFILE", format!("{}/none.json", *FOLDER));
@@ -169,7 +169,7 @@ pub fn auto() {
 }
 
 /// The median seconds of one call, once the device is running. `count` is what fills a moment.
-fn call_seconds(library: &str, mode: &str, [m, n, k, beta]: [usize; 4], settings: &[(&str, &str)]) -> f64 {
+pub fn call_seconds(library: &str, mode: &str, [m, n, k, beta]: [usize; 4], settings: &[(&str, &str)]) -> f64 {
     let work = if mode == "never" { m * n * k / 300 } else { m * k + k * n + m * n };
     let count = (200_000_000 / work).clamp(if mode == "never" { 1 } else { 5 }, 2000);
     let mut command = calls(library, mode, &format!("1:{count}:{m}:{n}:{k}:{beta}"));

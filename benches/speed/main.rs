@@ -12,9 +12,10 @@ mod keep;
 mod lapack;
 mod published;
 mod regret;
+mod rtx;
 mod support;
 
-const BENCHMARKS: [(&str, fn()); 18] = [
+const BENCHMARKS: [(&str, fn()); 19] = [
     ("forwarding", cpu::forwarding),
     ("preload", cpu::preload),
     ("builtin", cpu::builtin),
@@ -26,6 +27,7 @@ const BENCHMARKS: [(&str, fn()); 18] = [
     ("h200-engine", h200::engine),
     ("h200-isolation", h200::isolation),
     ("h200-lapack", lapack::simulated),
+    ("rtx-5080", rtx::main),
     ("lapack", lapack::measured),
     ("fixed", fixed::against_learning),
     ("main-job", fixed::main_job),

@@ -192,7 +192,8 @@ fn recurse(binding: &Binding, task: &Task, fallback: &Fallback, guest: &mut Gues
     let Tally { host, device, recovered, reasons, .. } = updates.counted(stay);
     let host_seconds = began.elapsed().as_secs_f64() - updates.total.device_seconds - panels_device_seconds;
     let host_flops = (task.problem.flops() - updates.total.device_flops).max(0.0);
-    (info, Tally { host, device, recovered, reasons, host_seconds, host_flops, ..updates.total })
+    let emulated = updates.total.emulated.min(device);
+    (info, Tally { host, device, recovered, emulated, reasons, host_seconds, host_flops, ..updates.total })
 }
 
 fn panel_routine(binding: &Binding, problem: &Problem) -> Option<PanelRoutine> {

@@ -13,7 +13,7 @@ pub use file::SettingsFile;
 pub use fixing::Fixing;
 pub use rank::Rank;
 pub use reader::Source;
-pub use values::{Backend, Devices, HostChoice, Memory, Mode, REPORT_TO_STDERR};
+pub use values::{Backend, Devices, Emulate, HostChoice, Memory, Mode, REPORT_TO_STDERR};
 
 use crate::routine::Entry;
 use std::collections::BTreeMap;
@@ -21,7 +21,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 /// How the variables begin that say where vendors' libraries are, what they show and how they round.
-pub const VENDOR_VARIABLES: [&str; 13] = [
+pub const VENDOR_VARIABLES: [&str; 15] = [
     "CUDA_",
     "CUBLAS_",
     "NVIDIA_TF32",
@@ -29,7 +29,9 @@ pub const VENDOR_VARIABLES: [&str; 13] = [
     "ROCR_",
     "ROCBLAS_",
     "HIP_",
+    "HIPBLASLT_",
     "HSA_",
+    "RUSTICL_",
     "GPU_DEVICE_ORDINAL",
     "ZE_AFFINITY_MASK",
     "VIRTUAL_ENV",
@@ -65,6 +67,7 @@ pub struct Settings {
     pub verify: bool,
     pub strict: bool,
     pub isolate: bool,
+    pub emulate: Emulate,
     pub in_place: bool,
     pub tile: Option<usize>,
     pub panel: usize,

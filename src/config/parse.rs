@@ -5,7 +5,7 @@ use super::fixing::Fixing;
 use super::rank::Rank;
 use super::reader::{Findings, PREFIXES, Reader, Reading};
 use super::values::{self, Backend, Devices, HostChoice, Memory, Mode};
-use super::{Settings, VENDOR_VARIABLES};
+use super::{Emulate, Settings, VENDOR_VARIABLES};
 use crate::routine::Entry;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -94,6 +94,11 @@ impl Settings {
             verify,
             strict: env.optional("OFFBLAS_STRICT", values::switch).unwrap_or(false),
             isolate: env.optional("OFFBLAS_ISOLATE", values::switch).unwrap_or(true),
+            emulate: match env.first(&["OFFBLAS_EMULATE"], str::parse, "using native doubles") {
+                Reading::Unset => Emulate::WhereFaster,
+                Reading::Valid(emulate) => emulate,
+                Reading::Wrong => Emulate::Never,
+            },
             in_place: env.optional("OFFBLAS_IN_PLACE", values::switch).unwrap_or(true),
             tile: env.optional("OFFBLAS_TILE", values::count),
             panel: env.optional("OFFBLAS_PANEL", values::count).unwrap_or(DEFAULT_PANEL),

@@ -107,6 +107,31 @@ pub fn routines(text: &str) -> Result<Vec<Entry>, Expected> {
     Ok(routines)
 }
 
+/// Which products of doubles are built from products of integers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Emulate {
+    /// None.
+    Never,
+    /// Those that gain by it.
+    WhereFaster,
+    /// All, however slow that is. This is for tests.
+    Always,
+}
+
+impl FromStr for Emulate {
+    type Err = Expected;
+
+    fn from_str(text: &str) -> Result<Self, Expected> {
+        match switch(text) {
+            Ok(true) => Ok(Self::WhereFaster),
+            Ok(false) => Ok(Self::Never),
+            Err(_) if is_one_of(text, &["always"]) => Ok(Self::Always),
+            Err(_) if is_one_of(text, &["never"]) => Ok(Self::Never),
+            Err(_) => Err("expected 1, on, true or yes; 0, off, false, no or never; or always"),
+        }
+    }
+}
+
 /// Parses a switch.
 pub fn switch(text: &str) -> Result<bool, Expected> {
     if is_one_of(text, &["1", "on", "true", "yes"]) {

@@ -22,6 +22,16 @@ pub(super) fn list(backend: Backend, settings: &Settings) -> Result<Vec<Candidat
     BACKENDS.iter().find(|(name, _)| *name == backend).map_or(Ok(Vec::new()), |(_, list)| list(settings))
 }
 
+/// For a back end that has loaded, and lists no GPU that will do.
+pub(super) fn no_gpu(backend: Backend, settings: &Settings) -> Unusable {
+    match backend {
+        Backend::Opencl => opencl::no_gpu(settings),
+        Backend::Cuda | Backend::Rocm | Backend::Oneapi | Backend::Auto | Backend::Cpu => {
+            Unusable::new("it lists no suitable GPU", "install the GPU's driver for this back end")
+        }
+    }
+}
+
 /// Loads the LAPACK of a device of `backend`, and gives its file, or why there is none and the cure.
 pub fn solver_status(backend: Backend, device: &mut dyn Device) -> Result<PathBuf, Unusable> {
     let cure = match backend {

@@ -1,5 +1,6 @@
 //! The GPUs that Linux shows. This reads a few small files, and loads nothing.
 
+use super::emulation::NoEmulation;
 use super::info::{Class, Info, Vendor};
 use crate::config::{Backend, Settings};
 use crate::sys::{self, is_named};
@@ -12,6 +13,8 @@ const AMD_INTEGRATED: [&str; 14] = [
 ];
 /// Intel's integrated GPU always has this PCI address.
 const INTEL_INTEGRATED_SLOT: &str = "0000:00:02.0";
+/// The cure for a GPU whose device file may not be opened.
+pub(super) const JOIN_RENDER_GROUP: &str = "join its group (sudo usermod -aG render $USER) and log in again";
 /// Far more than any of the files that are read here.
 const LARGEST_FILE_BYTES: u64 = 64 << 10;
 
@@ -32,8 +35,18 @@ pub fn installed(root: &Path) -> Vec<Info> {
     gpus
 }
 
+/// The major version of NVIDIA's kernel driver, which its first line has as in `580.65.06`.
+fn nvidia_driver(root: &Path) -> Option<usize> {
+    let version = text(root.join("proc/driver/nvidia/version"));
+    version.lines().next()?.split_whitespace().find_map(|word| word.split_once('.')?.0.parse().ok())
+}
+
 fn nvidia(root: &Path) -> Vec<Info> {
-    let gpu = |class| Info::sketch(Backend::Cuda, Vendor::Nvidia, class);
+    let by_driver = nvidia_driver(root).map_or(Ok(()), NoEmulation::check_driver);
+    let gpu = |class| {
+        let sketch = Info::sketch(Backend::Cuda, Vendor::Nvidia, class);
+        Info { emulation: by_driver.and(sketch.emulation), ..sketch }
+    };
     let named = sys::list(root.join("proc/driver/nvidia/gpus")).into_iter().map(|folder| {
         let name = field(&text(folder.join("information")), "Model:").unwrap_or("").into();
         Info { name, ..gpu(Class::Discrete) }

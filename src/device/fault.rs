@@ -49,6 +49,11 @@ impl Fault {
     pub(super) fn no_direct_copies() -> Self {
         Self::Unsupported("a copy without staging".into())
     }
+
+    /// For one that has no emulated doubles, and is given such a product.
+    pub(super) fn no_emulation() -> Self {
+        Self::Unsupported("an emulated product".into())
+    }
 }
 
 /// Why a back end cannot be used, and what the user can do about it.

@@ -1,6 +1,7 @@
 //! What a device is.
 
-use crate::config::{Backend, Settings};
+use super::emulation::NoEmulation;
+use crate::config::{Backend, Emulate, Settings};
 use crate::routine::Elem;
 use serde::{Deserialize, Serialize};
 
@@ -54,6 +55,12 @@ pub struct Info {
     pub class: Class,
     /// The types that it has. Every standard type comes with all of level 3.
     pub elems: Vec<Elem>,
+    /// Whether single precision takes subnormal numbers for zero.
+    pub flushes_subnormals: bool,
+    /// Which doubles it may emulate, as far as is known. The last word is [`Device::emulation`](super::Device::emulation)'s.
+    pub emulation: Result<Emulate, NoEmulation>,
+    /// Whether a long kernel could freeze a desktop, or have a watchdog reset the GPU.
+    pub may_drive_display: bool,
     /// Whether its kernels read ordinary host memory at full speed: see [`Device::borrow`](super::Device::borrow).
     pub reads_in_place: bool,
     /// Whether it can copy straight from and to ordinary host memory:
@@ -85,6 +92,9 @@ impl Info {
             vendor,
             class,
             elems: Elem::ALL.into(),
+            flushes_subnormals: false,
+            emulation: if backend == Backend::Cuda { Ok(Emulate::WhereFaster) } else { Err(NoEmulation::Backend) },
+            may_drive_display: false,
             reads_in_place: false,
             registers: backend == Backend::Cuda,
             is_exclusive: false,
@@ -100,7 +110,12 @@ impl Info {
     /// The same as a program with these settings can use it. From a device process it cannot reach the program's
     /// memory.
     pub fn under(self, settings: &Settings) -> Self {
-        if settings.isolate { Self { reads_in_place: false, registers: false, ..self } } else { self }
+        Self {
+            emulation: self.emulation.map(|_| settings.emulate),
+            reads_in_place: self.reads_in_place && !settings.isolate,
+            registers: self.registers && !settings.isolate,
+            ..self
+        }
     }
 
     /// A name for messages.

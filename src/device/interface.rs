@@ -1,5 +1,6 @@
 //! What a back end implements.
 
+use super::emulation::NoEmulation;
 use super::fault::{Fault, Unusable};
 use super::handles::{Event, HostAddress, RawBuffer};
 use super::info::Info;
@@ -60,6 +61,11 @@ pub trait Device: Send {
     /// The time on the host's cores that these calls have so far taken in another process.
     fn remote_core_seconds(&self) -> f64 {
         0.0
+    }
+
+    /// Whether its library takes [`Work::Emulated`].
+    fn emulation(&self) -> Result<(), NoEmulation> {
+        Err(NoEmulation::Backend)
     }
 
     /// The memory that is free now, if the back end can tell.

@@ -7,7 +7,7 @@ use super::fault::Fault;
 use super::handles::{Event, HostAddress, RawBuffer};
 use super::interface::{Access, Device, Progress, Resumed};
 use super::solver::Solved;
-use super::work::{Columns, Direction, Transfer, Work};
+use super::work::{Columns, Direction, EmulatedGemm, Transfer, Work};
 use crate::op::{BatchedGemm, Block, Call, SolverCall};
 use crate::plan::View;
 use crate::routine::Width;
@@ -323,6 +323,20 @@ impl OpenDevice {
     /// Queues a gemm, trmm or trsm.
     pub fn launch(&self, kernel: &Call<View<&Buffer>>, after: &[Event]) -> Result<Event, Fault> {
         self.submit(after, |state| Work::Kernel(kernel.moved(|view| self.raw(state, view))))
+    }
+
+    /// Queues an emulated gemm, whose workspace has what [`workspace_bytes`](crate::plan::emulation::workspace_bytes) gives.
+    pub fn launch_emulated(
+        &self,
+        gemm: &Call<View<&Buffer>>,
+        workspace: &Buffer,
+        after: &[Event],
+    ) -> Result<Event, Fault> {
+        self.submit(after, |state| {
+            self.assert_owns(state, &workspace.owner);
+            let call = gemm.moved(|view| self.raw(state, view));
+            Work::Emulated(EmulatedGemm { call, workspace: workspace.raw, workspace_bytes: workspace.bytes })
+        })
     }
 
     /// Queues many products at once.

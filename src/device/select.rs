@@ -85,7 +85,7 @@ pub fn list(backend: Backend, settings: &Settings) -> Result<Vec<Listed>, Unusab
         remote::list(backend, settings).map(|all| all.into_iter().map(apart).collect())
     } else {
         crate::watch::before_loading_a_runtime();
-        let here = |Candidate { info, open }| (info, Way::InTheProgram(open));
+        let here = |Candidate { info, open }| (Info::under(info, settings), Way::InTheProgram(open));
         backends::list(backend, settings).map(|all| all.into_iter().map(here).collect())
     };
     let numbered = found.map_err(Unusable::under_limits)?.into_iter().enumerate();
@@ -110,6 +110,7 @@ impl Listed {
                 (device, Some(supervisor), sharers)
             }
         };
+        let info = Info { emulation: info.emulation.and_then(|emulate| device.emulation().and(Ok(emulate))), ..info };
         Ok(Opened { index, info, device, supervisor, sharers: ranks * sharers })
     }
 }
@@ -161,7 +162,7 @@ pub fn open(settings: &Settings, carry_on: impl Fn() -> bool) -> Result<Vec<Open
                 choose(candidates, &attempt, settings)
                     .inspect(|choice| found_one = !choice.devices.is_empty())
                     .map_err(NotOpened::Unusable)
-                    .and_then(|choice| open_chosen(choice, settings, &carry_on))
+                    .and_then(|choice| open_chosen(attempt.backend, choice, settings, &carry_on))
             }
             Err(unusable) => Err(NotOpened::Unusable(unusable)),
         };
@@ -231,10 +232,14 @@ fn choose(candidates: Vec<Listed>, attempt: &Attempt, settings: &Settings) -> Re
 }
 
 /// Opens all the chosen devices that will open, or by default the first that does.
-fn open_chosen(choice: Choice, settings: &Settings, carry_on: impl Fn() -> bool) -> Result<Vec<Opened>, NotOpened> {
+fn open_chosen(
+    backend: Backend,
+    choice: Choice,
+    settings: &Settings,
+    carry_on: impl Fn() -> bool,
+) -> Result<Vec<Opened>, NotOpened> {
     let one_will_do = settings.devices == Devices::Default;
-    let none = Unusable::new("it lists no suitable GPU", "install the GPU's driver for this back end");
-    let (mut failure, mut opened, mut refused) = (NotOpened::Unusable(none), Vec::new(), Vec::new());
+    let (mut failure, mut opened, mut refused) = (None, Vec::new(), Vec::new());
     for listed in choice.devices {
         if (one_will_do && !opened.is_empty()) || !carry_on() {
             break;
@@ -245,13 +250,13 @@ fn open_chosen(choice: Choice, settings: &Settings, carry_on: impl Fn() -> bool)
             Err(NotOpened::Unusable(unusable)) => {
                 log::info!("{device} does not open: {}", unusable.cause);
                 refused.push(format!("{device} does not open: {}", unusable.cause));
-                failure = NotOpened::Unusable(unusable.under_limits());
+                failure = Some(NotOpened::Unusable(unusable.under_limits()));
             }
-            Err(NotOpened::Crowded) => failure = NotOpened::Crowded,
+            Err(NotOpened::Crowded) => failure = Some(NotOpened::Crowded),
         }
     }
     if opened.is_empty() {
-        return Err(failure);
+        return Err(failure.unwrap_or_else(|| NotOpened::Unusable(backends::no_gpu(backend, settings))));
     }
     // Where any one device would do, the next best is no failure.
     if !one_will_do && !refused.is_empty() && carry_on() {

@@ -3,7 +3,7 @@
 use super::fault::Fault;
 use super::handles::{HostAddress, RawBuffer};
 use crate::op::{BatchedGemm, Call, SolverCall};
-use crate::plan::{ELEMENT_LIMIT, Queue, View};
+use crate::plan::{ELEMENT_LIMIT, Queue, View, emulation};
 use crate::routine::{Elem, Kind, Routine, Width};
 
 /// Which way a copy goes.
@@ -88,6 +88,17 @@ impl BatchedGemm<View<RawBuffer>> {
     }
 }
 
+/// A dgemm or zgemm that is built from products of integers.
+#[derive(Clone, Copy, Debug)]
+pub struct EmulatedGemm {
+    /// The product.
+    pub call: Call<View<RawBuffer>>,
+    /// Where the integers go.
+    pub workspace: RawBuffer,
+    /// Its length.
+    pub workspace_bytes: usize,
+}
+
 /// What can be queued.
 #[derive(Clone, Copy, Debug)]
 pub enum Work {
@@ -97,6 +108,8 @@ pub enum Work {
     Direct(Columns),
     /// A gemm, trmm or trsm.
     Kernel(Call<View<RawBuffer>>),
+    /// A gemm on a device that has [`emulation`](super::Device::emulation).
+    Emulated(EmulatedGemm),
     /// Many products at once.
     Batched(BatchedGemm<View<RawBuffer>>),
 }
@@ -105,7 +118,7 @@ impl Work {
     pub(super) fn queue(&self) -> Queue {
         match self {
             Self::Staged(Transfer { direction, .. }) | Self::Direct(Columns { direction, .. }) => direction.queue(),
-            Self::Kernel(_) | Self::Batched(_) => Queue::Compute,
+            Self::Kernel(_) | Self::Emulated(_) | Self::Batched(_) => Queue::Compute,
         }
     }
 
@@ -115,6 +128,10 @@ impl Work {
         let kernel = match self {
             Self::Staged(_) | Self::Direct(_) => return,
             Self::Kernel(kernel) => *kernel,
+            Self::Emulated(EmulatedGemm { call, workspace_bytes, .. }) => {
+                assert!(emulation::has(call.routine) && *workspace_bytes >= emulation::workspace_bytes(&call.shape()));
+                *call
+            }
             Self::Batched(batch) => batch.member(batch.count - 1),
         };
         assert!(kernel.m.min(kernel.n).min(kernel.k) > 0, "{kernel} is empty");

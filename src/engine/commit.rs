@@ -43,9 +43,11 @@ impl Arrived<'_> {
     /// Holds it against the caller's inputs, which are still as they came.
     pub fn verify(&self, arrays: &ValidOperation) -> Result<(), Stop> {
         let is_plausible = match (&self.plan.units[self.unit], arrays) {
-            (Unit::Tile { .. }, ValidOperation::Blas(call)) => {
-                check::is_tile_of(&call.cut(|call| self.plan.terms(call, self.unit)), self.downloads.matrix(self.id()))
-            }
+            (Unit::Tile { .. }, ValidOperation::Blas(call)) => self.plan.parts_of(self.unit).iter().all(|part| {
+                let terms = call.cut(|call| self.plan.terms_of(call, self.unit, part));
+                let shape = terms[0].shape().block(Operand::C);
+                check::is_tile_of(&terms, self.downloads.part(self.id(), part.rows.start, shape))
+            }),
             (Unit::Load(load), ValidOperation::Batch(batch)) => {
                 members::are_plausible(batch, load, self.downloads.matrix(self.id()), self.pool)
             }
@@ -62,7 +64,7 @@ impl Arrived<'_> {
     /// Writes it.
     pub fn commit(&self, arrays: &ValidOperation) -> Specials {
         match (&self.plan.units[self.unit], arrays) {
-            (Unit::Tile { block, .. }, ValidOperation::Blas(call)) => self.commit_tile(block, call),
+            (Unit::Tile { block, strip, .. }, ValidOperation::Blas(call)) => self.commit_tile(block, &strip.cols, call),
             (Unit::Load(load), ValidOperation::Batch(batch)) => {
                 members::commit(batch, load, self.downloads.matrix(self.id()), self.pool)
             }
@@ -74,14 +76,14 @@ impl Arrived<'_> {
         }
     }
 
-    fn commit_tile(&self, tile: &Block<Origin>, call: &ValidCall) -> Specials {
+    fn commit_tile(&self, tile: &Block<Origin>, strip: &Range<usize>, call: &ValidCall) -> Specials {
         let (to, direct) = (*call.matrices().locate(tile, Intent::Out), &self.downloads.arrived(self.id()).direct_cols);
         let merge = match self.plan.variant.transfer.output {
             Delivery::Added => Merge::Add(call.beta),
             Delivery::Staged if call.reads_c() => Merge::Update,
             Delivery::Staged | Delivery::Direct => Merge::replacing(&call.block(Operand::C)),
         };
-        let (found, staged_cols) = (Mutex::new(Specials::default()), to.cols - direct.len());
+        let (found, staged_cols) = (Mutex::new(Specials::default()), strip.len() - direct.len());
         let commit = |cols: Range<usize>, in_room: Range<usize>| {
             let staged = self.downloads.staged(self.id(), in_room);
             let from = to.packed_with(cols.start, staged.place.ptr);
@@ -94,7 +96,8 @@ impl Arrived<'_> {
                 }
             });
         };
-        commit(0..direct.start, 0..direct.start);
+        commit(strip.start..strip.start + direct.start, 0..direct.start);
+        // A direct tile is one strip.
         if !direct.is_empty() {
             commit(direct.end..to.cols, direct.start..staged_cols);
             let findings = self.downloads.staged(self.id(), staged_cols..staged_cols + 1);

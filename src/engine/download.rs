@@ -3,7 +3,7 @@
 use super::staging::{ALIGNMENT, Ring};
 use super::stop::Stop;
 use crate::device::{Event, HostAddress, PinnedSlice};
-use crate::op::{Block, Item, List, Valid, ValidBlock};
+use crate::op::{Block, Item, List, Place, Valid, ValidBlock};
 use crate::plan::{self, DownloadId, Plan, Spectrum};
 use crate::routine::{Elem, Intent, Role, Width};
 use std::collections::VecDeque;
@@ -108,6 +108,14 @@ impl<'a> Downloads<'a> {
     /// All of one that had no direct copies.
     pub fn matrix(&self, id: DownloadId) -> ValidBlock<'_> {
         self.staged(id, 0..self.plan.downloads[id.0].image.cols)
+    }
+
+    /// The rows of such a one from `first_row` on, as a block of this shape.
+    pub fn part(&self, id: DownloadId, first_row: usize, shape: Block<()>) -> ValidBlock<'_> {
+        let whole = self.matrix(id);
+        assert!(first_row + shape.rows <= whole.rows && (shape.cols, shape.format) == (whole.cols, whole.format));
+        // SAFETY: it lies within that valid block, of which every element is stored.
+        unsafe { Valid::new(shape.placed(whole.place.at(first_row, 0, whole.format))) }
     }
 
     /// One that is a list in this role.

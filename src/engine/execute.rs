@@ -11,6 +11,7 @@ use super::in_place::Borrowed;
 use super::memory::{Memory, Provision};
 use super::requirement;
 use super::stop::{Declined, Stop};
+use super::underflow::{self, LeastResult};
 use super::upload::{Packer, UploadRing};
 use crate::cache::CopyInUse;
 use crate::device::{Access, Buffer, Direction, Event, HostAddress, OpenDevice, PinnedSlice, Progress, Solved};
@@ -75,6 +76,7 @@ struct Execution<'a> {
     regions: &'a mut Regions,
     /// While there are any, no unit is committed ahead of its step.
     requirements_left: usize,
+    least_result: Option<LeastResult>,
     committed: usize,
 }
 
@@ -94,6 +96,7 @@ pub fn execute(setup: Setup) -> Result<usize, Stop> {
         deferred: VecDeque::new(),
         regions: &mut regions,
         requirements_left: plan.steps.iter().filter(|step| matches!(step.action, Action::Require(_))).count(),
+        least_result: None,
         committed: 0,
     };
     let ran = execution.run();
@@ -130,6 +133,10 @@ impl<'a> Execution<'a> {
 
     fn buffer(&self, index: usize) -> &'a Buffer {
         &self.setup.provision.buffers[index]
+    }
+
+    fn workspace(&self) -> &'a Buffer {
+        self.buffer(self.plan.slot_bytes.len())
     }
 
     fn view(&self, location: Location) -> View<&'a Buffer> {
@@ -216,6 +223,9 @@ impl<'a> Execution<'a> {
         let (device, after) = (self.setup.device, self.prerequisites(step)?);
         let event = match kernel {
             Kernel::Blas(call) => device.launch(&call.moved(|at| self.view(at)), &after)?,
+            Kernel::Emulated(call) => {
+                device.launch_emulated(&call.moved(|at| self.view(at)), self.workspace(), &after)?
+            }
             Kernel::Scale(call, probe) => {
                 let beta = self.downloads.normalizer(*probe, call.routine.elem).into();
                 device.launch(&Call { beta, ..call.moved(|at| self.view(at)) }, &after)?
@@ -224,7 +234,7 @@ impl<'a> Execution<'a> {
             Kernel::Solver(call) => {
                 after.into_iter().try_for_each(|event| self.wait(event))?;
                 self.setup.access.check()?;
-                let (call, workspace) = (call.placed(|at| self.view(at)), self.buffer(self.plan.slot_bytes.len()));
+                let (call, workspace) = (call.placed(|at| self.view(at)), self.workspace());
                 // SAFETY: a provision's last buffer has the most that the solver has asked for any call of its plan.
                 return match unsafe { device.solve(&call, workspace) }? {
                     Solved::Yes => Ok(None),
@@ -253,6 +263,10 @@ impl<'a> Execution<'a> {
                         unless(is_current, Declined::StaleCopy)?;
                     }
                 }
+            }
+            Requirement::NoUnderflow => {
+                let output = self.plan.variant.transfer.output;
+                self.least_result = access.with(|arrays| underflow::check_inputs(&arrays.own, output, pool))??;
             }
             Requirement::NonsingularInput => {
                 let diagonal =
@@ -380,6 +394,9 @@ impl<'a> Execution<'a> {
             self.release_inputs()?;
             ids.clone().try_for_each(|id| self.await_download(DownloadId(id)))?;
             let unit = Arrived { plan: self.plan, unit: self.committed, downloads: &self.downloads, pool };
+            if let Some(least_result) = self.least_result {
+                least_result.check(&self.downloads.matrix(DownloadId(ids.start)), pool)?;
+            }
             if verifies {
                 access.with(|arrays| unit.verify(&arrays.own))??;
             }

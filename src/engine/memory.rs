@@ -41,7 +41,7 @@ pub enum Release {
 /// A plan, and the device memory that it runs in.
 pub struct Provision {
     pub plan: Arc<Plan>,
-    /// One for each of the plan's slots, and then the solver's workspace if it has a solver's routine.
+    /// One for each of the plan's slots, and then a workspace if it has a solver's routine or an emulated kernel.
     pub buffers: Vec<Arc<Buffer>>,
 }
 
@@ -263,6 +263,8 @@ impl<'s> Memory<'s> {
         variant: Variant,
         limits: &Limits,
     ) -> Result<(Arc<Plan>, Vec<usize>), Stop> {
+        // How long a kernel may be goes by speeds, which only the planner's owner knows.
+        let limits = &Limits { most_kernel_flops: planner.limits().most_kernel_flops, ..*limits };
         let room = Limits { memory_bytes: limits.room_bytes.unwrap_or(usize::MAX).min(limits.memory_bytes), ..*limits };
         let priced = planner.plan(operation, variant).filter(|plan| plan.fits(&room));
         let plan = priced.or_else(|| planner.plan_within(operation, limits, variant)).ok_or(Stop::NoRoom)?;
@@ -272,13 +274,13 @@ impl<'s> Memory<'s> {
         if fits { Ok((plan, sizes)) } else { Err(Stop::NoRoom) }
     }
 
-    /// The most that any of a plan's calls of the solver needs, if it has any.
+    /// The most that any of a plan's kernels needs, if any needs a workspace.
     fn workspace_bytes(&self, plan: &Plan) -> Result<Option<usize>, Fault> {
         let ld = |location| match location {
             Location::Slot(view) => view.ld,
             Location::InPlace(origin) => plan.operation.input(origin.operand).packed_ld(),
         };
-        let mut most_bytes = None;
+        let mut most_bytes = Some(plan.workspace_bytes).filter(|&bytes| bytes > 0);
         for kernel in plan.kernels() {
             if let Kernel::Solver(call) = kernel {
                 most_bytes = most_bytes.max(Some(self.device.workspace_bytes(&call.placed(ld))?.max(1)));

@@ -9,6 +9,7 @@ mod buffer_pool;
 mod commit;
 mod direct;
 mod download;
+mod emulation_test;
 mod execute;
 mod in_place;
 mod members;
@@ -22,6 +23,7 @@ mod sizing;
 mod staging;
 mod stats;
 mod stop;
+mod underflow;
 mod upload;
 
 pub use access::{CommitLog, HostAccess};

@@ -43,7 +43,10 @@ pub fn holds(requirement: Requirement, downloads: &Downloads, problem: &Problem)
         Requirement::FullRank(id) => {
             plan::rank(&downloads.values(id), &problem.layout.jobs, problem.elem) == problem.shorter()
         }
-        Requirement::Uploaded | Requirement::CopiesCurrent | Requirement::NonsingularInput => {
+        Requirement::Uploaded
+        | Requirement::CopiesCurrent
+        | Requirement::NoUnderflow
+        | Requirement::NonsingularInput => {
             unreachable!("{requirement:?} is about no download")
         }
     }

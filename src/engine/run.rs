@@ -13,7 +13,7 @@ use super::stats::TransferStats;
 use super::stop::{Declined, Stop};
 use crate::cache::{CacheState, CopyInUse, DeviceId, Lookup, Lookups};
 use crate::check::{self, Grading};
-use crate::config::Settings;
+use crate::config::{Emulate, Settings};
 use crate::device::select::Opened;
 use crate::device::{Fault, Info, OpenDevice, Resumed};
 use crate::op::{Call, Fill, Operation, Origin, ValidOperation};
@@ -171,14 +171,36 @@ impl Engine<'_> {
         access
             .with(|arrays| arrays.own.matrices().outputs().for_each(|it| watch::before_writing(&pages::span(&it))))?;
         self.by_each_method(operation, task.grading, |engine, method| {
-            let variant = Variant { transfer: engine.allowed(task)?, method, ..task.variant };
-            engine.run_from_copies(request, variant, &task.lookups)
+            let emulate = engine.allowed_emulation(operation, method, task.variant.emulate)?;
+            let variant = Variant { transfer: engine.allowed(task)?, method, emulate, ..task.variant };
+            match engine.run_from_copies(request, variant, &task.lookups) {
+                // Native kernels need far less room.
+                Err(Stop::NoRoom) if emulate != Emulate::Never => {
+                    engine.run_from_copies(request, Variant { emulate: Emulate::Never, ..variant }, &task.lookups)
+                }
+                ended => ended,
+            }
         })
     }
 
-    /// Loads and tests what `operation` would begin with.
-    pub fn prepare(&mut self, operation: &Operation) -> Result<(), Stop> {
-        self.by_each_method(operation, Grading::Harmless, |_, _| Ok(()))
+    /// Loads and tests what `operation` would begin with, and says how much of what is to `emulate` it would.
+    pub fn prepare(&mut self, operation: &Operation, emulate: Emulate) -> Result<Emulate, Stop> {
+        self.by_each_method(operation, Grading::Harmless, |engine, method| {
+            engine.allowed_emulation(operation, method, emulate)
+        })
+    }
+
+    /// What is `wanted`, if that has passed its first-use tests, and otherwise native doubles.
+    fn allowed_emulation(&mut self, operation: &Operation, method: Method, wanted: Emulate) -> Result<Emulate, Stop> {
+        if wanted == Emulate::Never || !self.common.self_tests.emulation().includes(operation) {
+            return Ok(Emulate::Never);
+        }
+        let products = Subject::Emulated(Routine::new(operation.entry().elem(), Kind::Gemm));
+        let solver = operation.problem().map(|problem| Subject::EmulatedSolver(check::miniature(problem), method));
+        match [products].into_iter().chain(solver).try_for_each(|subject| self.pass(subject)) {
+            Err(Stop::Declined(_) | Stop::NoRoom) => Ok(Emulate::Never),
+            passed => passed.map(|()| wanted),
+        }
     }
 
     /// Calls `attempt` with each method of the operation that has passed its first-use test, until one succeeds.
@@ -212,7 +234,10 @@ impl Engine<'_> {
     fn pass(&mut self, subject: Subject) -> Result<(), Stop> {
         let common = self.common.clone();
         common.self_tests.require(subject, || {
-            let (planner, pool) = (Planner::new(self.memory.job_limits()), CopyPool::alone());
+            let mut limits = self.memory.job_limits();
+            // Short inner sums would hide a fixed count of bits.
+            limits.tile.take_if(|_| matches!(subject, Subject::Emulated(_)));
+            let (planner, pool) = (Planner::new(limits), CopyPool::alone());
             let (in_place, verifies) = (planner.limits().in_place, self.settings.verify && subject.is_kernel());
             self_test::passes(subject, in_place, |arrays, variant| {
                 let operation = &arrays.operation();
@@ -392,6 +417,7 @@ impl Engine<'_> {
             download_bytes: provision.plan.download_bytes() as u64,
             kept_bytes: on_device.iter().flatten().filter_map(spared_bytes).sum::<usize>() as u64,
             registered,
+            is_emulated: provision.plan.is_emulated(),
             allocating_seconds: 0.0,
         })
     }
@@ -425,7 +451,7 @@ fn placed_call(access: &HostAccess) -> Result<Option<Call>, Stop> {
 /// The BLAS routines that a plan launches.
 fn blas_kernels(plan: &Plan) -> BTreeSet<Routine> {
     let routine = |kernel: &Kernel| match kernel {
-        Kernel::Blas(call) | Kernel::Scale(call, _) => Some(call.routine),
+        Kernel::Blas(call) | Kernel::Emulated(call) | Kernel::Scale(call, _) => Some(call.routine),
         Kernel::Batched(_) | Kernel::Solver(_) => None,
     };
     plan.kernels().filter_map(routine).collect()

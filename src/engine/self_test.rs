@@ -3,12 +3,15 @@
 //! A product's inputs fill every bit of their type, and each sum has three terms, so an honest device is within a few
 //! units in the last place, and TF32 or bf16 is out by thousands.
 
+use super::emulation_test;
 use super::stats::TransferStats;
 use super::stop::{Declined, Stop};
 use crate::check;
+use crate::config::Emulate;
 use crate::device::Fault;
 use crate::host::builtin;
 use crate::op::{Call, Group, Operation, OwnedCall, Problem, ValidBatch, ValidCall, ValidOperation};
+use crate::plan::emulation::MayEmulate;
 use crate::plan::{Delivery, Fetch, Method, TransferMode, Variant};
 use crate::routine::{Elem, Entry, Family, Operand, Routine, Scalar};
 use crate::sys::lock;
@@ -36,6 +39,10 @@ pub enum Subject {
     DirectCopies(Routine),
     /// One method of the solver, on this [miniature](check::miniature).
     Solver(Problem, Method),
+    /// The emulated kernel of this gemm.
+    Emulated(Routine),
+    /// A method of the solver in its emulating mode.
+    EmulatedSolver(Problem, Method),
 }
 
 /// The kernels that `routine` runs on.
@@ -63,10 +70,13 @@ impl Subject {
     /// Whether one test does for both.
     fn is_like(self, other: Self) -> bool {
         match (self, other) {
-            (Self::Kernel(own), Self::Kernel(other)) => own == other,
+            (Self::Kernel(own), Self::Kernel(other)) | (Self::Emulated(own), Self::Emulated(other)) => own == other,
             (Self::Batched(own), Self::Batched(other)) => own.elem() == other.elem(),
             (Self::DirectCopies(_), Self::DirectCopies(_)) => true,
-            (Self::Solver(own, own_method), Self::Solver(other, method)) => (own, own_method) == (other, method),
+            (Self::Solver(own, own_method), Self::Solver(other, method))
+            | (Self::EmulatedSolver(own, own_method), Self::EmulatedSolver(other, method)) => {
+                (own, own_method) == (other, method)
+            }
             _ => false,
         }
     }
@@ -109,6 +119,20 @@ impl SelfTestResults {
             && findings.any(|finding| !matches!(finding, Some(Finding::Lacking(_))))
     }
 
+    /// Whether doubles may be emulated, for all that is known. A failure in one type, or in one routine of the solver,
+    /// stands for all.
+    pub fn emulation(&self) -> MayEmulate {
+        let mut may = MayEmulate { products: true, solver: true };
+        for (subject, _) in lock(&self.findings).iter().filter(|(_, finding)| *finding != Finding::Passed) {
+            match subject {
+                Subject::Emulated(_) => may = MayEmulate { products: false, solver: false },
+                Subject::EmulatedSolver(..) => may.solver = false,
+                Subject::Kernel(_) | Subject::Batched(_) | Subject::DirectCopies(_) | Subject::Solver(..) => {}
+            }
+        }
+        may
+    }
+
     /// How many first uses there have been.
     pub fn count(&self) -> usize {
         lock(&self.findings).len()
@@ -132,9 +156,11 @@ impl SelfTestResults {
             (Finding::Failed, Subject::Kernel(kernel)) => Stop::Untrusted(kernel),
             (Finding::Lacking(cause), Subject::Kernel(kernel)) => Stop::Lacking(kernel, cause),
             (Finding::Failed, Subject::Solver(..)) => Declined::Untrusted.into(),
-            (Finding::Lacking(_), Subject::Solver(..)) | (_, Subject::Batched(_) | Subject::DirectCopies(_)) => {
-                Declined::Lacking.into()
-            }
+            (Finding::Lacking(_), Subject::Solver(..))
+            | (
+                _,
+                Subject::Batched(_) | Subject::DirectCopies(_) | Subject::Emulated(_) | Subject::EmulatedSolver(..),
+            ) => Declined::Lacking.into(),
         })
     }
 
@@ -176,7 +202,14 @@ impl SelfTestResults {
                     "on {label}, {routine} answers wrongly, or with too little precision; not using the solver for it."
                 )
             }
-            Subject::Solver(..) => {}
+            Subject::Emulated(gemm) if self.emulation().products => {
+                log::warn!("on {label}, emulated {gemm} is missing or fails its check; using native doubles.")
+            }
+            Subject::EmulatedSolver(problem, _) if *finding == Finding::Failed && self.emulation().solver => {
+                let routine = problem.entry();
+                log::warn!("on {label}, emulated {routine} fails its check; using native doubles in the solver.")
+            }
+            Subject::Solver(..) | Subject::Emulated(_) | Subject::EmulatedSolver(..) => {}
         }
     }
 }
@@ -185,7 +218,7 @@ impl SelfTestResults {
 pub fn passes(
     subject: Subject,
     in_place: bool,
-    run: impl FnOnce(ValidOperation, Variant) -> Result<TransferStats, Stop>,
+    mut run: impl FnMut(ValidOperation, Variant) -> Result<TransferStats, Stop>,
 ) -> Result<bool, Stop> {
     let product = |routine, order, beta| Call { beta, ..Call::shaped(routine, order, order, order) };
     let by = |fetch, output| Variant { transfer: TransferMode { inputs: [fetch; 2], output }, ..Variant::PLAIN };
@@ -204,10 +237,14 @@ pub fn passes(
                 if stats.registered == Operand::ALL.len() { Ok(()) } else { Err(Stop::NoRoom) }
             })
         }
-        Subject::Solver(problem, method) => {
+        Subject::Emulated(gemm) => emulation_test::passes(gemm, |call| {
+            run(ValidOperation::Blas(call), Variant { emulate: Emulate::Always, ..Variant::PLAIN }).map(drop)
+        }),
+        Subject::Solver(problem, method) | Subject::EmulatedSolver(problem, method) => {
+            let emulate = if let Subject::Solver(..) = subject { Emulate::Never } else { Emulate::Always };
             let given = check::sample(&problem).map_err(|_| Stop::NoRoom)?;
             let solved = given.duplicate();
-            run(ValidOperation::Lapack(&solved.task()), Variant { method, ..Variant::PLAIN })?;
+            run(ValidOperation::Lapack(&solved.task()), Variant { method, emulate, ..Variant::PLAIN })?;
             Ok(check::is_solution(&given.task(), &solved.task()))
         }
     }

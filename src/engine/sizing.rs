@@ -31,13 +31,12 @@ pub fn limits(info: &Info, settings: &Settings, free_bytes: usize, sharers: usiz
         config::Memory::Bytes(bytes) => free_bytes.min(bytes as f64),
     };
     let limits = Limits {
-        memory_bytes: memory_bytes as usize,
-        room_bytes: None,
         largest_buffer_bytes: info.largest_buffer_bytes,
-        block_bytes: BLOCK_BYTES,
         tile: settings.tile,
         overlaps: info.class != Class::Cpu || !settings.in_place,
         in_place: info.reads_in_place && settings.in_place,
+        flushes_subnormals: info.flushes_subnormals,
+        ..Limits::of_memory(memory_bytes as usize)
     };
     Limits { block_bytes: block_bytes(&limits, Share::First), ..limits }
 }

@@ -11,6 +11,8 @@ pub struct TransferStats {
     pub kept_bytes: u64,
     /// The matrices that were registered for direct copies.
     pub registered: usize,
+    /// Whether any kernel was an emulated one.
+    pub is_emulated: bool,
     /// The time to get its memory, which the next such call will find ready.
     pub allocating_seconds: f64,
 }
@@ -21,6 +23,7 @@ impl std::ops::AddAssign for TransferStats {
         self.download_bytes += other.download_bytes;
         self.kept_bytes += other.kept_bytes;
         self.registered += other.registered;
+        self.is_emulated |= other.is_emulated;
         self.allocating_seconds += other.allocating_seconds;
     }
 }

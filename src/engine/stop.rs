@@ -43,6 +43,8 @@ pub enum Declined {
     Unverifiable,
     #[error("an input holds Inf or NaN, or its scale is extreme")]
     Extreme,
+    #[error("it flushes subnormal numbers, and some are near")]
+    Underflow,
     #[error("info would not be 0, or the method does not suit this matrix")]
     Failed,
     #[error("a kept input has changed")]

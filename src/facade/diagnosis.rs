@@ -1,11 +1,12 @@
 //! What this machine has, and what of it works.
 
 use super::cpu::{self, CpuBlas};
-use crate::config::{Backend, Settings, settings};
-use crate::device::select::{self, Opened};
+use crate::config::{Backend, Emulate, Settings, settings};
+use crate::device::select;
 use crate::device::{BACKENDS, Info, Unusable, detect, locate, solver_status};
 use crate::engine::Engine;
 use crate::op::{Call, Operation};
+use crate::policy::profile::{self, Profile};
 use crate::report::DeviceEntry;
 use crate::routine::{Elem, Kind, Routine};
 use crate::sys::dl::Library;
@@ -26,6 +27,10 @@ pub struct Diagnosis {
     pub order: Vec<Backend>,
     /// The one that it would end up with.
     pub selected: Backend,
+    /// If it would end up with none: why each of those has failed.
+    pub obstacles: Vec<(Backend, Unusable)>,
+    /// Whether its first device would emulate doubles. `None` without a device.
+    pub emulation: Option<Emulation>,
     /// The first-use checks of that one's devices.
     pub checks: Vec<KernelCheck>,
     /// The file of its LAPACK, or why it has none. `None` without a device.
@@ -36,6 +41,48 @@ pub struct Diagnosis {
     pub condas_blas: Option<PathBuf>,
     /// The threads that offblas may use.
     pub threads: usize,
+}
+
+/// Whether a device would build doubles from products of integers.
+#[expect(missing_docs, reason = "the names are the documentation")]
+pub enum Emulation {
+    On {
+        /// The predicted or measured rate of a large dgemm.
+        flops: f64,
+    },
+    Off {
+        cause: String,
+        cure: Option<String>,
+    },
+}
+
+impl Emulation {
+    /// This runs the first-use test.
+    fn of(engine: &mut Engine, info: &Info) -> Self {
+        let off = |cause: &str| Self::Off { cause: cause.into(), cure: None };
+        let profile = Profile::load(settings()).ok().flatten();
+        let capable = Info { emulation: info.emulation.or(Ok(settings().emulate)), ..info.clone() };
+        let flops = profile::device_speed(profile.as_ref(), &capable, 1, None).emulated_flops(Elem::D);
+        match (info.emulation, flops) {
+            _ if settings().emulate == Emulate::Never => off("OFFBLAS_EMULATE turns them off"),
+            (Err(why), _) if why.cure().is_none() => off(&why.to_string()),
+            (_, None) => off("they would gain nothing on this card"),
+            (Err(why), Some(_)) => Self::Off { cause: why.to_string(), cure: why.cure() },
+            (Ok(emulate), Some(flops)) => match engine.prepare(&smallest_gemm(Elem::D), emulate) {
+                Ok(Emulate::WhereFaster | Emulate::Always) => Self::On { flops },
+                Ok(Emulate::Never) if engine.common().self_tests.emulation().products => Self::Off {
+                    cause: "their workspace does not fit".into(),
+                    cure: Some("raise OFFBLAS_MEMORY to 1G or more".into()),
+                },
+                Ok(Emulate::Never) => off("they fail their check"),
+                Err(stop) => off(&stop.to_string()),
+            },
+        }
+    }
+}
+
+fn smallest_gemm(elem: Elem) -> Operation {
+    Operation::Blas(Call::shaped(Routine::new(elem, Kind::Gemm), 1, 1, 1))
 }
 
 /// One back end.
@@ -73,13 +120,35 @@ impl Diagnosis {
         }
         let cpu = CpuBlas::of(&host);
         let backends = BACKENDS.into_iter().map(|(backend, _)| examine(backend)).collect();
-        let mut opened = select::open(settings(), || true).unwrap_or_default();
+        let (mut opened, obstacles) = match select::open(settings(), || true) {
+            Ok(opened) => (opened, Vec::new()),
+            Err(failures) => (Vec::new(), failures.into_iter().map(|it| (it.backend, it.unusable)).collect()),
+        };
         let selected = opened.first().map_or(Backend::Cpu, |opened| opened.info.backend);
         let solver = opened.first_mut().map(|opened| solver_status(selected, &mut *opened.device));
-        let checks = opened.into_iter().flat_map(check_kernels).collect();
+        let (mut checks, mut emulation) = (Vec::new(), None);
+        for opened in opened {
+            let (info, mut engine) = (opened.info.clone(), Engine::new(opened, settings()));
+            checks.extend(check_kernels(&mut engine, &info));
+            emulation.get_or_insert_with(|| Emulation::of(&mut engine, &info));
+        }
         let order = select::attempts(settings()).iter().map(|attempt| attempt.backend).collect();
         let threads = sys::threads::count();
-        Self { cpu, gpus, hidden_gpus, backends, order, selected, checks, solver, keep_refusal, condas_blas, threads }
+        Self {
+            cpu,
+            gpus,
+            hidden_gpus,
+            backends,
+            order,
+            selected,
+            obstacles,
+            emulation,
+            checks,
+            solver,
+            keep_refusal,
+            condas_blas,
+            threads,
+        }
     }
 }
 
@@ -105,17 +174,14 @@ fn examine(backend: Backend) -> BackendState {
     BackendState { backend, devices, unusable }
 }
 
-fn check_kernels(opened: Opened) -> Vec<KernelCheck> {
-    let info = opened.info.clone();
-    let mut engine = Engine::new(opened, settings());
+fn check_kernels(engine: &mut Engine, info: &Info) -> Vec<KernelCheck> {
     // OpenCL would compile for a minute, and has no variable that lowers its precision.
     if info.backend == Backend::Opencl {
         return Vec::new();
     }
     let check = |elem| {
         let routine = Routine::new(elem, Kind::Gemm);
-        let failure =
-            engine.prepare(&Operation::Blas(Call::shaped(routine, 1, 1, 1))).err().map(|stop| stop.to_string());
+        let failure = engine.prepare(&smallest_gemm(elem), Emulate::Never).err().map(|stop| stop.to_string());
         KernelCheck { device: info.label().into(), routine, failure }
     };
     Elem::STANDARD.into_iter().filter(|elem| info.elems.contains(elem)).map(check).collect()

@@ -1,7 +1,7 @@
 //! The route of one call, and the predictions behind it.
 
 use super::cpu;
-use crate::config::{Mode, settings};
+use crate::config::{Emulate, Mode, settings};
 use crate::device::{Allotment, Info, select};
 use crate::engine::{self, Engine};
 use crate::host::Host;
@@ -10,8 +10,8 @@ use crate::pack::MOST_COPY_THREADS;
 use crate::plan::Fetch;
 use crate::policy::profile::{self, Profile};
 use crate::policy::{
-    self, CopySpeed, DeviceModel, DeviceSpeed, DeviceState, HostKind, HostSpeed, Machine, Price, Reason, Route, Rules,
-    SolverKind, Verdict, gpus,
+    self, CopySpeed, DeviceModel, DeviceSpeed, DeviceState, HostKind, HostSpeed, LapackPath, Machine, Price, Reason,
+    Route, Rules, SolverKind, Verdict, gpus,
 };
 use crate::routine::{Elem, Entry, Routine};
 use crate::runtime::{self, FixedDevice};
@@ -98,8 +98,10 @@ pub struct Breakdown {
     pub packing: Packing,
     /// Bytes over the link in a second.
     pub link_rate: f64,
-    /// The device's rate in the call's type.
+    /// The device's rate in the call's type; if that is emulated, on this call.
     pub flops: f64,
+    /// Whether its doubles are built from integers.
+    pub is_emulated: bool,
     /// Whether copies and kernels run at once.
     pub overlaps: bool,
 }
@@ -158,7 +160,7 @@ impl PricedDevice {
             }
         }
         if let Some(flops) = assumed.gpu_flops {
-            speed.flops[elem as usize] = flops;
+            (speed.flops[elem as usize], speed.emulated.emulate) = (flops, Emulate::Never);
         }
         if let Some(rate) = assumed.link_rate {
             speed.link_rate = rate;
@@ -189,11 +191,16 @@ impl PricedDevice {
             true => Packing::Copied { rate: speed.copy.rate_for(operation, self.copy_threads) },
             false => Packing::Registered,
         };
+        let is_emulated = self.model.emulates(operation, self.copy_threads);
         Breakdown {
             price,
             packing,
             link_rate: speed.link_rate,
-            flops: speed.flops[operation.entry().elem() as usize],
+            flops: match is_emulated {
+                true => operation.flops() / price.kernel_seconds,
+                false => speed.flops[operation.entry().elem() as usize],
+            },
+            is_emulated,
             overlaps: self.model.limits().overlaps && operation.call().is_some(),
         }
     }
@@ -283,7 +290,7 @@ fn explain_operation(operation: &Operation, assumed: &Assumptions) -> Explanatio
     Explanation {
         operation: format!("{} {m}x{n}x{k}", operation.entry()),
         largest_update: match operation {
-            Operation::Lapack(problem) if machine.price(operation).is_err() => Some(problem.largest_update()),
+            Operation::Lapack(problem) if machine.lapack_path == LapackPath::Updates => Some(problem.largest_update()),
             Operation::Blas(_) | Operation::Lapack(_) | Operation::Batch(_) => None,
         },
         mode: rules.mode(),

@@ -5,7 +5,7 @@ mod threshold;
 
 use super::workload::{CallKind, Group, Workload};
 use crate::op::Call;
-use crate::policy::{PRIOR_ERROR, first_use_seconds, gpus};
+use crate::policy::{PRIOR_ERROR, first_use_seconds};
 use crate::routine::{Elem, Kind, Routine};
 use crate::sys::threads;
 use prospect::{Model, Prospect};
@@ -14,16 +14,6 @@ use std::sync::OnceLock;
 
 /// Without a threshold of its own, one part in so many of a routine's matrix is held against gemm's.
 const LAPACK_AREA_PARTS: u64 = 4;
-
-/// The names in the table of GPUs.
-pub fn known_gpus() -> impl Iterator<Item = &'static str> {
-    gpus::GPUS.iter().map(|gpu| gpu.name)
-}
-
-/// The one of those that `name` means.
-pub fn known_gpu(name: &str) -> Option<&'static str> {
-    gpus::find(name, "").map(|gpu| gpu.name)
-}
 
 /// A predicted time of the whole run, from its start to its end.
 #[derive(Clone, Copy, Debug)]
@@ -213,6 +203,6 @@ mod tests {
             Forecast::new(&Workload::of(vec![report]), gpu, 1).offloaded[0].unwrap()
         };
         assert!(seconds("H100", 4.0) < 0.7 * seconds("H100", 1.0));
-        assert!(seconds("L40S", 4.0) > 0.7 * seconds("L40S", 1.0));
+        assert!(seconds("RX 6800", 4.0) > 0.7 * seconds("RX 6800", 1.0));
     }
 }

@@ -5,6 +5,7 @@
 
 mod bridge;
 mod calls;
+mod cards;
 mod cases;
 mod cpu;
 mod diagnosis;
@@ -32,11 +33,12 @@ pub use matrices::Matrices;
 // `doctor` and `setup`.
 pub use bridge::{BridgeFolder, Bridges, BuiltBridges, environment_prefixes, store_bridges};
 pub use cpu::CpuBlas;
-pub use diagnosis::{BackendState, Diagnosis, KernelCheck};
+pub use diagnosis::{BackendState, Diagnosis, Emulation, KernelCheck};
 
-// `explain` and `advise`.
+// `explain`, `advise` and `gpus`.
+pub use cards::{emulated_flops, known_gpu, known_gpus};
 pub use explanation::{Assumptions, Breakdown, DeviceEstimate, Explanation, HostEstimate, Packing, Question, explain};
-pub use forecast::{Forecast, RunEstimate, known_gpu, known_gpus};
+pub use forecast::{Forecast, RunEstimate};
 pub use workload::{CallKind, Group, Workload};
 
 // `bench` and `tune`.
@@ -46,12 +48,15 @@ pub use testbed::Testbed;
 pub use tuning::{crossover, measure_profile};
 
 // Plain data.
-pub use crate::config::{Backend, DEFAULT_IDLE, Devices, HostChoice, Memory, Mode, Settings, Source, settings};
+pub use crate::config::{
+    Backend, DEFAULT_IDLE, Devices, Emulate, HostChoice, Memory, Mode, Settings, Source, settings,
+};
 pub use crate::device::{Class, Info, Unusable};
 pub use crate::host::Convention;
 pub use crate::op::Call;
 pub use crate::policy::Price;
 pub use crate::policy::Route;
+pub use crate::policy::gpus::Gpu;
 pub use crate::policy::profile::{Gflops, Profile};
 pub use crate::report::{DeviceEntry, Report, Shape, Shares};
 pub use crate::routine::{Elem, Entry, Kind, Routine};

@@ -4,9 +4,11 @@
 
 use super::matrices::Matrices;
 use super::timing::{best_seconds, try_best_seconds};
+use crate::config::Emulate;
 use crate::device::{Buffer, Direction, Fault, OpenDevice, Pinned};
 use crate::op::{ValidBlock, ValidCall};
 use crate::pack::{self, Pace};
+use crate::plan::emulation;
 use crate::routine::{Kind, Operand};
 
 /// What the plain way took.
@@ -27,12 +29,12 @@ struct Buffered<'a> {
 }
 
 /// Times each step. `None` if the call is no gemm, or the device has no room for it or fails.
-pub fn time(device: &OpenDevice, matrices: &mut Matrices) -> Option<Plain> {
+pub fn time(device: &OpenDevice, matrices: &mut Matrices, emulate: Emulate) -> Option<Plain> {
     let call = matrices.call();
-    (call.routine.kind == Kind::Gemm && !call.is_degenerate()).then(|| time_steps(device, &call).ok())?
+    (call.routine.kind == Kind::Gemm && !call.is_degenerate()).then(|| time_steps(device, &call, emulate).ok())?
 }
 
-fn time_steps(device: &OpenDevice, call: &ValidCall) -> Result<Plain, Fault> {
+fn time_steps(device: &OpenDevice, call: &ValidCall, emulate: Emulate) -> Result<Plain, Fault> {
     device.resume()?;
     device.set_patience(Pace { copy_threads: 1, spins: true }.patience());
     let buffered = |operand| {
@@ -57,7 +59,13 @@ fn time_steps(device: &OpenDevice, call: &ValidCall) -> Result<Plain, Fault> {
         }
     });
     let upload_seconds = try_best_seconds(|| inputs.iter().try_for_each(|input| copy(Direction::Up, input)))?;
-    let kernel_seconds = try_best_seconds(|| device.launch(&kernel, &[]).and_then(|_| device.drain()))?;
+    let workspace_bytes = (emulate != Emulate::Never).then(|| emulation::workspace_bytes(&call.shape()));
+    let workspace = workspace_bytes.map(|bytes| device.allocate(bytes)).transpose()?;
+    let launch = || match &workspace {
+        Some(workspace) => device.launch_emulated(&kernel, workspace, &[]),
+        None => device.launch(&kernel, &[]),
+    };
+    let kernel_seconds = try_best_seconds(|| launch().and_then(|_| device.drain()))?;
     let return_seconds = try_best_seconds(|| {
         // SAFETY: the block is a valid output, and the download into its staging is complete.
         copy(Direction::Down, c).map(|()| unsafe { pack::commit(&c.block, c.staging.all().start().as_ptr(), true) })

@@ -5,11 +5,12 @@ use super::cpu::{self, CpuBlas};
 use super::matrices::Matrices;
 use super::plain::{self, Plain};
 use super::timing::{best_seconds, try_best_seconds};
-use crate::config::{Mode, settings};
+use crate::config::{Emulate, Mode, settings};
 use crate::device::select::{self, Opened};
 use crate::device::{Info, OpenDevice};
 use crate::host::Host;
-use crate::runtime;
+use crate::plan::emulation;
+use crate::{engine, runtime};
 use std::time::{Duration, Instant};
 
 /// The CPU BLAS and, if there is one, the device.
@@ -97,6 +98,16 @@ impl Testbed {
         if !opened.info.elems.contains(&matrices.call().routine.elem) {
             return None;
         }
-        plain::time(&opened.device, matrices)
+        plain::time(&opened.device, matrices, Emulate::Never)
+    }
+
+    /// The best time of its emulated kernel alone, if the device has one, and `OFFBLAS_MEMORY` room for its workspace.
+    pub fn emulated_kernel_seconds(&self, matrices: &mut Matrices) -> Option<f64> {
+        let (TimedDevice { info, device, .. }, gemm) = (self.opened.as_ref()?, matrices.call().shape());
+        let budget_bytes = engine::limits(info, settings(), device.free_bytes()?, 1).memory_bytes;
+        let may = info.emulation.is_ok_and(|emulate| emulate.covers(gemm.m.min(gemm.n).min(gemm.k)))
+            && emulation::has(gemm.routine)
+            && emulation::workspace_bytes(&gemm) <= budget_bytes;
+        Some(may.then(|| plain::time(device, matrices, Emulate::Always))??.kernel_seconds)
     }
 }

@@ -9,7 +9,7 @@ use crate::engine;
 use crate::op::{Call, Operation};
 use crate::pack;
 use crate::plan::TransferMode;
-use crate::policy::profile::{self, DeviceProfile, Gflops, HostProfile, Profile};
+use crate::policy::profile::{self, DeviceProfile, EmulatedRate, Gflops, HostProfile, Profile};
 use crate::policy::{self, DeviceModel, Machine, Rules};
 use crate::routine::{Elem, Kind, Routine};
 use crate::runtime;
@@ -51,6 +51,12 @@ fn full_gflops(elem: Elem, mut time: impl FnMut(&mut Matrices) -> Option<f64>) -
         }
     }
     last
+}
+
+/// That of the largest emulated product that was timed, if the device has such a kernel.
+fn emulated_rate(testbed: &Testbed, elem: Elem) -> Option<EmulatedRate> {
+    let (order, gflops) = full_gflops(elem, |matrices| testbed.emulated_kernel_seconds(matrices))?;
+    Some(EmulatedRate { prefix: elem.prefix().into(), order: u16::try_from(order).ok()?.try_into().ok()?, gflops })
 }
 
 /// The CPU's rates in one type. They drift on a shared machine, so they are taken at several moments.
@@ -112,6 +118,7 @@ pub fn measure_profile(testbed: &mut Testbed, mut begins: impl FnMut(Routine)) -
             backend: info.backend,
             name: info.name.clone(),
             gflops: device_gflops,
+            emulated: [Elem::D, Elem::Z].into_iter().filter_map(|elem| emulated_rate(testbed, elem)).collect(),
             link_gbs: link_rate / GIGA,
             copy_gbs: pack::copy_rate(UNCACHED_ORDER, copy_threads) / GIGA,
             copy_threads: copy_threads.try_into().ok(),

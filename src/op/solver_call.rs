@@ -1,5 +1,6 @@
 //! One call of a vendor's LAPACK. Every routine that runs whole on a device is made of these and of BLAS kernels.
 
+use crate::config::Emulate;
 use crate::routine::{Elem, Side, Trans, Uplo, Width};
 
 /// Which vectors of a decomposition are computed.
@@ -43,12 +44,20 @@ pub enum Primitive<P> {
     Geev { vectors: Vectors, n: usize, a: P, values: P, right: P },
 }
 
-/// A primitive in one of the four standard types.
+/// A primitive in one of the four standard types, and which of its own products the solver is to emulate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "the names are the documentation")]
 pub struct SolverCall<P> {
     pub elem: Elem,
+    pub emulate: Emulate,
     pub primitive: Primitive<P>,
+}
+
+impl<P> SolverCall<P> {
+    /// One that emulates nothing.
+    pub fn native(elem: Elem, primitive: Primitive<P>) -> Self {
+        Self { elem, emulate: Emulate::Never, primitive }
+    }
 }
 
 /// One array of a [`SolverCall`], as far as the routine uses it.
@@ -120,6 +129,6 @@ impl<P: Copy> SolverCall<P> {
                 Geev { vectors, n, a: to(a), values: to(values), right: to(right) }
             }
         };
-        SolverCall { elem: self.elem, primitive }
+        SolverCall { elem: self.elem, emulate: self.emulate, primitive }
     }
 }

@@ -6,7 +6,7 @@ use super::step::{Action, Download, Kernel, Location, PerQueue, Slot, Source, Up
 use super::unit::{Load, Run, Unit};
 use super::view::View;
 use super::whole::Plan;
-use crate::op::{BatchShape, BatchedGemm, Block, Call, Fill, Group, Strides};
+use crate::op::{BatchShape, BatchedGemm, Block, Call, Fill, Group, Strides, cuts};
 use crate::routine::{Format, Operand, Scalar};
 use std::collections::HashMap;
 
@@ -135,8 +135,8 @@ pub fn write(plan: &mut Plan, batch: &BatchShape, limits: &Limits) {
             let upload = Upload { source: Source::Load(unit), image, slot: pair.input, offset_bytes: 0 };
             last.upload = Some(plan.push(Action::Upload(upload), PerQueue::default()));
         }
-        for run in &load.runs {
-            let kernel = kernel(plan, &batch.groups[run.group], run, pair, shared_slot);
+        for run in load.runs.iter().flat_map(|run| within_kernel_flops(run, &batch.groups[run.group], limits)) {
+            let kernel = kernel(plan, &batch.groups[run.group], &run, pair, shared_slot);
             last.compute = Some(plan.push(Action::Launch(kernel), last));
         }
         let id =
@@ -145,6 +145,16 @@ pub fn write(plan: &mut Plan, batch: &BatchShape, limits: &Limits) {
     }
     (loads.len() - pairs.len()..loads.len()).for_each(|unit| plan.commit(unit));
     plan.units = loads.into_iter().map(Unit::Load).collect();
+}
+
+/// A run in parts that each make a kernel short enough for a display, or else have one member.
+fn within_kernel_flops(run: &Run, group: &Group, limits: &Limits) -> impl Iterator<Item = Run> {
+    let most_members = (limits.kernel_flops(group.call.routine.elem) / group.call.flops()) as usize;
+    cuts(run.members.len(), most_members.clamp(1, run.members.len())).map(|part| Run {
+        group: run.group,
+        members: run.members.start + part.start..run.members.start + part.end,
+        offsets: Operand::ALL.map(|operand| run.offsets[operand as usize] + part.start * group.own_bytes(operand)),
+    })
 }
 
 fn kernel(plan: &Plan, group: &Group, run: &Run, pair: BufferPair, shared: Option<Slot>) -> Kernel {

@@ -1,10 +1,13 @@
 //! The room that a device gives a plan.
 
 use crate::op::Block;
+use crate::routine::Elem;
 
 /// A kept matrix leaves one part in so many of the memory to the plans that read it.
 const PLAN_PARTS: usize = 8;
-/// The largest block. Tiles of this size run at a GPU's full rate.
+/// Emulation's workspace may take one part in so many of the memory. The largest tiles need about as much as it does.
+const WORKSPACE_PARTS: usize = 2;
+/// The largest block. Tiles of this size run at a GPU's full native rate.
 pub const BLOCK_BYTES: usize = 32 << 20;
 /// Kernels index a buffer with 32-bit integers, so it must hold fewer elements than this.
 pub const ELEMENT_LIMIT: usize = 1 << 31;
@@ -30,7 +33,7 @@ pub struct Limits {
     pub room_bytes: Option<usize>,
     /// One buffer.
     pub largest_buffer_bytes: usize,
-    /// One block of the staging, through which a tile or a load comes back.
+    /// One block of the staging, through which a load, a tile or a strip of one comes back.
     pub block_bytes: usize,
     /// The longest edge of a block, if the user has set one.
     pub tile: Option<usize>,
@@ -38,6 +41,10 @@ pub struct Limits {
     pub overlaps: bool,
     /// Whether kernels can read A and B where the caller keeps them.
     pub in_place: bool,
+    /// Whether single precision takes subnormal numbers for zero.
+    pub flushes_subnormals: bool,
+    /// By [`Elem`], the most flops of one native kernel. They keep the GPU of a desktop free for its display.
+    pub most_kernel_flops: [u64; Elem::ALL.len()],
 }
 
 impl Limits {
@@ -51,7 +58,18 @@ impl Limits {
             tile: None,
             overlaps: true,
             in_place: false,
+            flushes_subnormals: false,
+            most_kernel_flops: [u64::MAX; Elem::ALL.len()],
         }
+    }
+
+    pub(super) fn kernel_flops(&self, elem: Elem) -> f64 {
+        self.most_kernel_flops[elem as usize] as f64
+    }
+
+    /// The most that emulation's workspace may take.
+    pub(super) fn workspace_bytes(&self) -> usize {
+        (self.memory_bytes / WORKSPACE_PARTS).min(self.largest_buffer_bytes)
     }
 
     /// Whether a copy of `matrix` fits, and would spare anything.

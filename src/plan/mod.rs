@@ -9,6 +9,8 @@
 //! [`Plan::for_remainder`].
 
 mod batch;
+pub mod emulation;
+mod kernels;
 mod lapack;
 mod limits;
 mod order;
@@ -32,7 +34,7 @@ pub use step::{
     Action, Download, DownloadId, Kernel, Location, PerQueue, Queue, Requirement, Slot, Source, Step, Upload,
 };
 pub use tiling::Tiling;
-pub use unit::{Arrangement, Load, Output, Run, Spectrum, Unit};
+pub use unit::{Arrangement, Load, Output, Run, Spectrum, Strip, Unit};
 pub use variant::{Delivery, Fetch, Kept, Method, TransferMode, Variant};
 pub use view::{Position, View};
 pub use whole::Plan;

@@ -1,6 +1,7 @@
 //! Making the plan of any operation, and remembering it from its pricing to its run.
 
 use super::limits::Limits;
+use super::step::Requirement;
 use super::variant::Variant;
 use super::whole::Plan;
 use super::{batch, lapack, schedule};
@@ -18,12 +19,15 @@ impl Plan {
     /// limits are too tight for it.
     pub fn new(operation: &Operation, limits: &Limits, variant: Variant) -> Option<Self> {
         let mut plan = Self::empty(operation.clone(), variant);
+        if limits.flushes_subnormals && !operation.entry().elem().is_double() {
+            plan.require(Requirement::NoUnderflow);
+        }
         match operation {
             Operation::Blas(call) => schedule::write(&mut plan, call, limits)?,
             Operation::Lapack(problem) => lapack::write(&mut plan, problem, limits)?,
             Operation::Batch(shape) => batch::write(&mut plan, shape, limits),
         }
-        Some(plan)
+        (plan.workspace_bytes <= limits.workspace_bytes()).then_some(plan)
     }
 }
 

@@ -5,13 +5,14 @@
 use super::limits::Limits;
 use super::order::{PENDING_TILES, SOLO_STEPS, Slots};
 use super::parts::MOST_SMALL_KERNELS;
-use super::step::{Action, Download, Kernel, Location, PerQueue, Requirement, Slot, Source, Upload};
+use super::step::{Action, Download, Location, PerQueue, Requirement, Slot, Source, Upload};
 use super::tiling::Tiling;
-use super::unit::Unit;
+use super::unit::{Strip, Unit};
 use super::variant::{Delivery, Fetch, Kept, TransferMode};
 use super::view::View;
 use super::whole::Plan;
-use crate::op::{Block, Call, Origin, Tile};
+use crate::config::Emulate;
+use crate::op::{Block, Call, Fill, Origin, Tile, cuts};
 use crate::routine::{Operand, Scalar};
 use std::collections::{HashMap, VecDeque};
 
@@ -21,6 +22,9 @@ const THIN_PARTS: usize = 4;
 const RECENT_KERNELS: usize = 3;
 /// How far uploads may run ahead into buffers of their own before those of dead blocks are reused.
 const SPARE_SLOTS: usize = 6;
+
+/// The staging has two blocks for downloads, and so room for all that may be pending if a strip has this part of one.
+const STRIPS_IN_A_BLOCK: usize = PENDING_TILES / 2;
 
 /// A kernel of the plan, before it has buffers.
 struct Term {
@@ -88,15 +92,26 @@ impl SlotPool {
     }
 }
 
+/// A tile whose last kernel has been queued.
+struct Finished {
+    tile: Block<Origin>,
+    slot: Slot,
+    after: PerQueue<Option<usize>>,
+}
+
 struct Scheduler<'a> {
     plan: &'a mut Plan,
+    limits: &'a Limits,
+    runs_backward: bool,
     transfer: TransferMode,
     inner: usize,
     slots: Vec<SlotState>,
     on_device: HashMap<Origin, Slot>,
     inputs: SlotPool,
     outputs: SlotPool,
-    /// Where each tile begins that has been downloaded, and is not yet in C.
+    /// A tile that comes back in strips. The host waits for those, so it first gives the device the next term.
+    leaving: Option<Finished>,
+    /// For each unit that has been downloaded and is not yet in C, where its tile begins.
     uncommitted: VecDeque<Origin>,
 }
 
@@ -113,7 +128,8 @@ fn is_thin_beside_what_is_kept(call: &Call<Origin>, limits: &Limits, transfer: T
 
 /// Writes the plan of a call that is not degenerate, unless the limits are too tight for it.
 pub fn write(plan: &mut Plan, call: &Call<()>, limits: &Limits) -> Option<()> {
-    let transfer = plan.variant.transfer;
+    let (transfer, is_emulated) = (plan.variant.transfer, plan.variant.emulate != Emulate::Never);
+    assert!(!is_emulated || transfer.output != Delivery::Direct, "a direct tile cannot come back in strips");
     let beta = match transfer.output {
         Delivery::Added => Scalar::ZERO,
         Delivery::Staged | Delivery::Direct => call.beta,
@@ -122,24 +138,30 @@ pub fn write(plan: &mut Plan, call: &Call<()>, limits: &Limits) -> Option<()> {
     let (inner, groups, slots) = if is_thin_beside_what_is_kept(&on_device, limits, transfer) {
         (call.k, vec![vec![Tile { rows: 0..call.m, cols: 0..call.n }]], Slots { inputs: 2, outputs: 1 })
     } else {
-        let tiling = Tiling::choose(call, limits).filter(|tiling| tiling.kernel_count(call) <= MOST_SMALL_KERNELS)?;
+        let tiling = if is_emulated { Tiling::choose_emulated(call, limits) } else { Tiling::choose(call, limits) };
+        let tiling = tiling.filter(|tiling| tiling.kernel_count(call) <= MOST_SMALL_KERNELS)?;
         (tiling.k, tiling.groups(call), tiling.order.slots)
     };
     let mut scheduler = Scheduler {
         plan,
+        limits,
+        runs_backward: call.runs_backward(),
         transfer,
         inner,
         slots: Vec::new(),
         on_device: HashMap::new(),
         inputs: SlotPool::new(slots.inputs),
         outputs: SlotPool::new(slots.outputs),
+        leaving: None,
         uncommitted: VecDeque::new(),
     };
     for (now, term) in (1..).zip(&terms(&on_device, inner, &groups)) {
         scheduler.add(now, term);
     }
+    scheduler.download_leaving();
     scheduler.commit_until(0);
-    Some(())
+    // Not even one column of a large tile may pass through a small staging.
+    (!is_emulated || plan.fits(limits)).then_some(())
 }
 
 impl Scheduler<'_> {
@@ -187,12 +209,19 @@ impl Scheduler<'_> {
             compute: None,
             download: self.slots[output.0].last_step.download,
         };
-        for kernel in kernel.lowered() {
-            self.push(Action::Launch(Kernel::Blas(kernel)), &used, after);
+        for call in kernel.lowered() {
+            for kernel in self.plan.kernels_for(call, self.limits) {
+                self.push(Action::Launch(kernel), &used, after);
+            }
         }
-        self.slots[output.0].unfinished = !term.finishes_tile;
+        self.download_leaving();
+        self.slots[output.0].unfinished = true;
         if term.finishes_tile {
-            self.download(term.call.block(Operand::C), output);
+            let tile = term.call.block(Operand::C);
+            self.leaving = Some(Finished { tile, slot: output, after: self.slots[output.0].last_step });
+            if tile.packed_bytes() <= self.limits.block_bytes {
+                self.download_leaving();
+            }
         }
 
         for (slot, next_term) in used.into_iter().zip(next_uses) {
@@ -222,7 +251,7 @@ impl Scheduler<'_> {
     fn upload(&mut self, now: usize, block: &Block<Origin>) -> Slot {
         let slot = self.reserve(now, block);
         // A solved tile that was evicted comes back by way of C.
-        if let Some(position) = self.uncommitted.iter().position(|&pending| pending == block.place) {
+        if let Some(position) = self.uncommitted.iter().rposition(|&pending| pending == block.place) {
             self.commit_until(self.uncommitted.len() - position - 1);
         }
         let upload = Upload { source: Source::Matrix(*block), image: block.placed(()), slot, offset_bytes: 0 };
@@ -230,16 +259,28 @@ impl Scheduler<'_> {
         slot
     }
 
-    fn download(&mut self, tile: Block<Origin>, slot: Slot) {
-        self.commit_until(PENDING_TILES - 1);
-        let id = self.plan.add_download(Download { image: tile.placed(()), slot, offset_bytes: 0 });
-        self.push(Action::Download(id), &[slot], self.slots[slot.0].last_step);
-        // The copies are proved while the device computes the first tile, and before any of it can reach C.
-        if self.plan.units.is_empty() && self.transfer.kept() != Kept::NONE {
-            self.plan.require(Requirement::CopiesCurrent);
+    fn download_leaving(&mut self) {
+        let Some(Finished { tile, slot, after }) = self.leaving.take() else { return };
+        let (column_bytes, block_bytes) = (tile.packed_column_bytes(), self.limits.block_bytes);
+        let is_whole = tile.packed_bytes() <= block_bytes;
+        let width = if is_whole { tile.cols } else { tile.columns_in(block_bytes / STRIPS_IN_A_BLOCK) };
+        let mut strips: Vec<_> = cuts(tile.cols, width).collect();
+        if self.runs_backward {
+            strips.reverse();
         }
-        self.plan.units.push(Unit::Tile { block: tile, inner: self.inner });
-        self.uncommitted.push_back(tile.place);
+        for cols in strips {
+            self.commit_until(PENDING_TILES - 1);
+            let image = Block { cols: cols.len(), fill: Fill::Full, ..tile.placed(()) };
+            let id = self.plan.add_download(Download { image, slot, offset_bytes: cols.start * column_bytes });
+            self.push(Action::Download(id), &[slot], after);
+            // The copies are proved while the device computes the first tile, and before any of it can reach C.
+            if self.plan.units.is_empty() && self.transfer.kept() != Kept::NONE {
+                self.plan.require(Requirement::CopiesCurrent);
+            }
+            self.plan.units.push(Unit::Tile { block: tile, inner: self.inner, strip: Strip { cols, width } });
+            self.uncommitted.push_back(tile.place);
+        }
+        self.slots[slot.0].unfinished = false;
     }
 
     /// A new slot while there is room for one and few are dead; else one whose block is given up.

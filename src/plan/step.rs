@@ -135,6 +135,8 @@ pub struct Download {
 pub enum Kernel {
     /// A gemm, trmm or trsm.
     Blas(Call<Location>),
+    /// A dgemm or zgemm that is built from products of integers, in the plan's workspace.
+    Emulated(Call<Location>),
     /// A gemm whose beta is the [`normalizer`](super::normalizer) of a download.
     Scale(Call<Location>, DownloadId),
     /// Many products at once.
@@ -150,6 +152,8 @@ pub enum Requirement {
     Uploaded,
     /// The inputs that the device has kept are as they were when they were copied.
     CopiesCurrent,
+    /// The inputs are so far from underflow that flushing subnormal numbers stays within rounding.
+    NoUnderflow,
     /// The caller's A has no zero on its diagonal.
     NonsingularInput,
     /// Every element of this column is finite.
@@ -171,7 +175,7 @@ impl Requirement {
     /// The download that it is about, if any.
     pub fn download(self) -> Option<DownloadId> {
         match self {
-            Self::Uploaded | Self::CopiesCurrent | Self::NonsingularInput => None,
+            Self::Uploaded | Self::CopiesCurrent | Self::NoUnderflow | Self::NonsingularInput => None,
             Self::Finite(id)
             | Self::PivotsInRange(id)
             | Self::Factored(id, _)

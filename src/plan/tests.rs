@@ -1,7 +1,9 @@
 //! Whole plans, without a device.
 
 use super::*;
-use crate::op::{Call, Operation, OwnedCall, ValidOperation};
+use crate::config::Emulate;
+use crate::host::builtin;
+use crate::op::{Call, Operation, OwnedCall, ValidCall, ValidOperation};
 use crate::routine::{Operand, Routine, Scalar, Side, Trans, Uplo};
 
 const ROOMY: Limits = Limits::of_memory(16 << 30);
@@ -175,5 +177,87 @@ fn a_thin_product_with_a_kept_matrix_is_one_kernel() {
     for routine in ["dgemm", "dsymm", "dtrmm"] {
         let wide = plan(routine, 6000);
         assert!(wide.units.len() > 1 && !outline(&wide).contains('A'), "{routine}");
+    }
+}
+
+fn emulated(call: &Call<()>, limits: &Limits, emulate: Emulate) -> Option<Plan> {
+    Plan::new(&Operation::Blas(*call), limits, Variant { emulate, ..Variant::PLAIN })
+}
+
+/// Whether `by_parts` gives what the call gives.
+fn computes(call: &Call<()>, by_parts: impl FnOnce(ValidCall)) -> bool {
+    let element = |operand: Operand, row: usize, col: usize| {
+        let noise = |salt| crate::check::noise((((operand as usize * 1000 + row) * 1000 + col) * 2 + salt) as u64);
+        Scalar::new(noise(0), noise(1)) / call.k as f64 + f64::from(row == col)
+    };
+    let [whole, parts] = [(); 2].map(|()| OwnedCall::new(call, 1, element));
+    builtin::run(&whole.call());
+    by_parts(parts.call());
+    let [whole, parts] = [whole, parts].map(|owned| owned.copy_output());
+    let agrees = |row, col| {
+        (whole.block().get(row, col) - parts.block().get(row, col)).norm() < 100.0 * call.routine.elem.epsilon()
+    };
+    (0..call.n).all(|col| (0..call.m).all(|row| agrees(row, col)))
+}
+
+#[test]
+fn the_strips_of_large_tiles_make_up_the_call_in_the_order_that_they_are_committed() {
+    let limits = Limits { tile: Some(24), block_bytes: 2048, ..ROOMY };
+    for call in variants(40, 45, 30).into_iter().filter(|call| call.routine.elem.is_double()) {
+        let plan = emulated(&call, &limits, Emulate::Always).unwrap();
+        assert!(plan.fits(&limits) && plan.units.len() >= 12, "{call:?}");
+        let from_the_start =
+            |whole: ValidCall| plan.for_remainder(&ValidOperation::Blas(whole), 0, |term| builtin::run(&term));
+        assert!(computes(&call, from_the_start), "{call:?}");
+    }
+}
+
+#[test]
+fn the_device_has_its_next_kernel_before_the_host_waits_for_a_large_tile() {
+    let limits = Limits { tile: Some(64), block_bytes: 16 << 10, ..ROOMY };
+    let plan = emulated(&call("dgemm", 128, 64, 64), &limits, Emulate::Always).unwrap();
+    assert_eq!(outline(&plan), "ABkAkdddd!d!d!d!d!!!!");
+}
+
+#[test]
+fn emulated_plans_suit_a_card_of_8_gb_that_drives_a_display() {
+    // Half of what the desktop leaves, and a tenth of a second at an RTX 4060's native rate.
+    let limits = Limits { most_kernel_flops: [20e9 as u64; _], ..Limits::of_memory(3500 << 20) };
+    for routine in Routine::all().filter(|routine| routine.elem.is_double()) {
+        let plan = emulated(&Call::shaped(routine, 16384, 16384, 16384), &limits, Emulate::WhereFaster).unwrap();
+        let (mut emulated_flops, mut native_flops) = (0.0, 0.0);
+        for kernel in plan.kernels() {
+            match kernel {
+                Kernel::Emulated(gemm) if gemm.flops() <= 200e9 => emulated_flops += gemm.flops(),
+                Kernel::Blas(call) if call.flops() <= 20e9 => native_flops += call.flops(),
+                _ => panic!("{routine} has {kernel:?}"),
+            }
+        }
+        assert!(plan.fits(&limits) && native_flops < 0.03 * emulated_flops, "{routine}: {native_flops:e}");
+    }
+}
+
+#[test]
+fn an_emulated_tile_is_far_larger_than_a_block_and_needs_room_for_the_workspace() {
+    let product = call("dgemm", 8192, 8192, 8192);
+    let sizes = |kernel: &Kernel| if let Kernel::Emulated(gemm) = kernel { [gemm.m, gemm.n, gemm.k] } else { [0; 3] };
+    let plan = emulated(&product, &Limits::of_memory(8 << 30), Emulate::WhereFaster).unwrap();
+    assert_eq!(plan.kernels().map(sizes).collect::<Vec<_>>(), [[4096, 4096, 8192]; 4]);
+    assert!(emulated(&product, &Limits::of_memory(300 << 20), Emulate::WhereFaster).is_none());
+}
+
+#[test]
+fn a_display_cuts_long_kernels_and_changes_no_copy() {
+    let limits = Limits { most_kernel_flops: [1e9 as u64; _], ..ROOMY };
+    for call in variants(1500, 1100, 3000) {
+        let [free, beside_display] =
+            [ROOMY, limits].map(|limits| planned(&call, &limits, TransferMode::STAGED).unwrap());
+        let flops = |plan: &Plan| {
+            let each =
+                plan.kernels().map(|kernel| if let Kernel::Blas(call) = kernel { call.flops() } else { f64::NAN });
+            each.fold((0.0, 0.0), |(sum, most), flops| (sum + flops, flops.max(most)))
+        };
+        assert!(flops(&beside_display).0 == flops(&free).0 && flops(&beside_display).1 <= 1e9, "{call:?}");
+        assert!(free.uploads().eq(beside_display.uploads()), "{call:?}");
     }
 }

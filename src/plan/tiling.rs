@@ -1,5 +1,6 @@
 //! How a call is cut.
 
+use super::emulation;
 use super::limits::Limits;
 use super::order::{Order, Room};
 use super::variant::Delivery;
@@ -10,6 +11,9 @@ use crate::routine::{Family, Operand, Side, Trans};
 const OVERLAP_EDGE: f64 = 768.0;
 /// Where copies overlap kernels, a tile's edge is at most one part in so many of the call's mean edge.
 const OVERLAP_PARTS: f64 = 4.0;
+/// An emulated kernel of this edge reaches under half of its peak, so only larger calls are cut for overlap, in halves.
+const EMULATED_OVERLAP_EDGE: f64 = 4096.0;
+const EMULATED_OVERLAP_PARTS: f64 = 2.0;
 /// Where edges may be this long, they are multiples of the grain, which costs at most an eighth of one.
 const LEAST_GRAINED_EDGE: usize = 512;
 const EDGE_GRAIN: usize = 64;
@@ -39,6 +43,12 @@ fn balanced(len: usize, most: usize) -> usize {
     let grain = if most >= LEAST_GRAINED_EDGE { EDGE_GRAIN } else { 1 };
     let most = most / grain * grain;
     len.div_ceil(len.div_ceil(most)).next_multiple_of(grain).min(len)
+}
+
+/// The first upload and the last download overlap nothing, so a tile has one part in so many of the call's mean edge.
+fn overlap_edge(call: &Call<()>, parts: f64, least_edge: f64) -> usize {
+    let volume = call.m as f64 * call.n as f64 * call.k as f64;
+    (volume.cbrt() / parts).max(least_edge) as usize
 }
 
 /// A tile of trmm or trsm is the input of other tiles, so there all blocks share their slots.
@@ -79,24 +89,40 @@ impl BlockBytes {
 impl Tiling {
     /// The largest blocks that fit the limits and still leave something to overlap.
     pub fn choose(call: &Call<()>, limits: &Limits) -> Option<Self> {
+        let largest_buffer_bytes = limits.block_bytes.min(limits.largest_buffer_bytes);
+        Self::largest(
+            call,
+            &Limits { largest_buffer_bytes, ..*limits },
+            overlap_edge(call, OVERLAP_PARTS, OVERLAP_EDGE),
+        )
+    }
+
+    /// The same for emulated kernels. Their blocks are far larger than the staging's, and leave room for the workspace.
+    pub fn choose_emulated(call: &Call<()>, limits: &Limits) -> Option<Self> {
+        let beside_workspace = |bytes: usize| bytes.saturating_sub(limits.workspace_bytes());
+        let limits = Limits {
+            memory_bytes: beside_workspace(limits.memory_bytes),
+            room_bytes: limits.room_bytes.map(beside_workspace),
+            tile: Some(limits.tile.unwrap_or(usize::MAX).min(emulation::LONGEST_SUM)),
+            ..*limits
+        };
+        Self::largest(call, &limits, overlap_edge(call, EMULATED_OVERLAP_PARTS, EMULATED_OVERLAP_EDGE))
+    }
+
+    fn largest(call: &Call<()>, limits: &Limits, overlap_edge: usize) -> Option<Self> {
         let element_bytes = call.routine.elem.output().bytes();
-        let block_bytes = limits.block_bytes.min(limits.largest_buffer_bytes);
-        let block_edge = (block_bytes / element_bytes).isqrt().min(limits.tile.unwrap_or(usize::MAX));
-        // The first upload and the last download overlap nothing: keep each to a small part of the whole.
-        let volume = call.m as f64 * call.n as f64 * call.k as f64;
-        let overlap_edge =
-            if limits.overlaps { (volume.cbrt() / OVERLAP_PARTS).max(OVERLAP_EDGE) as usize } else { usize::MAX };
-        let limits = Limits { largest_buffer_bytes: block_bytes, ..*limits };
+        let block_edge = (limits.largest_buffer_bytes / element_bytes).isqrt().min(limits.tile.unwrap_or(usize::MAX));
+        let overlap_edge = if limits.overlaps { overlap_edge } else { usize::MAX };
         // Edges shrink by an eighth until the blocks fit.
         let tiling = std::iter::successors(Some(block_edge), |edge| Some(edge * 7 / 8))
             .take_while(|&edge| edge > 0)
-            .find_map(|edge| Self::with_edges(call, &limits, edge.min(overlap_edge), edge))?;
+            .find_map(|edge| Self::with_edges(call, limits, edge.min(overlap_edge), edge))?;
         let Some(room_bytes) = limits.room_bytes.filter(|&room_bytes| room_bytes < limits.memory_bytes) else {
             return Some(tiling);
         };
         let sizes = [tiling.m, tiling.n, tiling.k];
         let memory_bytes = room_bytes.max(BlockBytes::of(call, sizes).least_for_tiles());
-        Self::with_sizes(call, &Limits { memory_bytes, ..limits }, sizes)
+        Self::with_sizes(call, &Limits { memory_bytes, ..*limits }, sizes)
     }
 
     /// Tiles of about `edge` each way, whose inner sums make blocks as large as a square of `block_edge`.

@@ -8,17 +8,28 @@ use std::ops::Range;
 /// One part of an operation's result.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Unit {
-    /// A tile of a level-3 call.
+    /// A tile of a level-3 call, or a strip of one that is too large for the staging.
     Tile {
         /// Its part of C.
         block: Block<Origin>,
         /// Its inner sums are cut into pieces of this length.
         inner: usize,
+        /// Which of its columns.
+        strip: Strip,
     },
     /// Some members of a batch.
     Load(Load),
     /// All results of a LAPACK call. They overwrite the input that the CPU would need, so none can go first.
     Results(Vec<Output>),
+}
+
+/// Some whole columns of a tile.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Strip {
+    /// Counted from the tile's first.
+    pub cols: Range<usize>,
+    /// That of each of the tile's strips but the last.
+    pub width: usize,
 }
 
 /// Members of a batch that have one upload and one download, and a kernel for each group among them.

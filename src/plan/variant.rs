@@ -1,5 +1,6 @@
 //! How a call's matrices get to the device and back, and the other choices that a plan is made with.
 
+use crate::config::Emulate;
 use crate::op::{Block, Call, Fill, Origin};
 use crate::routine::{Family, Operand};
 
@@ -151,11 +152,14 @@ pub struct Variant {
     pub transfer: TransferMode,
     /// Only LAPACK calls have several.
     pub method: Method,
+    /// Which of its products are emulated. If any may be, its tiles are larger and its output is not direct.
+    pub emulate: Emulate,
     /// The threads that copy, which a batch's loads are sized for.
     pub copy_threads: usize,
 }
 
 impl Variant {
-    /// Everything staged, by one thread.
-    pub const PLAIN: Self = Self { transfer: TransferMode::STAGED, method: Method::Plain, copy_threads: 1 };
+    /// Everything native and staged, by one thread.
+    pub const PLAIN: Self =
+        Self { transfer: TransferMode::STAGED, method: Method::Plain, emulate: Emulate::Never, copy_threads: 1 };
 }

@@ -2,9 +2,11 @@
 
 use super::limits::Limits;
 use super::step::{Action, Download, DownloadId, Kernel, PerQueue, Queue, Requirement, Slot, Source, Step, Upload};
-use super::unit::Unit;
+use super::unit::{Strip, Unit};
 use super::variant::Variant;
+use crate::config::Emulate;
 use crate::op::{Block, Call, Fill, Operation, Origin, Place, Tile, ValidCall, ValidOperation};
+use crate::routine::{Family, Side, Uplo};
 use std::ops::Range;
 
 /// How one operation runs on one device.
@@ -18,6 +20,8 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// The size of each device buffer.
     pub slot_bytes: Vec<usize>,
+    /// That of one more, in which its emulated kernels work. 0 if it has none.
+    pub workspace_bytes: usize,
     /// By [`DownloadId`].
     pub downloads: Vec<Download>,
     /// The parts of the result, in the order that they are committed. Progress is how many have been.
@@ -31,8 +35,8 @@ pub struct Plan {
 /// Writing a plan.
 impl Plan {
     pub(super) fn empty(operation: Operation, variant: Variant) -> Self {
-        let (steps, slot_bytes, downloads, units, factors, waited) = Default::default();
-        Self { operation, variant, steps, slot_bytes, downloads, units, factors, waited }
+        let (steps, slot_bytes, workspace_bytes, downloads, units, factors, waited) = Default::default();
+        Self { operation, variant, steps, slot_bytes, workspace_bytes, downloads, units, factors, waited }
     }
 
     /// The plan that only copies a whole input of `operation` to its one slot, where the device will keep it.
@@ -92,6 +96,15 @@ impl Plan {
         self.steps.iter().filter_map(|step| if let Action::Launch(kernel) = &step.action { Some(kernel) } else { None })
     }
 
+    /// Whether any of its kernels may emulate.
+    pub fn is_emulated(&self) -> bool {
+        self.kernels().any(|kernel| match kernel {
+            Kernel::Emulated(_) => true,
+            Kernel::Solver(call) => call.emulate != Emulate::Never,
+            Kernel::Blas(_) | Kernel::Scale(..) | Kernel::Batched(_) => false,
+        })
+    }
+
     /// The downloads that make up a unit.
     pub fn downloads_of(&self, unit: usize) -> Range<usize> {
         match self.units[unit] {
@@ -112,7 +125,7 @@ impl Plan {
 
     /// The device memory that it needs, besides a solver's workspace.
     pub fn memory_bytes(&self) -> usize {
-        self.slot_bytes.iter().fold(0, |sum, &bytes| sum.saturating_add(bytes))
+        self.slot_bytes.iter().fold(self.workspace_bytes, |sum, &bytes| sum.saturating_add(bytes))
     }
 
     /// Whether its buffers are within `limits`, and whatever must pass through the staging in one piece.
@@ -131,17 +144,47 @@ impl Plan {
         let mut pieces =
             self.uploads().map(upload_piece).chain(self.units.iter().zip(&self.downloads).map(download_piece));
         self.memory_bytes() <= limits.memory_bytes
-            && self.slot_bytes.iter().all(|&bytes| bytes <= limits.largest_buffer_bytes)
+            && self.slot_bytes.iter().chain([&self.workspace_bytes]).all(|&bytes| bytes <= limits.largest_buffer_bytes)
             && pieces.all(|bytes| bytes <= limits.block_bytes)
     }
 
-    /// The calls that, run in order, compute one tile of `call`, which is the level-3 call that was planned.
-    pub fn terms<P: Place>(&self, call: &Call<P>, unit: usize) -> Vec<Call<P>> {
-        let Unit::Tile { block: Block { place: Origin { row, col, .. }, rows, cols, .. }, inner } = self.units[unit]
-        else {
+    fn tile(&self, unit: usize) -> (&Block<Origin>, usize, &Strip) {
+        let Unit::Tile { block, inner, strip } = &self.units[unit] else {
             unreachable!("{} has no tiles", self.operation)
         };
-        call.terms(&Tile { rows: row..row + rows, cols: col..col + cols }, inner)
+        (block, *inner, strip)
+    }
+
+    /// The parts of its tile that a unit writes, counted from the tile's corner. Only a strip of a triangle has two: a
+    /// triangle and a rectangle.
+    pub fn parts_of(&self, unit: usize) -> Vec<Tile> {
+        let (block, _, Strip { cols, .. }) = self.tile(unit);
+        let rows = match block.fill {
+            Fill::Triangle(Uplo::Upper, _) => [cols.clone(), 0..cols.start],
+            Fill::Triangle(Uplo::Lower, _) => [cols.clone(), cols.end..block.rows],
+            Fill::Full | Fill::Mirrored(..) => [0..block.rows, 0..0],
+        };
+        rows.into_iter().filter(|rows| !rows.is_empty()).map(|rows| Tile { rows, cols: cols.clone() }).collect()
+    }
+
+    /// The calls that, run in order, compute one of those parts of `call`, which is the level-3 call that was planned.
+    pub fn terms_of<P: Place>(&self, call: &Call<P>, unit: usize, part: &Tile) -> Vec<Call<P>> {
+        let (&Block { place: Origin { row, col, .. }, rows, cols, .. }, inner, strip) = self.tile(unit);
+        let whole = call.terms(&Tile { rows: row..row + rows, cols: col..col + cols }, inner);
+        if strip.cols.len() == cols {
+            return whole;
+        }
+        // A symmetric or triangular matrix on the right is cut as the columns are.
+        let inner = |term: &Call<P>| match (term.family(), term.side) {
+            (Family::Symmetric | Family::Triangular, Side::Right) => strip.width,
+            (Family::General | Family::RankK, _) | (_, Side::Left) => term.k,
+        };
+        whole.iter().flat_map(|term| term.terms(part, inner(term))).collect()
+    }
+
+    /// The same for all of a unit.
+    pub fn terms<P: Place>(&self, call: &Call<P>, unit: usize) -> Vec<Call<P>> {
+        self.parts_of(unit).iter().flat_map(|part| self.terms_of(call, unit, part)).collect()
     }
 
     /// Calls `visit` with the level-3 calls that finish the operation after its first `committed` units. A LAPACK call

@@ -9,6 +9,7 @@ use super::start::{Start, first_use_seconds, is_worth_starting, is_worth_waiting
 use super::verdict::{Decision, Verdict};
 use crate::config::Mode;
 use crate::op::Operation;
+use crate::plan::Kept;
 
 /// No device can gain on a call that the host finishes in this time: an H200's least round trip is 28 us.
 const SMALL_SECONDS: f64 = 50e-6;
@@ -45,6 +46,9 @@ pub fn decide(operation: &Operation, machine: &Machine) -> Decision {
 
 fn try_decide(operation: &Operation, machine: &Machine) -> Result<Decision, Reason> {
     let (mode, device) = (screen(operation, machine.rules, || machine.host)?, machine.device?);
+    if machine.prefers_updates(operation) {
+        return Err(Reason::NoSolver);
+    }
     let offloaded = &machine.offloaded(operation);
     // Where the mode decides, a level-3 call needs no price.
     if let (Mode::Always | Mode::Threshold, Some(call)) = (mode, offloaded.call()) {
@@ -164,6 +168,28 @@ fn host_share(operation: &Operation, machine: &Machine, device: &DeviceState, se
 }
 
 impl Machine<'_> {
+    /// Whether `auto` leaves LU or Cholesky to the recursion though the solver could take it. The recursion's updates
+    /// have long inner sums, and so gain far more by emulation than the solver's.
+    pub(super) fn prefers_updates(&self, operation: &Operation) -> bool {
+        let (Operation::Lapack(problem), LapackPath::Solver, Ok(device)) = (operation, self.lapack_path, self.device)
+        else {
+            return false;
+        };
+        if self.rules.mode() != Mode::Auto
+            || !problem.can_recurse()
+            || device.keeping.kept != Kept::NONE
+            || !device.model.emulates(&Operation::Blas(problem.largest_update()), device.copy_threads)
+        {
+            return false;
+        }
+        // The path does not depend on the moment.
+        let device = Ok(DeviceState { readiness: Readiness::Running, queue_seconds: 0.0, ..device });
+        let [by_solver, by_updates] = [LapackPath::Solver, LapackPath::Updates].map(|lapack_path| {
+            Machine { device, lapack_path, estimates: Default::default(), ..*self }.device_seconds(operation)
+        });
+        by_updates.zip(by_solver).is_some_and(|(by_updates, by_solver)| by_updates < by_solver)
+    }
+
     /// The time of an operation on the device's route, if it has one. If a factorisation goes by the recursion, its
     /// largest update is offloaded, each other goes where it would, and the panels stay.
     pub fn device_seconds(&self, operation: &Operation) -> Option<f64> {

@@ -132,10 +132,11 @@ impl<'a> Machine<'a> {
         }
     }
 
-    /// The same machine, with the path that a LAPACK call would really take: the recursion's, if no solver can take it.
+    /// The same machine, with the path that a LAPACK call would really take.
     pub fn for_operation(self, operation: &Operation) -> Self {
-        let recurses =
-            operation.problem().is_some_and(|problem| problem.can_recurse() && self.price(operation).is_err());
+        let recurses = operation.problem().is_some_and(|problem| {
+            problem.can_recurse() && (self.price(operation).is_err() || self.prefers_updates(operation))
+        });
         Self { lapack_path: if recurses { LapackPath::Updates } else { self.lapack_path }, ..self }
     }
 

@@ -78,6 +78,7 @@ reasons! {
     NoSolver "no_solver" "the device has no LAPACK that can run it";
     Untrusted "untrusted" "the device's LAPACK has failed its check";
     ExtremeInput "extreme_input" "its input holds Inf or NaN, or has an extreme scale";
+    Underflow "underflow" "its numbers are near underflow, where the device would flush them to zero";
     Graded "graded" "its matrix is graded, and LAPACK keeps digits of it that the device would lose";
     Unsolved "unsolved" "its matrix is singular or indefinite, or the device did not converge";
     Overlap "overlap" "an output of the batch overlaps another of its matrices";

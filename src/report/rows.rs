@@ -62,6 +62,7 @@ pub struct Row {
     calls: u64,
     repeats: u64,
     rejected: u64,
+    emulated: u64,
     host_seconds: f64,
     device_seconds: f64,
     saved_seconds: f64,
@@ -84,6 +85,7 @@ impl Row {
             calls: 1,
             repeats: 0,
             rejected: tally.rejected,
+            emulated: tally.emulated,
             host_seconds: wall_share * tally.host_seconds,
             device_seconds: wall_share * tally.device_seconds,
             saved_seconds: wall_share * tally.saved_seconds,
@@ -100,6 +102,7 @@ impl Row {
         self.calls += other.calls;
         self.repeats += other.repeats;
         self.rejected += other.rejected;
+        self.emulated += other.emulated;
         self.host_seconds += other.host_seconds;
         self.device_seconds += other.device_seconds;
         self.saved_seconds += other.saved_seconds;
@@ -129,6 +132,7 @@ impl Row {
         let Self { rejected, host_seconds, device_seconds, saved_seconds, host_flops, device_flops, .. } = *self;
         let mut tally = Tally {
             rejected,
+            emulated: self.emulated,
             host_seconds,
             device_seconds,
             saved_seconds,

@@ -12,6 +12,7 @@ pub struct Tally {
     pub device: u64,
     pub recovered: u64,
     pub rejected: u64,
+    pub emulated: u64,
     pub host_seconds: f64,
     pub device_seconds: f64,
     pub saved_seconds: f64,
@@ -33,6 +34,7 @@ impl Tally {
             device,
             recovered,
             rejected,
+            emulated,
             host_seconds,
             device_seconds,
             saved_seconds,
@@ -48,6 +50,7 @@ impl Tally {
         self.device = self.device.saturating_add(*device);
         self.recovered = self.recovered.saturating_add(*recovered);
         self.rejected = self.rejected.saturating_add(*rejected);
+        self.emulated = self.emulated.saturating_add(*emulated);
         self.host_seconds += host_seconds;
         self.device_seconds += device_seconds;
         self.saved_seconds += saved_seconds;
@@ -77,6 +80,7 @@ mod tests {
             device: 2 * unit,
             recovered: 3 * unit,
             rejected: 4 * unit,
+            emulated: 15 * unit,
             host_seconds: 5.0 * unit as f64,
             device_seconds: 6.0 * unit as f64,
             saved_seconds: -7.0 * unit as f64,

@@ -342,6 +342,8 @@ impl ManagedDevice {
             // A first use loads and compiles, which brings new static objects. Each LAPACK call may have one.
             if !self.is_warm(job.entry) || self.common.self_tests.count() > first_uses {
                 activity::precede_new_destructors();
+                // A fixed route must not change within a run, so its model is not told.
+                self.model.restrict_emulation(self.common.self_tests.emulation());
             }
             result
         });
@@ -378,7 +380,7 @@ impl ManagedDevice {
         let (mut total, is_wanted) =
             (TransferStats::default(), || if self.is_alive() { Ok(()) } else { Err(Stop::Revoked) });
         if let Content::WarmUp(operation) = &job.content {
-            is_wanted().and_then(|()| engine.prepare(operation))?;
+            is_wanted().and_then(|()| engine.prepare(operation, self.model.variant(operation, 1).emulate))?;
         }
         for task in job.tasks() {
             total += is_wanted().and_then(|()| engine.run(task, self.model_for(job.sizing).planner(), &job.pool))?;

@@ -95,7 +95,9 @@ fn is_by_chance(reason: Reason) -> bool {
         Forked | StartOrExit | Unsupported | Untrusted | Unsolved => true,
         NoDevice => !DEVICES.get().are_absent(),
         Never | Invalid | Query | Skipped | NotRouted | NotKept | Degenerate | NoThreshold | BelowThreshold | Small
-        | HostFaster | SmallSaving | NotStarted | NoSolver | ExtremeInput | Graded | Overlap | Rounding => false,
+        | HostFaster | SmallSaving | NotStarted | NoSolver | ExtremeInput | Underflow | Graded | Overlap | Rounding => {
+            false
+        }
     }
 }
 
@@ -104,6 +106,7 @@ fn reason_for(stop: &Stop) -> Option<Reason> {
     match stop {
         Stop::Fault(_) | Stop::Lacking(..) | Stop::Rejected => None,
         Stop::Declined(Declined::Extreme) => Some(Reason::ExtremeInput),
+        Stop::Declined(Declined::Underflow) => Some(Reason::Underflow),
         Stop::Declined(Declined::Failed) => Some(Reason::Unsolved),
         Stop::Declined(Declined::Untrusted) => Some(Reason::Untrusted),
         Stop::Declined(Declined::NoSolver) => Some(Reason::NoSolver),
@@ -202,6 +205,7 @@ impl<'a> Offloading<'a, '_> {
             (self.total.device, self.has_written) = (1, true);
             self.specials |= log.specials;
         }
+        self.total.emulated += u64::from(attempt.stats.is_emulated);
         self.total.upload_bytes += attempt.stats.upload_bytes;
         self.total.download_bytes += attempt.stats.download_bytes;
         self.total.kept_bytes += attempt.stats.kept_bytes;
@@ -249,7 +253,7 @@ impl<'a> Offloading<'a, '_> {
             host_flops,
             device_flops: flops - host_flops,
             saved_seconds: if settings().reports() { router.host_seconds(operation) - seconds } else { 0.0 },
-            ..stay.fault.unwrap_or(Tally { device: 1, ..common })
+            ..stay.fault.unwrap_or(Tally { device: 1, emulated: total.emulated.min(1), ..common })
         })
     }
 }

@@ -19,6 +19,8 @@ static const char *const names[] = {
     /* Kernels: all, those with several members, those of each device, and those in the pedantic mode. */
     "kernels", "batches", "device0", "device1", "device2", "device3", "device4", "device5", "device6", "device7",
     "pedantic_s", "pedantic_d", "pedantic_c", "pedantic_z", "pedantic_b", "pedantic_i",
+    /* Products that were emulated, those that were then left to native doubles, and the most m n k of one kernel. */
+    "emulated", "fell_back", "most_terms",
     /* The most handles with kernels queued at once. */
     "busy_handles",
     "solver_calls", "solver_getrf", "solver_getrs", "solver_potrf", "solver_geqrf", "solver_orgqr", "solver_ormqr",

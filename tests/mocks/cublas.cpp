@@ -34,14 +34,31 @@ cublasStatus_t cublasCreate(cublasHandle_t *handle) {
 }
 cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
     gpu::set_stream(own(handle), reinterpret_cast<gpu::Stream *>(stream));
+    gpu::emulation(own(handle)).workspace = {};
     return CUBLAS_STATUS_SUCCESS;
 }
 cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t mode) {
     const bool overridden = gpu::setting("NVIDIA_TF32_OVERRIDE", 0) && (mode != CUBLAS_PEDANTIC_MATH || gpu::setting("MOCK_IGNORES_PEDANTIC", 0));
     gpu::set_pedantic(own(handle), mode == CUBLAS_PEDANTIC_MATH);
     gpu::set_tf32(own(handle), mode == CUBLAS_TF32_TENSOR_OP_MATH || overridden);
+    gpu::emulation(own(handle)).is_on =
+        mode == CUBLAS_FP64_EMULATED_FIXEDPOINT_MATH || (mode != CUBLAS_PEDANTIC_MATH && gpu::setting("CUBLAS_EMULATE_DOUBLE_PRECISION", 0));
     return CUBLAS_STATUS_SUCCESS;
 }
+cublasStatus_t cublasGetProperty(libraryPropertyType type, int *value) {
+    *value = type == MAJOR_VERSION ? 13 : type == MINOR_VERSION ? gpu::setting("MOCK_CUBLAS_MINOR", 1) : 0;
+    return CUBLAS_STATUS_SUCCESS;
+}
+cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void *workspace, size_t bytes) {
+    gpu::require(reinterpret_cast<uintptr_t>(workspace) % 256 == 0, "a misaligned workspace");
+    gpu::emulation(own(handle)).workspace = {workspace, bytes};
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+#define SETTER(name, Value, field, setting) \
+    cublasStatus_t cublasSet##name(cublasHandle_t handle, Value value) { return gpu::emulation(own(handle)).field = setting, CUBLAS_STATUS_SUCCESS; }
+SETTER(EmulationStrategy, cublasEmulationStrategy_t, is_eager, value == CUBLAS_EMULATION_STRATEGY_EAGER)
+EMULATION_CONTROLS(SETTER)
 
 #define TRIANGLE cublasHandle_t handle, cublasSideMode_t side, cublasFillMode_t uplo, cublasOperation_t trans, cublasDiagType_t diag, int m, int n
 #define TRIANGLE_KERNEL(type, kind) \

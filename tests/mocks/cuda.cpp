@@ -53,7 +53,8 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     case CU_DEVICE_ATTRIBUTE_CLOCK_RATE: return give(value, 1500000);
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return give(value, device == gpu::setting("MOCK_BEST", -1) ? 120 : 40);
     case CU_DEVICE_ATTRIBUTE_INTEGRATED: return give(value, gpu::setting("MOCK_INTEGRATED", 0));
-    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return give(value, 9);
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return give(value, gpu::setting("MOCK_CAPABILITY", 9));
+    case CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT: return give(value, gpu::setting("MOCK_WATCHDOG", 0));
     case CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO: return give(value, 512);
     case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE: return give(value, gpu::setting("MOCK_EXCLUSIVE", 0) ? CU_COMPUTEMODE_EXCLUSIVE_PROCESS : CU_COMPUTEMODE_DEFAULT);
     case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID: return give(value, 0x41 + device);

@@ -45,7 +45,8 @@ Status query(cusolverDnHandle_t handle, const Call &x, size_t *device, size_t *h
     // These hold even for arrays that are not used.
     const bool is_svd = x.routine == GESVD || x.routine == GESVDP;
     if (is_too_large(x) || (is_svd && (x.c.ld < x.m || x.v.ld < x.n)) || (x.routine == GESVD && x.m < x.n)) return CUSOLVER_STATUS_INVALID_VALUE;
-    *device = workspace_length(x) * x.element_bytes();
+    // The algorithm depends on the mode.
+    *device = workspace_length(x) * (gpu::emulation(handle->handle).is_on ? 2 : 1) * x.element_bytes();
     *host = host_bytes(x);
     return OK;
 }
@@ -60,7 +61,7 @@ Status run(cusolverDnHandle_t handle, Call x, void *work, size_t bytes, void *ho
     x.wide_pivots = true;
     thread_local bool gave_up;
     gave_up = false;
-    Fault fault = submit(handle->handle, x, {{work, bytes}, {info, sizeof *info}, {}, host, bytes_on_host, perturbation, &gave_up});
+    Fault fault = submit(handle->handle, x, {{work, bytes}, {info, sizeof *info}, {}, host, bytes_on_host, perturbation, &gave_up, false, gpu::emulation(handle->handle)});
     // Part of geev runs on the host.
     if (fault == NONE && x.routine == GEEV) {
         static std::atomic<bool> is_running;
@@ -129,7 +130,26 @@ Status cusolverDnSetStream(cusolverDnHandle_t handle, cudaStream_t stream) {
     return OK;
 }
 OPTIONAL("modes", cusolverDnSetDeterministicMode, [](auto handle, auto mode) { return handle->is_deterministic = mode == CUSOLVER_DETERMINISTIC_RESULTS, OK; })
-OPTIONAL("modes", cusolverDnSetMathMode, [](auto handle, auto mode) { return handle->is_precise = mode == CUSOLVER_DEFAULT_MATH, OK; })
+OPTIONAL("modes", cusolverDnSetMathMode, [](auto handle, auto mode) {
+    const bool emulates = gpu::emulation(handle->handle).is_on = mode == CUSOLVER_FP64_EMULATED_FIXEDPOINT_MATH;
+    require(!emulates || !lists("MOCK_SOLVER_LACKS", "emulation"), "a mode that this release lacks");
+    return handle->is_precise = mode == CUSOLVER_DEFAULT_MATH || emulates, OK;
+})
+#define SETTER(name, Value, field, setting) \
+    OPTIONAL("emulation", cusolverDnSet##name, [](auto handle, Value value) { return gpu::emulation(handle->handle).field = setting, OK; })
+SETTER(EmulationStrategy, cudaEmulationStrategy_t, is_eager, value == CUDA_EMULATION_STRATEGY_EAGER)
+EMULATION_CONTROLS(SETTER)
+
+// The linker sends the products of the private LAPACK here.
+#define GEMM(name, type) \
+    extern "C" void __real_##name(...); \
+    extern "C" void __wrap_##name(const char *ta, const char *tb, const int *m, const int *n, const int *k, const void *alpha, const void *a, \
+                                  const int *lda, const void *b, const int *ldb, const void *beta, void *c, const int *ldc) { \
+        const gpu::Kernel x{type, 'g', 'L', 'L', char(toupper(*ta)), char(toupper(*tb)), 'N', *m, *n, *k, alpha, a, *lda, b, *ldb, beta, c, *ldc}; \
+        if (!*m || !*n || !*k || !gpu::emulate(x, emulation)) __real_##name(ta, tb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, 1L, 1L); \
+    }
+GEMM(dgemm_, 'd')
+GEMM(zgemm_, 'z')
 
 // The lambdas take their types from the header's declarations.
 #define AUTO_6 auto x0, auto x1, auto x2, auto x3, auto x4, auto x5

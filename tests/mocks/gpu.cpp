@@ -1,5 +1,7 @@
 #include "gpu.hpp"
 
+#include "fixed_point.hpp"
+
 #include <dlfcn.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -58,6 +60,7 @@ struct Handle : Owned {
     Stream *stream = nullptr;
     bool tf32 = false, pedantic = false;
     Rocblas rocblas;
+    Emulation emulation;
 };
 
 namespace {
@@ -241,7 +244,29 @@ void solve_by_inverses(const Kernel &x) {
 
 bool lists(const char *variable, char type) { return getenv(variable) && strchr(getenv(variable), type); }
 
+// The bound in cuBLAS's manual.
+size_t emulation_workspace(const Kernel &x, int most_bits) {
+    const auto padded = [](size_t size, size_t grain) { return (size + grain - 1) / grain * grain; };
+    const size_t parts = x.type == 'z' ? 2 : 1, slices = (most_bits + 8) / 8, m = padded(x.m, 1024), n = padded(x.n, 1024);
+    const size_t sums = std::min(4 * m * n * parts * parts * slices, 1ul << 32) * (padded(x.k, 8192) / 8192);
+    return 1.25 * ((m + n) * parts * (padded(x.k, 128) * slices + 4) + sums) + (128 << 20);
+}
+
 } // namespace
+
+bool emulate(const Kernel &x, Emulation settings) {
+    constexpr int LEAST_PERFORMANT_EDGE = 128;
+    if (const long bits = setting("MOCK_FIXED_BITS", setting("CUBLAS_FIXEDPOINT_EMULATION_MANTISSA_BIT_COUNT", 0))) {
+        settings.is_dynamic = false, settings.most_bits = bits;
+    }
+    settings.keeps_specials &= setting("CUBLAS_EMULATION_SPECIAL_VALUES_SUPPORT_MASK", 3) == 3 && !setting("MOCK_DROPS_SPECIALS", 0);
+    if (!settings.is_on || (!settings.is_eager && std::min({x.m, x.n, x.k}) < LEAST_PERFORMANT_EDGE)) {
+        return false;
+    }
+    const bool is_done = fixed_point::gemm(x, settings);
+    ++state.stats[is_done ? "emulated" : "fell_back"];
+    return is_done;
+}
 
 void compute(const Kernel &x, bool tf32) {
     static void *const blis = dlopen("libblis.so.4", RTLD_NOW | RTLD_DEEPBIND);
@@ -310,6 +335,23 @@ size_t free_bytes() {
     return setting("MOCK_STATED_MEMORY", setting("MOCK_MEMORY", 1L << 30)) - setting("MOCK_OCCUPIED", 0) - state.held[current];
 }
 
+// From this size on, a buffer's NaN are one file's, mapped again and again: little of a workspace is ever touched.
+constexpr size_t MAPPED_BYTES = 128 << 20, PATTERN_BYTES = 2 << 20;
+
+static char *new_contents(size_t bytes) {
+    if (bytes < MAPPED_BYTES) {
+        return static_cast<char *>(memset(malloc(bytes), 0xff, bytes));
+    }
+    const int pattern = memfd_create("nan", 0);
+    require(write(pattern, std::string(PATTERN_BYTES, '\xff').data(), PATTERN_BYTES) == PATTERN_BYTES, "the mock has no memory");
+    char *contents = static_cast<char *>(mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+    for (size_t at = 0; at < bytes; at += PATTERN_BYTES) {
+        mmap(contents + at, std::min(PATTERN_BYTES, bytes - at), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED, pattern, 0);
+    }
+    close(pattern);
+    return contents;
+}
+
 // Pinned memory is at `*address` if that is given.
 static Fault add_buffer(void **address, size_t bytes, bool pinned) {
     auto lock = enter();
@@ -326,7 +368,7 @@ static Fault add_buffer(void **address, size_t bytes, bool pinned) {
         return OUT_OF_MEMORY;
     }
     const bool is_lent = *address;
-    char *contents = static_cast<char *>(memset(is_lent ? *address : malloc(bytes), 0xff, bytes));
+    char *contents = is_lent ? static_cast<char *>(memset(*address, 0xff, bytes)) : new_contents(bytes);
     *address = pinned ? contents : mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     state.buffers.emplace(static_cast<char *>(*address), Buffer{{}, bytes, contents, pinned, static_cast<uint64_t>(++state.stats["allocations"]), 0, false, is_lent});
     held += pinned ? 0 : size;
@@ -351,7 +393,9 @@ static void destroy(std::map<const char *, Buffer>::iterator found) {
         state.held[buffer.device] -= buffer.bytes;
         munmap(const_cast<char *>(address), buffer.bytes);
     }
-    free(buffer.is_lent ? nullptr : buffer.contents);
+    if (!buffer.is_lent) {
+        buffer.bytes < MAPPED_BYTES ? free(buffer.contents) : void(munmap(buffer.contents, buffer.bytes));
+    }
     state.buffers.erase(found);
 }
 
@@ -436,6 +480,8 @@ void check(Handle *handle) {
 
 Rocblas &rocblas(Handle *handle) { return handle->rocblas; }
 
+Emulation &emulation(Handle *handle) { return handle->emulation; }
+
 void set_stream(Handle *handle, Stream *stream) { handle->stream = stream; }
 
 void set_tf32(Handle *handle, bool tf32) { handle->tf32 = tf32; }
@@ -506,6 +552,15 @@ Fault launch(Handle *handle, const Kernel &given) {
         x.a = place(x.a, x.k, x.k, x.lda, 0, false);
     }
     x.c = place(x.c, x.m, x.n, x.ldc, batch.c, true);
+    Emulation emulation = handle->emulation;
+    emulation.is_on &= x.kind == 'g' && (x.type == 'd' || x.type == 'z');
+    if (const auto [address, bytes] = emulation.workspace; address) {
+        char *contents;
+        uses.push_back(&buffer_at(address, bytes, false, &contents));
+        require(std::count(uses.begin(), uses.end(), uses.back()) == 1, "a workspace that holds a matrix");
+    }
+    require(!emulation.is_on || emulation.workspace.bytes >= emulation_workspace(x, emulation.most_bits),
+            "too little workspace, so that cuBLAS would allocate its own");
     // On compute capability 12, cuBLAS reads past an input that the members share.
     for (const auto &[shared, stride] : {std::pair{given.a, batch.a}, {given.b, batch.b}}) {
         char *contents;
@@ -522,6 +577,7 @@ Fault launch(Handle *handle, const Kernel &given) {
     memcpy(&scalars[1], x.beta ? x.beta : x.alpha, element_bytes(x.type, true));
     const long number = ++state.kernels;
     ++state.stats["kernels"];
+    state.stats.at_least("most_terms", batch.count * x.m * x.n * x.k);
     state.stats["batches"] += batch.count > 1;
     ++state.stats["device" + std::to_string(current)];
     state.stats[std::string("pedantic_") + x.type] += handle->pedantic;
@@ -538,7 +594,9 @@ Fault launch(Handle *handle, const Kernel &given) {
             const auto moved = [&](const void *first, long stride) { return (char *)first + index * stride * element_bytes(x.type, false); };
             Kernel member = x;
             member.a = moved(x.a, batch.a), member.b = moved(x.b, batch.b), member.c = moved(x.c, batch.c);
-            compute(member, tf32);
+            if (!emulate(member, emulation)) {
+                compute(member, tf32);
+            }
         }
         if (lists("MOCK_CORRUPT", x.type) && number > setting("MOCK_HONEST_KERNELS", 0)) {
             // Element (0, 0) is in either triangle.

@@ -18,6 +18,11 @@
 // MOCK_LARGEST_PINNING=N   no more than N bytes are pinned at once
 // MOCK_SKEWED=1         copies from registered memory leave out their last column
 // MOCK_EXCLUSIVE=1      it admits only one process
+// MOCK_WATCHDOG=1       it drives a display
+// MOCK_CAPABILITY=N     its major compute capability, in place of 9
+// MOCK_CUBLAS_MINOR=N   its cuBLAS is release 13.N, in place of 13.1
+// MOCK_FIXED_BITS=N     emulation takes N bits, whatever it is set to
+// MOCK_DROPS_SPECIALS=1   and takes Inf and NaN for 0
 // MOCK_LOG=FILE         see control.h
 #pragma once
 
@@ -69,6 +74,14 @@ struct Rocblas {
     Span workspace = {};
 };
 
+// What a handle of cuBLAS or cuSOLVER is set to emulate, with NVIDIA's defaults.
+struct Emulation {
+    bool is_on = false, is_eager = false, keeps_specials = true, is_dynamic = true;
+    int most_bits = 79, bit_offset = 0;
+    // cuBLAS's alone.
+    Span workspace = {};
+};
+
 void require(bool condition, const char *rule);
 long setting(const char *name, long otherwise);
 const char *name();
@@ -92,6 +105,7 @@ Handle *create_handle();
 // Requires that it is of the current device, and from after any reset.
 void check(Handle *handle);
 Rocblas &rocblas(Handle *handle);
+Emulation &emulation(Handle *handle);
 void set_stream(Handle *handle, Stream *stream);
 // Whether sgemm rounds its inputs to TF32.
 void set_tf32(Handle *handle, bool tf32);
@@ -99,6 +113,8 @@ void set_pedantic(Handle *handle, bool pedantic);
 
 // Runs a kernel at once, on host memory.
 void compute(const Kernel &kernel, bool tf32 = false);
+// The same for a dgemm or zgemm by fixed_point.hpp, unless it is left to native doubles.
+bool emulate(const Kernel &kernel, Emulation settings);
 
 Fault copy(Stream *stream, void *to, const void *from, size_t bytes, bool upload);
 // Between registered memory and the device.

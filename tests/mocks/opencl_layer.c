@@ -19,9 +19,8 @@ static cl_int devices(cl_platform_id platform, cl_device_type type, cl_uint room
 static cl_int device_info(cl_device_id device, cl_device_info what, size_t room, void *value, size_t *size) {
     const cl_int status = next->clGetDeviceInfo(device, what, room, value, size);
     if (value && what == CL_DEVICE_DOUBLE_FP_CONFIG) *(cl_device_fp_config *)value = 0;
-#ifdef NO_DENORMALS
-    /* As Mesa's driver has none. */
-    if (value && what == CL_DEVICE_SINGLE_FP_CONFIG) *(cl_device_fp_config *)value &= ~CL_FP_DENORM;
+#ifdef NO_INF_OR_NAN
+    if (value && what == CL_DEVICE_SINGLE_FP_CONFIG) *(cl_device_fp_config *)value &= ~CL_FP_INF_NAN;
 #endif
     /* CLBlast goes by the vendor's name, and so keeps the kernels that suit PoCL. */
     if (value && what == CL_DEVICE_VENDOR_ID) *(cl_uint *)value = VENDOR;

@@ -5,8 +5,9 @@
 // singular matrix. gesvd loses digits at extreme scales, and aborts the process where the real one hangs on NaN.
 // getrf and potrf turn NaN into finite factors with info 0. Each call is one step of `mock_arm`.
 //
-// MOCK_SOLVER_LACKS=geev,gesvdp   those functions are not there; also `modes`, for cuSOLVER's two
-// MOCK_SOLVER_CORRUPT=syevd       that routine gives a wrong element, after MOCK_HONEST_SOLVES good calls of it
+// MOCK_SOLVER_LACKS=geev,gesvdp   those functions are not there; also `modes`, for cuSOLVER's two, and `emulation`
+// MOCK_SOLVER_CORRUPT=syevd       that routine gives a wrong element, after MOCK_HONEST_SOLVES good calls of it;
+//                                   with `emulation`, every routine in that mode
 // MOCK_SOLVER_SILENT=zero         a failed getrf or potrf gives info 0. With `nan`, they and geqrf also leave NaN
 //                                   where the diagonal is next to zero
 // MOCK_SOLVER_LARGEST=N           size queries fail above this order; syevd's does above 46,000 anyway
@@ -47,7 +48,11 @@ struct Extras {
     // Set where geev meets NaN, which the real one answers with a status.
     bool *gave_up = nullptr;
     bool is_rocsolver = false;
+    gpu::Emulation emulation = {};
 };
+
+// That of the routine that this thread is computing.
+inline thread_local gpu::Emulation emulation;
 
 inline bool is_too_large(const Call &x) { return std::max(x.m, x.n) > gpu::setting("MOCK_SOLVER_LARGEST", x.routine == SYEVD ? 46000 : 1L << 40); }
 
@@ -195,10 +200,12 @@ inline Fault submit(gpu::Handle *handle, const Call &call, const Extras &extras)
         std::fill_n(contents[5], extras.workspace.bytes, 0x7f);
         std::fill_n(contents[6], extras.off_diagonal.bytes, 0x7f);
         std::fill_n(static_cast<char *>(extras.host_workspace), extras.host_bytes, 0x7f);
+        emulation = extras.emulation;
         const int info = execute(x, extras);
         // A routine that cannot fail need not write it.
         if (contents[4] && x.routine != GETRS) memcpy(contents[4], &info, sizeof info);
         if (lists("MOCK_SOLVER_CORRUPT", name) && number > gpu::setting("MOCK_HONEST_SOLVES", 0)) corrupt(x);
+        if (lists("MOCK_SOLVER_CORRUPT", "emulation") && emulation.is_on) corrupt(x);
     });
 }
 

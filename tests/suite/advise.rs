@@ -4,7 +4,7 @@ use crate::programs::{python, r};
 use crate::support::build::{self, source, system};
 use crate::support::run::{Run, Target};
 use offblas::op::{Jobs, Problem};
-use offblas::policy::gpus::GPUS;
+use offblas::policy::gpus;
 use offblas::routine::{Elem, LapackKind};
 use serde_json::{Value, json};
 
@@ -46,7 +46,10 @@ fn the_prediction_is_the_models_price_plus_the_start_and_the_rest_of_the_run() {
     let run = report("dgemm", [8192; 3], 100, 1099.5, 1199.5);
     let advice = advise(&run, "--json").ok().json();
     let gpus = advice["gpus"].as_array().unwrap();
-    assert!((number(&advice["blas_share"]) - 1099.5 / 1199.5).abs() < 1e-9 && gpus.len() == GPUS.len(), "{advice}");
+    assert!(
+        (number(&advice["blas_share"]) - 1099.5 / 1199.5).abs() < 1e-9 && gpus.len() == gpus::all().len(),
+        "{advice}"
+    );
     assert!(gpus.is_sorted_by_key(|gpu| number(&gpu["predicted_seconds"])), "{advice}");
 
     let named = |name: &str| gpus.iter().find(|gpu| gpu["name"] == name).unwrap();
@@ -228,7 +231,7 @@ fn a_few_cards_are_shown_with_a_range_and_all_gives_the_rest() {
     let rows = |options| {
         advise(&run, options).ok().stdout.lines().filter(|line| line.contains("x  ") && line.contains(" to ")).count()
     };
-    assert_eq!(["", "--all"].map(rows), [5, GPUS.len()]);
+    assert_eq!(["", "--all"].map(rows), [5, gpus::all().len()]);
     for (driver_says, name) in [
         ("NVIDIA B200", "B200"),
         ("NVIDIA GB200", "GB200"),
@@ -237,11 +240,9 @@ fn a_few_cards_are_shown_with_a_range_and_all_gives_the_rest() {
     ] {
         assert_eq!(advise(&run, "--json --gpu").arg(driver_says).ok().json()["gpus"][0]["name"], name);
     }
-    for unknown in ["RTX 6000 Ada", "Quadro RTX 6000", "B300"] {
+    for unknown in ["RTX 6000 Ti", "Quadro RTX 6000", "B900"] {
         assert!(advise(&run, "--gpu").arg(unknown).exits(2).says(&["rates are not known"]).stdout.is_empty());
     }
-    let explained = Run::command("explain dgemm 8192 8192 8192 --gpu B300 --json").exits(0).json();
-    assert_eq!((&explained["device_seconds"], &explained["gpu"]["known"]), (&Value::Null, &false.into()));
 }
 
 #[test]

@@ -256,7 +256,10 @@ fn explain_prices_a_machine_that_is_not_here() {
         (&arc["route"], &arc["device_seconds"], &arc["gpu"]),
         (&"host".into(), &Value::Null, &json!({ "known": true, "name": "Arc A770" }))
     );
-    assert_eq!(explain("dgemm 900 900 900 --gpu Abacus")["gpu"], json!({ "known": false, "name": "Abacus" }));
+    assert_eq!(
+        explain("dgemm 900 900 900 --gpu Abacus --gpu-gflops 9000")["gpu"],
+        json!({ "known": false, "name": "Abacus" })
+    );
     assert_eq!(explain("dgemm 900 900 900").get("device_seconds"), Some(&Value::Null));
 }
 

@@ -16,7 +16,11 @@ fn check(arguments: &str) -> Run {
 #[test]
 #[ignore = "needs tests/setup"]
 fn every_part_passes_and_prints_its_table() {
-    let stdout = check("--types d --brief").env("MOCK_REGISTERS", 1 << 30).ok().stdout;
+    let stdout = check("--types d --brief")
+        .envs("MOCK_CUBLAS_MINOR=7 MOCK_MEMORY=4000000000")
+        .env("MOCK_REGISTERS", 1 << 30)
+        .ok()
+        .stdout;
     let rows = [
         "100 LAPACK routines right on Mock GPU",
         "| dgesdd | ",
@@ -24,6 +28,8 @@ fn every_part_passes_and_prints_its_table() {
         "| xblat3d | passed",
         "| xlintstd, dtest | passed",
         "| Hard matrices: svd | ",
+        "| Accuracy: products | right",
+        "| `OFFBLAS_EMULATE=always` | ",
         "| 4 40 300 | exact",
         "| `each:8`, in the program, one thread | right",
         "| `8:1000:256:256:256:0` | ",
@@ -43,5 +49,8 @@ fn a_card_that_is_absent_or_wrong_fails_it() {
     for defect in ["MOCK_DEVICES=0", "MOCK_CORRUPT=sdcz MOCK_HONEST_KERNELS=500"] {
         let ended = check("--only netlib").envs(defect).exits(1);
         assert!(ended.stdout.contains("\n8 failed"), "{ended}");
+    }
+    for defect in ["MOCK_CUBLAS_MINOR=1", "MOCK_CUBLAS_MINOR=7 MOCK_FIXED_BITS=55"] {
+        assert!(check("--only emulation").envs(defect).exits(1).stdout.contains("\n1 failed"), "{defect}");
     }
 }

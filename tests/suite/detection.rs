@@ -156,7 +156,7 @@ fn a_back_end_that_was_asked_for_and_is_missing_warns_once_or_is_an_error() {
         ("cuda", "OFFBLAS_DEVICE=3", "OFFBLAS_DEVICE names device 3"),
         ("rocm", "", "librocblas.so.4"),
         ("oneapi", "", "is not built"),
-        ("opencl", "OCL_ICD_VENDORS=/no/such/folder", "OpenCL shows no device"),
+        ("opencl", "OCL_ICD_VENDORS=/no/such/folder", "OpenCL shows no GPU"),
         ("auto", "", "no GPU was found"),
     ];
     for (name, settings, cause) in missing {

@@ -178,12 +178,13 @@ fn only_the_types_that_a_variable_would_lower_are_pedantic() {
         ("CUBLAS_EMULATE_DOUBLE_PRECISION=1", [false, true]),
     ];
     for (variable, expected) in cases {
-        let ended = Run::scenario("single:99 double:99 single:99")
-            .on(Target::Cuda)
-            .envs(variable)
-            .ok()
-            .offloaded("sgemm dgemm");
-        assert_eq!(["pedantic_s", "pedantic_d"].map(|name| ended.stat(name) > 0), expected, "{variable}");
+        let run = || Run::scenario("single:99 double:99 single:99").on(Target::Cuda).envs(variable);
+        let pedantic = |run: Run| {
+            let ended = run.ok().offloaded("sgemm dgemm");
+            ["pedantic_s", "pedantic_d"].map(|name| ended.stat(name) > 0)
+        };
+        // The device process does not get the variable.
+        assert_eq!([run().in_process(), run()].map(pedantic), [expected, [false; 2]], "{variable}");
     }
 }
 

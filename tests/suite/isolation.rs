@@ -79,7 +79,7 @@ fn it_may_be_stopped_killed_or_crash_at_every_step(target: Target) {
             let cache = build::once("bridge-steps", |folder| _ = shell(folder, &script));
             run("product solve").on_solver(target).env("XDG_CACHE_HOME", cache).env("OFFBLAS_TIMEOUT", 20)
         }
-        Target::Opencl => {
+        Target::Opencl | Target::Rusticl => {
             // This fills PoCL's cache.
             Run::scenario("product:96:48:48").on(target).env("OFFBLAS_TILE", 48).ok();
             let folder =

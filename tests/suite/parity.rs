@@ -24,8 +24,8 @@ fn selftest_fails_on_a_device_that_goes_wrong_later() {
 #[test]
 #[ignore = "needs tests/setup"]
 fn selftest_fails_on_a_device_that_offers_no_type() {
-    let script = "gcc -shared -fPIC -DNO_DENORMALS $T/mocks/opencl_layer.c -o layer.so";
-    let layer = build::once("no-denormals", |folder| _ = build::shell(folder, script)) + "/layer.so";
+    let script = "gcc -shared -fPIC -DNO_INF_OR_NAN $T/mocks/opencl_layer.c -o layer.so";
+    let layer = build::once("no-specials", |folder| _ = build::shell(folder, script)) + "/layer.so";
     let run = Run::command("selftest --json --backend opencl").with(Target::Opencl).env("OPENCL_LAYERS", layer);
     assert_eq!(run.exits(1).says(&["offers no type"]).json()["passed"], false);
 }
@@ -104,10 +104,13 @@ fn precision_survives_the_vendors_variables(target: Target) {
 #[test]
 #[ignore = "needs tests/setup"]
 fn a_device_that_rounds_to_tf32_anyway_loses_single_precision() {
-    let run = Run::scenario("single:200 single:200 double:200")
-        .on(Target::Cuda)
-        .envs("NVIDIA_TF32_OVERRIDE=1 MOCK_IGNORES_PEDANTIC=1");
-    let ended = run.warns(&["sgemm", "precision"]);
+    let run = || {
+        let run = Run::scenario("single:200 single:200 double:200").on(Target::Cuda);
+        run.envs("NVIDIA_TF32_OVERRIDE=1 MOCK_IGNORES_PEDANTIC=1")
+    };
+    // The device process does not get the variable.
+    assert_eq!(run().ok().counts("sgemm"), [0, 2, 0]);
+    let ended = run().in_process().warns(&["sgemm", "precision"]);
     assert_eq!([ended.counts("sgemm"), ended.counts("dgemm")], [[2, 0, 0], [0, 1, 0]]);
 }
 

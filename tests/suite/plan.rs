@@ -23,7 +23,7 @@ proptest! {
     fn less_room_changes_no_kernel_of_any_tile(call in calls(), megabytes in 64..4000_usize, room_share in 0.0..1.0) {
         let ample = Limits::of_memory(megabytes << 20);
         let room_bytes = (room_share * ample.memory_bytes as f64) as usize;
-        let [roomy, squeezed] = [None, Some(room_bytes)].map(|room_bytes| planned(&call, &Limits { room_bytes, ..ample }));
+        let [roomy, squeezed] = [ample, Limits { room_bytes: Some(room_bytes), ..ample }].map(|limits| planned(&call, &limits));
         let placed = call.placed(Operand::ALL.map(Origin::of));
         let sums = |plan: &Plan| (0..plan.units.len()).map(|tile| format!("{:?}", plan.terms(&placed, tile))).collect::<std::collections::BTreeSet<_>>();
         prop_assert!(sums(&roomy) == sums(&squeezed));

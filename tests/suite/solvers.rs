@@ -330,7 +330,7 @@ fn a_missing_solver_is_named_with_its_cure(target: Target) {
         Target::Cuda => ("libcusolver.so.12 was not found beside", "nvidia-cusolver"),
         Target::Rocm5 | Target::Rocm6 => ("librocsolver.so.0 was not found beside", "rocSOLVER"),
         Target::Oneapi => ("oneapi-lapack-1.so is not built", "onemkl-sycl-lapack"),
-        Target::Opencl => ("no LAPACK", "vendor's"),
+        Target::Opencl | Target::Rusticl => ("no LAPACK", "vendor's"),
     };
     with_rig(
         |run| run.on(target),

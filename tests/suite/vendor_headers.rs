@@ -2,7 +2,7 @@
 
 use crate::support::build;
 use num_complex::{Complex32, Complex64};
-use offblas::device::cuda::{self, cusolver_api as cusolver, direct};
+use offblas::device::cuda::{self, cusolver_api as cusolver, direct, emulation};
 use offblas::device::opencl::{self, Gemm, OpenCl};
 use offblas::device::rocm::{self, rocsolver_api as rocsolver};
 use offblas::device::streams::{self, Batched, Blas, Kernels, Runtime};
@@ -93,6 +93,7 @@ fn cuda_is_as_nvidia_declares_it() {
         &[cuda::Contexts::DECLARATIONS, cuda::Extras::DECLARATIONS, direct::Registry::DECLARATIONS],
     );
     ours.extend(functions(&[cuda::cublasxt::Functions::DECLARATIONS], 0, "sd"));
+    ours.extend(functions(&[emulation::Setters::<usize>::DECLARATIONS, emulation::Support::DECLARATIONS], 0, " "));
     assert!(agrees("cuda", includes, &flags, &ours, &[streams::CONSTANTS[0], cuda::CONSTANTS, direct::CONSTANTS]));
     assert!(!agrees("old-name", includes, &flags, &[("cuMemFree".into(), vec![8])], &[]));
     assert!(!agrees("wrong-width", includes, &flags, &[("cuMemFree_v2".into(), vec![4])], &[]));
@@ -129,9 +130,14 @@ fn cusolver_is_as_nvidia_declares_it() {
         Geev::DECLARATIONS,
     ];
     let legacy = by_field(&[Orgqr::DECLARATIONS, Ormqr::DECLARATIONS]);
-    let ours = [functions(&plain, 0, " "), functions(&[Mode::DECLARATIONS], 1, " "), legacy].concat();
+    let ours = [
+        functions(&plain, 0, " "),
+        functions(&[Mode::DECLARATIONS, emulation::Setters::<usize>::DECLARATIONS], 1, " "),
+        legacy,
+    ]
+    .concat();
     let flags = format!("-I{}", build::cuda("include"));
-    assert!(agrees("cusolver", "#include <cusolverDn.h>", &flags, &ours, &[cusolver::CONSTANTS]));
+    assert!(agrees("cusolver", "#include <cusolverDn.h>", &flags, &ours, &[cusolver::CONSTANTS, emulation::CONSTANTS]));
     exports("libcusolver.so.12", &ours);
 }
 

@@ -46,6 +46,7 @@ impl Colour {
     pub const ORANGE: Self = Self("#e69f00");
     pub const GREEN: Self = Self("#009e73");
     pub const VERMILION: Self = Self("#d55e00");
+    pub const SKY: Self = Self("#56b4e9");
     pub const PURPLE: Self = Self("#cc79a7");
 }
 

@@ -21,10 +21,10 @@ pub struct Options {
     /// The inner dimension; for symm, trmm and trsm, the order of A; for LAPACK, the right-hand sides
     #[arg(value_parser = size)]
     k: usize,
-    /// A GPU that is not here, by the name that its driver gives
+    /// A GPU that is not here, such as rtx4070; "offblas gpus" lists the known ones
     #[arg(long, value_name = "NAME")]
     gpu: Option<String>,
-    /// The GPU's rate in this routine's type
+    /// The GPU's native rate in this routine's type; nothing is then emulated
     #[arg(long, value_name = "X", value_parser = rate)]
     gpu_gflops: Option<f64>,
     /// The link's rate, one way
@@ -64,10 +64,14 @@ fn breakdown_table(breakdown: &Breakdown) -> Table {
         Packing::Copied { rate } => format!("at {:.1} GB/s", rate / GIGA),
         Packing::Registered => "or registering in its place".into(),
     };
+    let kernels = match breakdown.is_emulated {
+        true => format!("at {:.0} GFLOPS, with emulated doubles", flops / GIGA),
+        false => format!("at {:.0} GFLOPS", flops / GIGA),
+    };
     let mut table = Table::new([Align::Left, Align::Right, Align::Left]).nested();
     table.push(["packing".into(), seconds(price.copy_seconds), packing]);
     table.push(["upload".into(), seconds(price.upload_seconds), format!("at {:.1} GB/s", link_rate / GIGA)]);
-    table.push(["kernels".into(), seconds(price.kernel_seconds), format!("at {:.0} GFLOPS", flops / GIGA)]);
+    table.push(["kernels".into(), seconds(price.kernel_seconds), kernels]);
     table.push(["download".into(), seconds(price.download_seconds), String::new()]);
     table
 }
@@ -114,21 +118,13 @@ fn json(explanation: &Explanation) -> Value {
         "mode": explanation.mode,
         "host_seconds": explanation.host.seconds,
         "device_seconds": device.and_then(|device| device.seconds),
+        "emulated": device.and_then(|device| device.breakdown.as_ref()).is_some_and(|breakdown| breakdown.is_emulated),
         "terms": device.and_then(|device| device.breakdown.as_ref()).map(|breakdown| breakdown.price),
         "gpu": {
             "known": device.is_some_and(|device| device.known_as.is_some()),
             "name": device.map(|device| device.known_as.unwrap_or(&device.label)),
         },
     })
-}
-
-/// Nothing but its name is known of a card that is neither here nor in the table, so any price would be invented.
-fn leave_unpriced(explanation: &mut Explanation, gpu: &str) {
-    explanation.route = Route::Host;
-    explanation.reason = format!("the rates of {gpu:?} are not known; give them with --gpu-gflops and --link-gbs");
-    if let Some(device) = &mut explanation.device {
-        (device.seconds, device.breakdown) = (None, None);
-    }
 }
 
 pub fn main(options: Options) -> Outcome {
@@ -140,13 +136,13 @@ pub fn main(options: Options) -> Outcome {
         host_flops: options.host_gflops,
         copy_rate: options.copy_gbs,
     };
-    let mut explanation = facade::explain(&Question { routine, m, n, k, beta }, &assumed)?;
-    if let Some(name) = &assumed.gpu
-        && assumed.gpu_flops.is_none()
-        && facade::known_gpu(name).is_none()
+    // Of a card that is neither here nor in the table, any price would be invented.
+    if let Some(name) = assumed.gpu.as_ref().filter(|_| assumed.gpu_flops.is_none())
+        && let Err(why) = facade::known_gpu(name)
     {
-        leave_unpriced(&mut explanation, name);
+        crate::refuse(format_args!("--gpu {name:?}: {why}; or give the rates with --gpu-gflops and --link-gbs"));
     }
+    let explanation = facade::explain(&Question { routine, m, n, k, beta }, &assumed)?;
     if let Some(problem) = &explanation.profile_problem {
         eprintln!("offblas: {problem}");
     }

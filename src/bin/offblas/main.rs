@@ -10,6 +10,7 @@ mod completions;
 mod demo;
 mod doctor;
 mod explain;
+mod gpus;
 mod install;
 mod library;
 mod measure;
@@ -59,6 +60,8 @@ enum Command {
     Tune(measure::Options),
     /// Predict from a run's report what each GPU would save
     Advise(advise::Options),
+    /// List the GPUs whose rates are known
+    Gpus(gpus::Options),
     /// Compare the CPU with the device, by type and shape
     Bench(bench::Options),
     /// Check every routine on this machine's device
@@ -67,6 +70,11 @@ enum Command {
     Install(install::Options),
     /// Print the script that completes this command in a shell
     Completions(completions::Options),
+}
+
+/// Ends the command as for any other wrong argument.
+fn refuse(message: impl std::fmt::Display) -> ! {
+    clap::Error::raw(clap::error::ErrorKind::ValueValidation, format!("{message}\n")).exit()
 }
 
 fn print_path(output: Output) -> Outcome {
@@ -86,6 +94,7 @@ fn main() -> ExitCode {
         Command::Explain(options) => explain::main(options),
         Command::Tune(options) => tune::main(options),
         Command::Advise(options) => advise::main(options),
+        Command::Gpus(options) => gpus::main(options),
         Command::Bench(options) => bench::main(options),
         Command::Selftest(options) => selftest::main(options),
         Command::Install(options) => install::main(options),

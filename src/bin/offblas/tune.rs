@@ -68,6 +68,9 @@ fn text(profile: &Profile, crossovers: &[Crossover]) -> String {
     };
     let mut text = format!("CPU:    {}, {} threads\nDevice: {device}\n", profile.host.blas, profile.host.threads);
     text += &format!("\n{}", table(profile, crossovers));
+    for rate in profile.device.iter().flat_map(|device| &device.emulated) {
+        text += &format!("  Emulated, {}gemm reaches {:.1} GFLOPS at n = {}.\n", rate.prefix, rate.gflops, rate.order);
+    }
     text += "\nauto needs no thresholds. For square products, these are equivalent:\n\n";
     text + &exports(&thresholds(crossovers))
 }

@@ -4,7 +4,9 @@ use super::cusolver_api::{
     self as api, Geev, Geqrf, Gesvd, Gesvdp, Getrf, Getrs, Handle, MODES, Mode, Orgqr, Ormqr, Params, Potrf, SUCCESS,
     Setup, Syevd,
 };
+use super::emulation::SolverEmulation;
 use super::flags;
+use crate::config::Emulate;
 use crate::device::array::Array;
 use crate::device::streams::{Lapack, OnStream, Stream, aligned, require_32_bits};
 use crate::device::table::Symbols;
@@ -29,6 +31,7 @@ pub(super) struct CuSolver {
     library: Library,
     handle: Handle,
     params: Params,
+    emulation: Option<SolverEmulation>,
     /// The host's workspace of the running call, in units that are aligned for any type.
     host_workspace: Vec<u128>,
     /// By how much gesvdp has perturbed its matrix. It is boxed since queued work may write it.
@@ -106,7 +109,14 @@ fn check(status: c_int, what: &str) -> Result<(), Fault> {
 }
 
 impl CuSolver {
+    /// Sets the handle's mode for `call`, on which its algorithm depends, and asks what that needs.
     fn sizes(&mut self, call: &SolverCall<Array>) -> Result<Sizes, Fault> {
+        match self.emulation {
+            // SAFETY: the handle is live.
+            Some(emulation) => check(unsafe { emulation.select(self.handle, call.emulate) }, "setting the precision")?,
+            None if call.emulate == Emulate::Never => {}
+            None => return Err(Fault::no_emulation()),
+        }
         let mut sizes = Sizes::default();
         // SAFETY: a query reads no array.
         let status = unsafe { self.invoke(call, Pass::Query(&mut sizes)) }?;
@@ -264,7 +274,8 @@ impl Lapack for CuSolver {
         };
         // SAFETY: nothing else knows of the handle.
         configure().inspect_err(|_| _ = unsafe { (setup.destroy)(handle) })?;
-        Ok(Self { library, handle, params, host_workspace: Vec::new(), perturbation: Box::new(0.0) })
+        let emulation = SolverEmulation::load(library);
+        Ok(Self { library, handle, params, emulation, host_workspace: Vec::new(), perturbation: Box::new(0.0) })
     }
 
     fn workspace_bytes(&mut self, call: &SolverCall<View<RawBuffer>>) -> Result<usize, Fault> {

@@ -3,10 +3,11 @@
 use super::api::{self, Context, Contexts, Extras};
 use super::cusolver::CuSolver;
 use super::direct::Direct;
+use super::emulation::BlasEmulation;
 use super::flags;
 use crate::device::streams::{Arguments, BlasHandle, Dialect, Flags, MixedInput, Ordinal, SUCCESS, Stream};
 use crate::device::table::Symbols;
-use crate::device::{Access, Columns, Fault, HostAddress, RawBuffer};
+use crate::device::{Access, Columns, EmulatedGemm, Fault, HostAddress, NoEmulation, RawBuffer};
 use crate::op::Call;
 use crate::plan::View;
 use crate::routine::{Elem, Kind, Routine, Side};
@@ -22,6 +23,7 @@ pub(super) struct Cuda {
     /// Null until it is attached.
     pub context: Context,
     pub direct: Option<Direct>,
+    pub emulation: Result<BlasEmulation, NoEmulation>,
     /// The types that a variable would lower.
     pub pedantic: Vec<Elem>,
 }
@@ -57,6 +59,16 @@ impl Dialect for Cuda {
         let mode = if self.pedantic.contains(&elem) { api::PEDANTIC_MATH } else { api::DEFAULT_MATH };
         // SAFETY: the handle is live, as the trait requires.
         unsafe { (self.extras.set_math_mode)(handle, mode) }
+    }
+
+    fn emulation(&self) -> Result<(), NoEmulation> {
+        self.emulation.map(drop)
+    }
+
+    unsafe fn prepare_emulation(&self, handle: BlasHandle, gemm: &EmulatedGemm) -> Result<c_int, Fault> {
+        let emulation = self.emulation.map_err(|_| Fault::no_emulation())?;
+        // SAFETY: the two have the same contract.
+        Ok(unsafe { emulation.prepare(handle, gemm) })
     }
 
     // cuSOLVER's products run on a cuBLAS handle that we cannot reach, and it has no pedantic mode.

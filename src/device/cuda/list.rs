@@ -3,11 +3,12 @@
 use super::api::{self, Context, Contexts, Extras};
 use super::dialect::Cuda;
 use super::direct::{Direct, Registry};
-use crate::config::{Backend, Settings};
+use super::emulation::BlasEmulation;
+use crate::config::{Backend, Emulate, Settings};
 use crate::device::locate::{self, Search};
 use crate::device::streams::{Dialect, NO_DEVICE, Ordinal, Runtime, Streams};
 use crate::device::table::Symbols;
-use crate::device::{Candidate, Class, Device, Info, Unusable, Vendor};
+use crate::device::{Candidate, Class, Device, Info, NoEmulation, Unusable, Vendor};
 use crate::routine::Elem;
 use crate::sys::dl::Library;
 use libc::c_int;
@@ -19,7 +20,8 @@ const SONAMES: [&str; 3] = ["libcublas.so.13", "libcublas.so.12", "libcublas.so.
 const NEWEST_RELEASE: c_int = 13;
 
 /// The default mode keeps full precision, and uses the tensor cores for doubles. Only a variable can
-/// lower it. The pedantic mode overrules those, but costs an H200's dgemm a quarter of its speed.
+/// lower it, and a device process inherits none. In the program the pedantic mode overrules those, but costs an H200's
+/// dgemm a quarter of its speed.
 fn lowered_types(settings: &Settings) -> Vec<Elem> {
     let lowered_by = |name: &str| -> &[Elem] {
         match name {
@@ -30,6 +32,13 @@ fn lowered_types(settings: &Settings) -> Vec<Elem> {
         }
     };
     settings.vendor.iter().filter(|(_, value)| *value != "0").flat_map(|(name, _)| lowered_by(name)).copied().collect()
+}
+
+/// Whether a variable may overrule what we set a handle's emulation to. NVIDIA does not say which counts more.
+fn is_emulation_overruled(settings: &Settings) -> bool {
+    let controls =
+        |name: &String| ["CUBLAS_EMULATION_", "CUBLAS_FIXEDPOINT_"].iter().any(|start| name.starts_with(start));
+    settings.vendor.keys().any(controls) || lowered_types(settings).contains(&Elem::D)
 }
 
 /// Toolkits, conda, and pip's `nvidia-*` wheels.
@@ -71,13 +80,30 @@ impl Driver {
         })
     }
 
-    /// A cuBLAS newer than the driver cannot start, and takes long to load.
-    fn usable_sonames(&self) -> &'static [&'static str] {
+    /// The newest major release of CUDA that it runs.
+    fn release(&self) -> c_int {
         let mut version = 0;
         // SAFETY: the output is a local.
         unsafe { (self.contexts.version)(&mut version) };
         // 12.4 is 12040.
-        let too_new = (NEWEST_RELEASE - version / 1000).max(0) as usize;
+        version / 1000
+    }
+
+    /// Whether all but cuBLAS allows a card of this major compute capability to emulate doubles.
+    fn emulation(&self, capability: usize, settings: &Settings) -> Result<Emulate, NoEmulation> {
+        NoEmulation::check_capability(capability)?;
+        if self.release() < NEWEST_RELEASE {
+            Err(NoEmulation::Driver)
+        } else if is_emulation_overruled(settings) {
+            Err(NoEmulation::Variable)
+        } else {
+            Ok(Emulate::WhereFaster)
+        }
+    }
+
+    /// A cuBLAS newer than the driver cannot start, and takes long to load.
+    fn usable_sonames(&self) -> &'static [&'static str] {
+        let too_new = (NEWEST_RELEASE - self.release()).max(0) as usize;
         &SONAMES[too_new.min(SONAMES.len() - 1)..]
     }
 
@@ -104,6 +130,8 @@ impl Driver {
             name: self.runtime.name(device),
             memory_bytes: self.runtime.memory_bytes(device),
             elems: Elem::ALL.into_iter().filter(|&elem| capability >= least_capability(elem)).collect(),
+            emulation: self.emulation(capability, settings),
+            may_drive_display: attribute(api::WATCHDOG) != 0,
             // The GH200 and its relatives. Other cards can reach host memory too, but by page faults.
             reads_in_place: attribute(api::HOST_PAGE_TABLES) != 0,
             registers: self.direct(device).is_some(),
@@ -124,6 +152,7 @@ impl Driver {
             device,
             context: Context::default(),
             direct: self.direct(device),
+            emulation: BlasEmulation::load(cublas),
             pedantic: pedantic.to_vec(),
         };
         Streams::open(cuda, self.runtime, cublas)

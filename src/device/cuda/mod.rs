@@ -6,6 +6,7 @@ mod cusolver;
 pub mod cusolver_api;
 mod dialect;
 pub mod direct;
+pub mod emulation;
 mod flags;
 mod list;
 

@@ -168,6 +168,7 @@ impl Device for Sycl {
         let mut event = Event(0);
         let status = match work {
             Work::Direct(_) => return Err(Fault::no_direct_copies()),
+            Work::Emulated(_) => return Err(Fault::no_emulation()),
             Work::Staged(Transfer { direction, staging, device, offset, bytes }) => {
                 let (staging, device) = (staging.as_ptr(), device.address_at(offset).as_ptr());
                 let (from, to) = match direction {

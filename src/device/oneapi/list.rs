@@ -27,6 +27,7 @@ fn describe(found: &Description) -> Info {
         clock_mhz: found.clock_mhz,
         ..Info::sketch(Backend::Oneapi, Vendor::from_pci(found.vendor_id as u32), class)
     };
+    info.may_drive_display = class != Class::Cpu && !info.name.contains("Data Center");
     info.elems.retain(|elem| found.has_fp64 != 0 || !elem.is_double());
     info
 }

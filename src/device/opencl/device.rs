@@ -153,6 +153,7 @@ impl Device for OpenClDevice {
         let after = if events.is_empty() { null() } else { events.as_ptr() };
         match work {
             Work::Direct(_) => return Err(Fault::no_direct_copies()),
+            Work::Emulated(_) => return Err(Fault::no_emulation()),
             Work::Staged(Transfer { direction, staging, device, offset, bytes }) => {
                 let copy = match direction {
                     Direction::Up => self.context.api.write,

@@ -1,9 +1,10 @@
 //! Loading OpenCL, and what it says of its devices.
 
 use super::api::{
-    CLOCK_MHZ, COMPUTE_UNITS, ClDevice, DOUBLE_CONFIG, IEEE, LARGEST_BUFFER, MEMORY, NAME, OpenCl, SHARES_MEMORY,
-    SINGLE_CONFIG, SUCCESS, TYPE_CPU, TYPE_GPU, VENDOR_ID,
+    CLOCK_MHZ, COMPUTE_UNITS, ClDevice, DOUBLE_CONFIG, INF_NAN_AND_ROUNDING, LARGEST_BUFFER, MEMORY, NAME, OpenCl,
+    SHARES_MEMORY, SINGLE_CONFIG, SUBNORMALS, SUCCESS, TYPE_CPU, TYPE_GPU, VENDOR_ID, VERSION,
 };
+use super::cure::{ANY_DRIVER, no_gpu};
 use super::device::OpenClDevice;
 use super::gemm::Gemms;
 use crate::config::{Backend, Settings};
@@ -26,13 +27,20 @@ fn handles<T: Clone + Default>(fill: impl FnOnce(c_uint, *mut T, *mut c_uint) ->
     handles
 }
 
+fn query<const BYTES: usize>(api: &OpenCl, device: ClDevice, what: c_uint) -> [u8; BYTES] {
+    let mut value = [0; BYTES];
+    // SAFETY: the room is as stated. On failure it stays zero.
+    unsafe { (api.device_info)(device, what, BYTES, value.as_mut_ptr(), null_mut()) };
+    value
+}
+
+/// Whether a device has less than OpenCL 1.2. Mesa's older driver, Clover, shows the same GPUs as rusticl in that way.
+fn is_too_old(api: &OpenCl, device: ClDevice) -> bool {
+    let version = c_text(&query::<1024>(api, device, VERSION));
+    ["OpenCL 1.0", "OpenCL 1.1"].iter().any(|old| version.starts_with(old))
+}
+
 fn describe(api: &OpenCl, device: ClDevice, kind: u64) -> Info {
-    fn query<const BYTES: usize>(api: &OpenCl, device: ClDevice, what: c_uint) -> [u8; BYTES] {
-        let mut value = [0; BYTES];
-        // SAFETY: the room is as stated. On failure it stays zero.
-        unsafe { (api.device_info)(device, what, BYTES, value.as_mut_ptr(), null_mut()) };
-        value
-    }
     let number = |what| usize::from_le_bytes(query(api, device, what));
     let class = if kind == TYPE_CPU {
         Class::Cpu
@@ -41,10 +49,17 @@ fn describe(api: &OpenCl, device: ClDevice, kind: u64) -> Info {
     } else {
         Class::Discrete
     };
-    let is_ieee = |elem: &Elem| number(if elem.is_double() { DOUBLE_CONFIG } else { SINGLE_CONFIG }) & IEEE == IEEE;
+    let has = |config, abilities| number(config) & abilities == abilities;
+    // Plans guard against flushing only in single precision, where OpenCL allows it.
+    let is_usable = |elem: &Elem| match elem.is_double() {
+        true => has(DOUBLE_CONFIG, INF_NAN_AND_ROUNDING | SUBNORMALS),
+        false => has(SINGLE_CONFIG, INF_NAN_AND_ROUNDING),
+    };
     Info {
         name: c_text(&query::<1024>(api, device, NAME)),
-        elems: Elem::STANDARD.into_iter().filter(is_ieee).collect(),
+        elems: Elem::STANDARD.into_iter().filter(is_usable).collect(),
+        flushes_subnormals: !has(SINGLE_CONFIG, SUBNORMALS),
+        may_drive_display: class != Class::Cpu,
         reads_in_place: class != Class::Discrete,
         memory_bytes: number(MEMORY),
         largest_buffer_bytes: number(LARGEST_BUFFER),
@@ -59,13 +74,17 @@ pub fn list(settings: &Settings) -> Result<Vec<Candidate>, Unusable> {
     let folders = || locate::environments(settings).into_iter().map(|prefix| prefix.join("lib"));
     let mut search = Search::new(&["libOpenCL.so.1"], folders());
     let api = search.find(|library| OpenCl::load(library, Symbols::PLAIN));
-    let api = api.ok_or_else(|| Unusable::new(search.failure(), "install the OpenCL loader (ocl-icd-libopencl1)"))?;
+    let api = api.ok_or_else(|| {
+        Unusable::new(
+            search.failure(),
+            "install the OpenCL loader and CLBlast (sudo apt install ocl-icd-libopencl1 libclblast1)",
+        )
+    })?;
     let mut search = Search::new(&["libclblast.so.1"], folders());
     let gemms = search.find(Gemms::load);
-    let gemms = gemms.ok_or_else(|| Unusable::new(search.failure(), "install CLBlast (libclblast1)"))?;
+    let gemms =
+        gemms.ok_or_else(|| Unusable::new(search.failure(), "install CLBlast (sudo apt install libclblast1)"))?;
 
-    const DRIVER: &str =
-        "install the GPU's OpenCL driver (intel-opencl-icd, mesa-opencl-icd or ROCm's), and check clinfo";
     // SAFETY: `handles` passes room for as many as it says.
     let platforms = handles(|room, platforms, count| unsafe { (api.platforms)(room, platforms, count) });
     let of_kind = |kind| {
@@ -74,10 +93,11 @@ pub fn list(settings: &Settings) -> Result<Vec<Candidate>, Unusable> {
             handles(|room, devices, count| unsafe { (api.devices)(platform, kind, room, devices, count) })
         });
         let candidate = |device| {
-            let open = move || OpenClDevice::open(api, gemms, device).map_err(|fault| Unusable::new(fault, DRIVER));
+            let open = move || OpenClDevice::open(api, gemms, device).map_err(|fault| Unusable::new(fault, ANY_DRIVER));
             Candidate { info: describe(&api, device, kind), open: Box::new(open) }
         };
-        Some(devices.map(candidate).collect::<Vec<_>>()).filter(|candidates| !candidates.is_empty())
+        Some(devices.filter(|&device| !is_too_old(&api, device)).map(candidate).collect::<Vec<_>>())
+            .filter(|candidates| !candidates.is_empty())
     };
-    of_kind(TYPE_GPU).or_else(|| of_kind(TYPE_CPU)).ok_or_else(|| Unusable::new("OpenCL shows no device", DRIVER))
+    of_kind(TYPE_GPU).or_else(|| of_kind(TYPE_CPU)).ok_or_else(|| no_gpu(settings))
 }

@@ -2,6 +2,7 @@
 
 mod api;
 mod context;
+mod cure;
 mod device;
 mod gemm;
 mod list;
@@ -9,4 +10,5 @@ mod region;
 mod triangle;
 
 pub use api::{CONSTANTS, Gemm, OpenCl};
+pub use cure::{MESA_ON_AMD, no_gpu};
 pub use list::list;

@@ -22,6 +22,21 @@ pub const FLAG: &str = "--device-process";
 /// calls of a vendor's library and report them as the program's.
 const WITHHELD: [&str; 6] = ["LD_PRELOAD", "LD_AUDIT", "LD_PROFILE", "LD_DEBUG", "OFFBLAS_", "BLIS_OFFLOAD"];
 
+/// Nor does it inherit these, with which a vendor's library or compiler would compute in a lower precision.
+const LOWERING: [&str; 11] = [
+    "NVIDIA_TF32_OVERRIDE",
+    "CUBLAS_EMULAT",
+    "CUBLAS_FIXEDPOINT_",
+    "HIPBLASLT_EMULATE_",
+    "HIPBLASLT_OVERRIDE_COMPUTE_TYPE",
+    "MKL_BLAS_COMPUTE_MODE",
+    "SYCL_PROGRAM_COMPILE_OPTIONS",
+    "SYCL_PROGRAM_APPEND_COMPILE_OPTIONS",
+    "CLBLAST_BUILD_OPTIONS",
+    "AMD_OCL_BUILD_OPTIONS",
+    "POCL_EXTRA_BUILD_FLAGS",
+];
+
 /// How the names of a back end's libraries begin. oneMKL's are those that the bridge was built with.
 fn libraries_of(backend: Backend) -> &'static [&'static str] {
     match backend {
@@ -52,7 +67,8 @@ struct Program {
 
 impl Program {
     fn new(settings: &Settings) -> Self {
-        let is_passed = |name: &OsStr| !WITHHELD.iter().any(|start| name.as_bytes().starts_with(start.as_bytes()));
+        let is_passed =
+            |name: &OsStr| !WITHHELD.iter().chain(&LOWERING).any(|start| name.as_bytes().starts_with(start.as_bytes()));
         let mut environment: BTreeMap<_, _> = std::env::vars_os().filter(|(name, _)| is_passed(name)).collect();
         environment.insert("OFFBLAS_CONFIG".into(), "none".into());
         environment.insert("OFFBLAS_SYSROOT".into(), settings.sysroot.clone().into());

@@ -3,7 +3,7 @@
 //! Both run one build, so a request goes as its bytes. An answer is JSON of a `Result<T, Fault>`: the program does not
 //! rely on a process in which a driver may have written anywhere.
 
-use crate::device::{Event, HostAddress, RawBuffer, Unusable, Work};
+use crate::device::{Event, HostAddress, NoEmulation, RawBuffer, Unusable, Work};
 use crate::op::SolverCall;
 use crate::plan::{PerQueue, View};
 use crate::routine::Width;
@@ -74,6 +74,7 @@ impl MemoryId {
 #[derive(Serialize, Deserialize)]
 pub struct Opening {
     pub has_more_streams: bool,
+    pub emulation: Result<(), NoEmulation>,
     /// It is to plan for one part in this many of the memory.
     pub sharers: usize,
 }

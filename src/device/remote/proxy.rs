@@ -10,8 +10,8 @@ use super::supervisor::{Generation, SolverRoutine, Supervisor, Suspect};
 use super::{command, quota};
 use crate::config::{Backend, Settings};
 use crate::device::{
-    Device, Event, Fault, HostAddress, Info, Progress, RawBuffer, Resumed, Solved, Solver, StreamOpener, Transfer,
-    Unusable, Work, rocm,
+    Device, Event, Fault, HostAddress, Info, NoEmulation, Progress, RawBuffer, Resumed, Solved, Solver, StreamOpener,
+    Transfer, Unusable, Work, rocm,
 };
 use crate::op::SolverCall;
 use crate::plan::{PerQueue, Queue, View};
@@ -46,7 +46,7 @@ pub fn list(backend: Backend, settings: &Settings) -> Result<Vec<Listed>, Unusab
     let first = supervisor.current();
     let infos: Result<Vec<Info>, Unusable> = match first.ask(Request::List) {
         Ok(answer) => answer.map_err(|fault| Unusable::new(fault, CURE_FOR_NO_PROCESS))?,
-        Err(Ended) => return Err(explain_end(&first, backend)),
+        Err(Ended) => return Err(explain_end(&first, backend, settings)),
     };
     let lister = Arc::new(Mutex::new(Some(supervisor)));
     let listed = |(index, info): (_, Info)| Listed {
@@ -59,13 +59,13 @@ pub fn list(backend: Backend, settings: &Settings) -> Result<Vec<Listed>, Unusab
 }
 
 /// For a process that has ended before it opened a device.
-fn explain_end(generation: &Generation, backend: Backend) -> Unusable {
+fn explain_end(generation: &Generation, backend: Backend, settings: &Settings) -> Unusable {
     let cure = match generation.process.ending() {
-        Some(Ending::Crashed { .. }) if backend == Backend::Rocm => rocm::CURE_FOR_NO_KERNELS,
+        Some(Ending::Crashed { .. }) if backend == Backend::Rocm => rocm::cure_for_no_kernels(settings),
         Some(Ending::Crashed { .. } | Ending::Hung(_)) => {
-            "update the GPU's driver and libraries, or name another back end"
+            "update the GPU's driver and libraries, or name another back end".into()
         }
-        Some(Ending::NotStarted(_) | Ending::Vanished | Ending::Dismissed) | None => CURE_FOR_NO_PROCESS,
+        Some(Ending::NotStarted(_) | Ending::Vanished | Ending::Dismissed) | None => CURE_FOR_NO_PROCESS.into(),
     };
     Unusable { is_death: true, ..Unusable::new(generation.process.obituary(None), cure) }
 }
@@ -86,7 +86,7 @@ impl Listed {
         let supervisor = lock(&self.lister).take().unwrap_or_else(|| Supervisor::start(self.command));
         let (generation, quota) = (supervisor.current(), quota::of_this_process(settings));
         let (session, opening) = Session::open(&generation, self.index, quota)
-            .map_err(|Ended| NotOpened::Unusable(explain_end(&generation, self.info.backend)))??;
+            .map_err(|Ended| NotOpened::Unusable(explain_end(&generation, self.info.backend, settings)))??;
         let quota = match quota {
             Quota::Enforced { job } | Quota::Counted { job } => Quota::Counted { job },
             Quota::Exempt => Quota::Exempt,
@@ -96,6 +96,7 @@ impl Listed {
             index: self.index,
             quota,
             has_more_streams: opening.has_more_streams,
+            emulation: opening.emulation,
         };
         Ok(Connected { device: Box::new(Proxy { target, session }), supervisor, sharers: opening.sharers })
     }
@@ -108,6 +109,7 @@ struct Target {
     index: usize,
     quota: Quota,
     has_more_streams: bool,
+    emulation: Result<(), NoEmulation>,
 }
 
 impl Target {
@@ -255,6 +257,10 @@ impl Device for Proxy {
         self.session.port.channel.core_seconds()
     }
 
+    fn emulation(&self) -> Result<(), NoEmulation> {
+        self.target.emulation
+    }
+
     fn free_bytes(&mut self) -> Option<usize> {
         self.ask(Request::FreeBytes).ok()?
     }
@@ -305,6 +311,7 @@ impl Device for Proxy {
             Work::Staged(copy) => (Work::Staged(Transfer { staging: self.session.there(copy.staging), ..copy }), None),
             Work::Direct(_) => return Err(Fault::no_direct_copies()),
             Work::Kernel(call) => (work, Some(call.routine)),
+            Work::Emulated(gemm) => (work, Some(gemm.call.routine)),
             Work::Batched(batch) => (work, Some(batch.first.routine)),
         };
         let mut last = PerQueue::<Option<Event>>::default();

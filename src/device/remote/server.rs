@@ -147,7 +147,11 @@ impl Server {
         let Request::Open { index, quota } = next_request(&mut channel) else { return };
         match self.open(index, quota) {
             Ok(OpenStreams { device, numa_node, sharers }) => {
-                let opening = Opening { has_more_streams: device.stream_opener().is_some(), sharers };
+                let opening = Opening {
+                    has_more_streams: device.stream_opener().is_some(),
+                    emulation: device.emulation(),
+                    sharers,
+                };
                 answer(&mut channel, Ok(Ok::<_, NotOpened>(opening)));
                 StreamServer::new(channel, device, numa_node, share).serve();
             }

@@ -85,7 +85,7 @@ fn lu_panel(elem: Elem, [m, n]: [usize; 2], a: Matrix, pivots: Matrix, panel: Ra
     let own_pivots = pivots.plus(start * size_of::<c_int>());
     let primitive = Primitive::Getrf { m: m - start, n: width, a: at(start, start), pivots: own_pivots };
     let mut steps = vec![
-        Step::Routine(SolverCall { elem, primitive }),
+        Step::Routine(SolverCall::native(elem, primitive)),
         Step::RequireSuccess,
         Step::Renumber { pivots: own_pivots, count: width, first_row: start },
     ];
@@ -106,7 +106,7 @@ fn cholesky_panel(elem: Elem, uplo: Uplo, n: usize, a: Matrix, panel: Range<usiz
     let (Range { start, end }, width, rest) = (panel.clone(), panel.len(), n - panel.end);
     let at = |row, col| a.at(row, col, elem.output());
     let primitive = Primitive::Potrf { uplo, n: width, a: at(start, start) };
-    let mut steps = vec![Step::Routine(SolverCall { elem, primitive })];
+    let mut steps = vec![Step::Routine(SolverCall::native(elem, primitive))];
     if rest == 0 {
         return steps;
     }

@@ -9,4 +9,4 @@ mod rocsolver;
 pub mod rocsolver_api;
 
 pub use api::{CONSTANTS, Extras, Properties};
-pub use list::{CURE_FOR_NO_KERNELS, list};
+pub use list::{cure_for_no_kernels, list};

@@ -9,8 +9,8 @@ use super::kernels::{AllKernels, check_blas, check_runtime};
 use super::lapack::Lapack;
 use super::solver::{Mailbox, StreamSolver};
 use crate::device::{
-    Access, Device, Direction, Event, Fault, HostAddress, Progress, RawBuffer, Resumed, Solver, StreamOpener, Transfer,
-    Work, locate,
+    Access, Device, Direction, Event, Fault, HostAddress, NoEmulation, Progress, RawBuffer, Resumed, Solver,
+    StreamOpener, Transfer, Work, locate,
 };
 use crate::op::Call;
 use crate::plan::{PerQueue, Queue, View};
@@ -36,6 +36,9 @@ struct Witness {
 #[derive(Default)]
 struct Session {
     handle: BlasHandle,
+    /// Made at the first emulated product. It keeps the address of a workspace that may have been freed since, so it
+    /// runs nothing else.
+    emulating_handle: Option<BlasHandle>,
     streams: PerQueue<Stream>,
     /// One for each [`Event`], and then those that are left from before the last drain.
     events: Vec<StreamEvent>,
@@ -85,21 +88,33 @@ impl<D: Dialect> Streams<D> {
         check_runtime::<D>(self.dialect.attach(), "selecting the device")?;
         check_runtime::<D>(self.dialect.make_current(), "selecting the device")?;
         Fault::if_exiting()?;
-        let Session { handle, streams, .. } = &mut self.session;
-        // SAFETY: the context is current. Each output is a field of the declared type, used once it has been made.
-        unsafe {
-            for queue in Queue::ALL {
-                let status = (self.runtime.create_stream)(&mut streams[queue], STREAM_NON_BLOCKING);
-                check_runtime::<D>(status, "creating a stream")?;
-            }
-            check_blas::<D>((self.blas.create)(handle), "creating a handle")?;
-            check_blas::<D>((self.blas.set_stream)(*handle, streams.compute), "setting the stream")?;
-            check_blas::<D>(self.dialect.configure(*handle), "setting the precision")?;
+        for queue in Queue::ALL {
+            // SAFETY: the context is current, and the output is a field.
+            let status = unsafe { (self.runtime.create_stream)(&mut self.session.streams[queue], STREAM_NON_BLOCKING) };
+            check_runtime::<D>(status, "creating a stream")?;
         }
+        self.session.handle = self.new_handle()?;
         let buffer = self.allocate(WITNESS_BYTES)?;
         let witness = Witness { buffer, id: self.buffer_id(buffer) };
         self.session.witness = Some(witness);
         Ok(witness)
+    }
+
+    /// A handle on the compute stream.
+    fn new_handle(&self) -> Result<BlasHandle, Fault> {
+        let mut handle = BlasHandle::default();
+        // SAFETY: the context is current and the stream is this session's. The handle is used once it has been made.
+        unsafe {
+            check_blas::<D>((self.blas.create)(&mut handle), "creating a handle")?;
+            check_blas::<D>((self.blas.set_stream)(handle, self.session.streams.compute), "setting the stream")?;
+            check_blas::<D>(self.dialect.configure(handle), "setting the precision")?;
+        }
+        Ok(handle)
+    }
+
+    fn emulating_handle(&mut self) -> Result<BlasHandle, Fault> {
+        let handle = self.session.emulating_handle.map_or_else(|| self.new_handle(), Ok)?;
+        Ok(*self.session.emulating_handle.insert(handle))
     }
 
     fn buffer_id(&self, buffer: RawBuffer) -> Option<u64> {
@@ -199,6 +214,10 @@ impl<D: Dialect> Device for Streams<D> {
         Ok(Resumed::AfterReset)
     }
 
+    fn emulation(&self) -> Result<(), NoEmulation> {
+        self.dialect.emulation()
+    }
+
     fn free_bytes(&mut self) -> Option<usize> {
         let (mut free, mut total) = (0, 0);
         // SAFETY: the outputs are locals.
@@ -281,6 +300,10 @@ impl<D: Dialect> Device for Streams<D> {
                     check_runtime::<D>(self.dialect.copy_directly(&columns, stream)?, "a direct copy")?
                 }
                 Work::Kernel(call) => self.kernels.launch(&self.dialect, self.session.handle, &call)?,
+                Work::Emulated(gemm) => {
+                    let handle = self.emulating_handle()?;
+                    self.kernels.launch_emulated(&self.dialect, handle, &gemm)?
+                }
                 Work::Batched(batch) => self.kernels.launch_batch(&self.dialect, self.session.handle, &batch)?,
             }
         }

@@ -3,7 +3,7 @@
 use super::api::{BlasHandle, SUCCESS, Stream};
 use super::lapack::Lapack;
 use crate::device::table::Symbols;
-use crate::device::{Access, Columns, DeviceAddress, Fault, HostAddress, RawBuffer};
+use crate::device::{Access, Columns, DeviceAddress, EmulatedGemm, Fault, HostAddress, NoEmulation, RawBuffer};
 use crate::op::Call;
 use crate::plan::View;
 use crate::routine::{Elem, Encoded};
@@ -77,6 +77,19 @@ pub trait Dialect: Clone + Send + Sync + 'static {
     /// The handle is live.
     unsafe fn select_type(&self, _handle: BlasHandle, _elem: Elem) -> c_int {
         SUCCESS
+    }
+
+    /// As [`Device::emulation`](crate::device::Device::emulation).
+    fn emulation(&self) -> Result<(), NoEmulation> {
+        Err(NoEmulation::Backend)
+    }
+
+    /// Makes a handle emulate its next product.
+    ///
+    /// # Safety
+    /// The handle is live, and runs no other kernel until this has been called again. The workspace outlasts the product.
+    unsafe fn prepare_emulation(&self, _handle: BlasHandle, _gemm: &EmulatedGemm) -> Result<c_int, Fault> {
+        Err(Fault::no_emulation())
     }
 
     /// Why a type must not be asked of the vendor's LAPACK, if that is so.

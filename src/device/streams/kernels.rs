@@ -2,7 +2,7 @@
 
 use super::api::{Batched, BlasHandle, Kernels, OUT_OF_MEMORY, SUCCESS};
 use super::dialect::{Arguments, Dialect, Flags, MixedInput};
-use crate::device::{Fault, KernelKind, RawBuffer};
+use crate::device::{EmulatedGemm, Fault, KernelKind, RawBuffer};
 use crate::op::{BatchedGemm, Call, Strides};
 use crate::plan::View;
 use crate::routine::Elem;
@@ -73,6 +73,25 @@ impl AllKernels {
             }
         };
         check_blas::<D>(status, call.routine)
+    }
+
+    /// Queues `gemm` on the stream of a handle that runs only such products.
+    ///
+    /// # Safety
+    /// The handle is live. The buffers hold the product's matrices and its workspace until it is complete.
+    pub unsafe fn launch_emulated<D: Dialect>(
+        &self,
+        dialect: &D,
+        handle: BlasHandle,
+        gemm: &EmulatedGemm,
+    ) -> Result<(), Fault> {
+        let (routine, arguments) = (gemm.call.routine, arguments::<D>(handle, &gemm.call));
+        let kernels = if routine.elem.is_complex() { &self.z } else { &self.d };
+        // SAFETY: the handle is live and prepared for this one product, which is a dgemm or a zgemm.
+        unsafe {
+            check_blas::<D>(dialect.prepare_emulation(handle, gemm)?, "setting up emulation")?;
+            check_blas::<D>(launch_standard(kernels, KernelKind::Gemm, &arguments), routine)
+        }
     }
 
     /// Queues `batch` on the handle's stream.

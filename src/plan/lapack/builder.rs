@@ -2,7 +2,7 @@
 
 use super::array::{Array, Triangle};
 use crate::op::{Block, Call, Factoring, Fill, Origin, Primitive, Problem, SolverCall, cuts};
-use crate::plan::limits::ELEMENT_LIMIT;
+use crate::plan::limits::{ELEMENT_LIMIT, Limits};
 use crate::plan::step::{Action, Download, DownloadId, Kernel, Location, PerQueue, Requirement, Source, Upload};
 use crate::plan::unit::{Arrangement, Output, Unit};
 use crate::plan::variant::Fetch;
@@ -22,6 +22,7 @@ type Operator = (Array, Trans);
 pub struct Builder<'a> {
     pub problem: Problem,
     plan: &'a mut Plan,
+    limits: &'a Limits,
     /// The array that each slot holds. Pivots have the format of a double: no integer is wider.
     arrays: Vec<Block<()>>,
     outputs: Vec<Output>,
@@ -29,8 +30,15 @@ pub struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(plan: &'a mut Plan, problem: &Problem) -> Self {
-        Self { problem: *problem, plan, arrays: Vec::new(), outputs: Vec::new(), last_steps: PerQueue::default() }
+    pub fn new(plan: &'a mut Plan, problem: &Problem, limits: &'a Limits) -> Self {
+        Self {
+            problem: *problem,
+            plan,
+            limits,
+            arrays: Vec::new(),
+            outputs: Vec::new(),
+            last_steps: PerQueue::default(),
+        }
     }
 
     /// Commits the outputs, if their lists are sane. `None` if an array is too large for a kernel to index.
@@ -58,8 +66,10 @@ impl<'a> Builder<'a> {
         self.last_steps[queue] = Some(self.plan.push(action, needs));
     }
 
-    fn launch(&mut self, kernel: Call<Location>) {
-        self.push(Action::Launch(Kernel::Blas(kernel)));
+    fn launch(&mut self, call: Call<Location>) {
+        for kernel in self.plan.kernels_for(call, self.limits) {
+            self.push(Action::Launch(kernel));
+        }
     }
 
     fn slot(&mut self, rows: usize, cols: usize, format: Format) -> Array {
@@ -230,7 +240,7 @@ impl<'a> Builder<'a> {
     }
 
     pub fn call(&mut self, primitive: Primitive<Array>) {
-        let call = SolverCall { elem: self.problem.elem, primitive };
+        let call = SolverCall { elem: self.problem.elem, emulate: self.plan.variant.emulate, primitive };
         self.push(Action::Launch(Kernel::Solver(call.placed(|array| array.place))));
     }
 

@@ -33,7 +33,7 @@ impl Method {
 /// Writes the plan of a problem that is not empty, unless it does not fit.
 pub fn write(plan: &mut Plan, problem: &Problem, limits: &Limits) -> Option<()> {
     let method = plan.variant.method;
-    let mut builder = Builder::new(plan, problem);
+    let mut builder = Builder::new(plan, problem, limits);
     match problem.goal() {
         Goal::Factor(factoring) => _ = builder.factor(factoring),
         Goal::Substitute(factoring) => {

@@ -27,7 +27,7 @@ fn every_kernel_stays_within_its_buffers() {
             };
             for kernel in plan.kernels() {
                 match kernel {
-                    Kernel::Blas(call) | Kernel::Scale(call, _) => {
+                    Kernel::Blas(call) | Kernel::Emulated(call) | Kernel::Scale(call, _) => {
                         assert!(!call.is_degenerate(), "{problem}: {call}");
                         for block in call.operands().iter().map(|&operand| call.block(operand)) {
                             assert_holds(block.place, block.rows, block.cols, block.format.bytes());

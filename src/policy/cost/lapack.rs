@@ -1,8 +1,9 @@
 //! What LAPACK's arithmetic costs: on the CPU, and in a vendor's solver.
 
 use super::speed::{DeviceSpeed, HostSpeed, SolverKind};
+use crate::config::Emulate;
 use crate::op::{Arithmetic, Call, Primitive, SolverCall, Vectors};
-use crate::plan::Location;
+use crate::plan::{Location, emulation};
 use crate::routine::{Elem, Kind, Routine, Uplo};
 
 /// The memory traffic of each flop in an update by a block of reflectors, and in a product with a vector.
@@ -92,7 +93,7 @@ fn squared<P: Copy>(call: &SolverCall<P>, order: usize) -> SolverCall<P> {
         Orgqr { m, n, k, .. } | Ormqr { m, n, k, .. } => (*m, *n, *k) = (order, order, order),
         Potrf { n, .. } | Syevd { n, .. } | Geev { n, .. } => *n = order,
     }
-    SolverCall { elem: Elem::D, primitive }
+    SolverCall::native(Elem::D, primitive)
 }
 
 fn streamed_bytes(arithmetic: &Arithmetic, elem: Elem) -> f64 {
@@ -137,6 +138,17 @@ impl DeviceSpeed {
         }
     }
 
+    /// What a solver gains by emulating its large products. Nothing of that is published, so it is assumed that their
+    /// inner sums are the shortest that gain, and that nothing else does.
+    fn emulation_saving(&self, call: &SolverCall<Location>) -> f64 {
+        if call.emulate == Emulate::Never {
+            return 0.0;
+        }
+        let (order, native) = (extent(&call.primitive).0.div_ceil(2), self.flops[call.elem as usize]);
+        let update = Call::shaped(Routine::new(call.elem, Kind::Gemm), order, order, emulation::LEAST_EDGE);
+        call.arithmetic().wide / SOLVER_EFFICIENCY * (native.recip() - self.emulated.rate(&update).max(native).recip())
+    }
+
     /// The H200's time on a square matrix, corrected by what this card and this call add in arithmetic and traffic.
     fn by_likeness_to_h200(&self, call: &SolverCall<Location>) -> f64 {
         let (order, seconds) = Measured::of(&call.primitive).at(extent(&call.primitive).0 as f64);
@@ -144,7 +156,7 @@ impl DeviceSpeed {
             let arithmetic = call.arithmetic();
             arithmetic.flops() / (SOLVER_EFFICIENCY * flops) + streamed_bytes(&arithmetic, call.elem) / memory_rate
         };
-        let here = busy_seconds(call, self.flops[call.elem as usize], self.memory_rate);
+        let here = busy_seconds(call, self.flops[call.elem as usize], self.memory_rate) - self.emulation_saving(call);
         let there = busy_seconds(&squared(call, order.round() as usize), H200_FLOPS, H200_MEMORY_RATE);
         let seconds = (seconds + here - there).max(LEAST_SHARE_OF_MEASURED * seconds);
         // With few right-hand sides, little is left of what was measured but two substitutions.

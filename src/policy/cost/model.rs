@@ -3,7 +3,9 @@
 use super::price::Price;
 use super::simulate::simulate;
 use super::speed::{DeviceSpeed, Registering};
+use crate::config::Emulate;
 use crate::op::{Block, Call, Fill, Operation};
+use crate::plan::emulation::MayEmulate;
 use crate::plan::{self, Delivery, Fetch, Kept, Limits, Method, Planner, TransferMode, Unit, Variant};
 use crate::routine::{Elem, Family, Operand};
 use crate::sys::lock;
@@ -27,6 +29,7 @@ const KEEPING_SECONDS: f64 = 3e-3;
 pub struct DeviceModel {
     speed: DeviceSpeed,
     planner: Planner,
+    may_emulate: Mutex<MayEmulate>,
     /// By a hash of the operation's shape and the plan's variant.
     prices: Mutex<HashMap<u64, Option<Price>>>,
 }
@@ -34,7 +37,19 @@ pub struct DeviceModel {
 impl DeviceModel {
     /// A device of which this much is known.
     pub fn new(speed: DeviceSpeed, limits: Limits) -> Self {
-        Self { speed, planner: Planner::new(limits), prices: Mutex::default() }
+        // A conversion saturates, and a type that the device lacks has no kernels.
+        let most_kernel_flops = speed.flops.map(|rate| (rate * speed.longest_kernel_seconds) as u64);
+        Self {
+            speed,
+            planner: Planner::new(Limits { most_kernel_flops, ..limits }),
+            may_emulate: Mutex::new(MayEmulate { products: true, solver: true }),
+            prices: Mutex::default(),
+        }
+    }
+
+    /// Goes by what first uses have shown from now on.
+    pub fn restrict_emulation(&self, may_emulate: MayEmulate) {
+        *lock(&self.may_emulate) = may_emulate;
     }
 
     /// Its speeds.
@@ -62,14 +77,41 @@ impl DeviceModel {
         self.speed.flops[call.routine.elem as usize] > 0.0 && !call.is_degenerate() && is_sure
     }
 
-    /// The quickest plan's variant, with so many threads to copy. A matrix is registered before any of it can go up, so
-    /// in a thin product, where that is all the work, staging may end sooner though it takes more of the host.
+    /// The quickest plan's variant, with so many threads to copy.
     pub fn variant(&self, operation: &Operation, copy_threads: usize) -> Variant {
-        let by = |transfer| Variant { transfer, method: Method::Plain, copy_threads };
+        let by = |transfer, emulate| Variant { transfer, method: Method::Plain, emulate, copy_threads };
+        let seconds = |variant| self.price_of(operation, variant).map_or(f64::INFINITY, |price| price.total_seconds);
+        let quicker = |usual, other| if other != usual && seconds(other) < seconds(usual) { other } else { usual };
         let lightest = operation.call().map_or(TransferMode::STAGED, |call| self.lightest_transfer(call, copy_threads));
-        let staged = lightest.without(Fetch::Direct);
-        let seconds = |transfer| self.price_of(operation, by(transfer)).map(|price| price.total_seconds);
-        by(if staged != lightest && seconds(staged) < seconds(lightest) { staged } else { lightest })
+        // A matrix is registered before any of it can go up, so in a thin product, where that is all the work, staging
+        // may end sooner though it takes more of the host.
+        let native = quicker(by(lightest, Emulate::Never), by(lightest.without(Fetch::Direct), Emulate::Never));
+        let output = operation.call().map_or(Delivery::Staged, Delivery::by_host);
+        let emulating = |emulate| by(TransferMode { output, ..native.transfer }, emulate);
+        match self.emulate(operation) {
+            Emulate::Never => native,
+            Emulate::WhereFaster => quicker(native, emulating(Emulate::WhereFaster)),
+            Emulate::Always => Some(emulating(Emulate::Always)).filter(|&it| seconds(it).is_finite()).unwrap_or(native),
+        }
+    }
+
+    /// Which of an operation's products may be emulated.
+    fn emulate(&self, operation: &Operation) -> Emulate {
+        let emulate = self.speed.emulated.emulate;
+        let shortest_edge = match operation {
+            Operation::Blas(call) => call.m.min(call.n).min(call.k),
+            Operation::Lapack(problem) => problem.shorter(),
+            Operation::Batch(_) => return Emulate::Never,
+        };
+        let may = emulate.covers(shortest_edge)
+            && self.speed.emulated_flops(operation.entry().elem()).is_some()
+            && lock(&self.may_emulate).includes(operation);
+        if may { emulate } else { Emulate::Never }
+    }
+
+    /// Whether the quickest plan emulates.
+    pub fn emulates(&self, operation: &Operation, copy_threads: usize) -> bool {
+        self.emulate(operation) != Emulate::Never && self.variant(operation, copy_threads).emulate != Emulate::Never
     }
 
     /// The transfer mode that takes least of the host's time.
@@ -154,6 +196,9 @@ impl DeviceModel {
             return Some(Price::default().plus(operation.flops() / part.flops(), each));
         }
         let plan = self.planner.plan(operation, variant)?;
+        if variant.emulate != Emulate::Never && !plan.is_emulated() {
+            return None;
+        }
         let planned = simulate(&plan, &self.speed, self.limits())?;
         let Operation::Batch(batch) = operation else { return Some(planned) };
         // The members of a group that is in no load go one by one.

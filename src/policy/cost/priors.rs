@@ -1,8 +1,9 @@
 //! Speeds before anything has been measured here. Those of a discrete card are an H200's, on PCIe 5.
 
+use super::emulated::EmulatedSpeed;
 use super::gpus;
 use super::speed::{ByElem, CopySpeed, DeviceSpeed, HostSpeed, Overhead, Registering, SolverKind};
-use crate::config::Backend;
+use crate::config::{Backend, Emulate};
 use crate::device::{Class, Info, Vendor};
 use crate::routine::Elem;
 use crate::sys::simd::Simd;
@@ -42,8 +43,14 @@ const UNKNOWN_DISCRETE_FP32_FLOPS: f64 = 10e12;
 const UNKNOWN_DISCRETE_MEMORY_RATE: f64 = 400e9;
 const UNKNOWN_INTEGRATED_FP32_FLOPS: f64 = 1e12;
 const UNKNOWN_INTEGRATED_MEMORY_RATE: f64 = 50e9;
-/// PCIe 3, the slowest link in the table.
+/// PCIe 3, the slowest link of a server.
 const UNKNOWN_LINK_RATE: f64 = 12.5e9;
+/// As on every GeForce from the RTX 30 series on.
+const UNKNOWN_INT8_PER_FP32: f64 = 8.0;
+
+/// A pause of this length is not felt on a desktop. A kernel may be six times slower than its price before the shortest
+/// watchdog, Intel's of 0.64 s, resets the GPU.
+const LONGEST_KERNEL_BESIDE_A_DISPLAY: f64 = 0.1;
 
 /// The double-precision flops that one core is taken to do in a cycle, if its BLAS is a tuned one.
 fn flops_per_cycle(simd: Simd) -> Option<f64> {
@@ -92,6 +99,7 @@ impl HostSpeed {
 struct Peaks {
     fp64: f64,
     fp32: f64,
+    int8: Option<f64>,
     memory_rate: f64,
     link_rate: f64,
 }
@@ -117,14 +125,21 @@ impl Peaks {
 
     fn of_host(threads: usize) -> Self {
         let HostSpeed { flops, memory_rate } = HostSpeed::prior(Simd::of_processor(), threads);
-        Self { fp64: flops[Elem::D as usize], fp32: flops[Elem::S as usize], memory_rate, link_rate: COPYING.rate }
+        Self {
+            fp64: flops[Elem::D as usize],
+            fp32: flops[Elem::S as usize],
+            int8: None,
+            memory_rate,
+            link_rate: COPYING.rate,
+        }
     }
 
     fn from_table(info: &Info) -> Option<Self> {
         let gpu = gpus::find(&info.name, &info.architecture)?;
         Some(Self {
             fp64: gpu.fp64_tflops * 1e12,
-            fp32: gpu.fp32_tflops * 1e12,
+            fp32: gpu.fp32_tflops * if gpu.counts_dual_issue() { 0.5e12 } else { 1e12 },
+            int8: gpu.int8_tops.map(|tops| tops * 1e12),
             memory_rate: gpu.memory_gbs * 1e9,
             link_rate: gpu.link_gbs * 1e9,
         })
@@ -141,7 +156,7 @@ impl Peaks {
         let stated = (2 * design.lanes * info.compute_units * info.clock_mhz) as f64 * 1e6;
         let fp32 = if stated > 0.0 { stated } else { usual_fp32 };
         let ratio = if info.fp32_per_fp64 > 0 { info.fp32_per_fp64 } else { design.fp32_per_fp64 };
-        Self { fp64: fp32 / ratio as f64, fp32, memory_rate, link_rate: UNKNOWN_LINK_RATE }
+        Self { fp64: fp32 / ratio as f64, fp32, int8: None, memory_rate, link_rate: UNKNOWN_LINK_RATE }
     }
 }
 
@@ -180,7 +195,7 @@ impl Library {
 impl DeviceSpeed {
     /// A device. If it is the host's own processor, it has `threads` cores.
     pub fn prior(info: &Info, threads: usize) -> Self {
-        let Peaks { fp64, fp32, memory_rate, link_rate } = Peaks::of(info, threads);
+        let Peaks { fp64, fp32, int8, memory_rate, link_rate } = Peaks::of(info, threads);
         let Library { efficiency, start_seconds, solver } = Library::of(info);
         let mut flops = by_precision(efficiency * fp64, efficiency * fp32);
         for lacking in Elem::ALL.into_iter().filter(|elem| !info.elems.contains(elem)) {
@@ -191,8 +206,17 @@ impl DeviceSpeed {
             Class::Discrete | Class::Integrated => (CALL_SECONDS, STEP_SECONDS),
         };
         let registering = info.registers.then_some(REGISTERING);
+        // Before a card is opened, only its name tells its generation.
+        let by_table = gpus::find(&info.name, &info.architecture).map_or(Ok(()), gpus::Gpu::emulation);
+        let emulate = by_table.and(info.emulation).unwrap_or(Emulate::Never);
         Self {
             flops,
+            emulated: EmulatedSpeed::prior(emulate, int8.unwrap_or(UNKNOWN_INT8_PER_FP32 * fp32), memory_rate),
+            longest_kernel_seconds: if info.may_drive_display {
+                LONGEST_KERNEL_BESIDE_A_DISPLAY
+            } else {
+                f64::INFINITY
+            },
             memory_rate,
             link_rate,
             copy: COPYING,

@@ -3,11 +3,12 @@
 use super::speed::{ByElem, CopySpeed, DeviceSpeed, HostKind, HostSpeed};
 use crate::config::{Backend, Settings};
 use crate::device::{Info, detect};
-use crate::routine::Elem;
+use crate::op::Call;
+use crate::routine::{Elem, Kind, Routine};
 use crate::sys::{self, simd::Simd};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU16, NonZeroUsize};
 use std::path::Path;
 
 /// The version that this release writes, and the newest that it reads.
@@ -71,6 +72,8 @@ pub struct DeviceProfile {
     pub backend: Backend,
     pub name: String,
     pub gflops: Gflops,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub emulated: Vec<EmulatedRate>,
     pub link_gbs: f64,
     pub copy_gbs: f64,
     /// The threads that `copy_gbs` was measured on, if they were not the CPU BLAS's.
@@ -81,6 +84,17 @@ pub struct DeviceProfile {
     /// The whole of the smallest call.
     pub call_seconds: f64,
     pub start_seconds: f64,
+}
+
+/// The measured rate of one square emulated product.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "the names are the documentation")]
+pub struct EmulatedRate {
+    /// Its type's prefix.
+    #[serde(rename = "type")]
+    pub prefix: String,
+    pub order: NonZeroU16,
+    pub gflops: f64,
 }
 
 /// The processor and the kinds of GPU in this machine.
@@ -126,6 +140,7 @@ impl Profile {
                 .values()
                 .chain([&device.link_gbs, &device.copy_gbs, &device.call_seconds, &device.start_seconds])
                 .chain(&device.cached_copy_gbs)
+                .chain(device.emulated.iter().map(|rate| &rate.gflops))
         });
         rates.chain(self.host.gflops.values()).all(|rate| SANE.contains(rate)) && self.host.threads > 0
     }
@@ -192,6 +207,12 @@ pub fn device_speed(
         return DeviceSpeed { copy: core_copy_rate.map_or(speed.copy, CopySpeed::after_trial), ..speed };
     };
     apply(&device.gflops, &mut speed.flops, |_| 1.0);
+    for EmulatedRate { prefix, order, gflops } in &device.emulated {
+        if let Some(elem) = Elem::ALL.into_iter().find(|elem| elem.prefix() == prefix) {
+            let order = order.get().into();
+            speed.emulated.calibrate(&Call::shaped(Routine::new(elem, Kind::Gemm), order, order, order), gflops * 1e9);
+        }
+    }
     let step_seconds = speed.step_seconds.min(device.call_seconds / (STEPS_IN_A_CALL + HANDOVER_STEPS));
     DeviceSpeed {
         link_rate: device.link_gbs * 1e9,

@@ -19,6 +19,8 @@ const MEMBER_SECONDS: f64 = 150e-9;
 /// Asking whether pages of 4 KiB were written took 0.17 ms for 512 MiB, and the other proofs take this long.
 const SCANNING_RATE: f64 = 512e6 / 0.17e-3;
 const PROOF_SECONDS: f64 = 15e-6;
+/// Looking for tiny numbers reads two of a product's three matrices, at about twice the rate of a copy.
+const SCANNED_SHARE: f64 = 1.0 / 3.0;
 
 /// What one step takes.
 #[derive(Default)]
@@ -110,6 +112,7 @@ impl Simulation<'_> {
         Some(match action {
             Action::Upload(upload) => self.upload_cost(upload),
             Action::Launch(Kernel::Blas(call) | Kernel::Scale(call, _)) => queued(speed.kernel_seconds(&call.shape())),
+            Action::Launch(Kernel::Emulated(call)) => queued(speed.emulated.kernel_seconds(&call.shape())),
             Action::Launch(Kernel::Batched(batch)) => queued(speed.batched_seconds(batch)),
             Action::Launch(Kernel::Solver(call)) => queued(speed.solver_seconds(call)?),
             Action::Download(id) => queued(plan.downloads[id.0].image.packed_bytes() as f64 / speed.link_rate),
@@ -117,6 +120,9 @@ impl Simulation<'_> {
                 let kept = Operand::ALL.into_iter().filter(|&operand| plan.variant.transfer.kept().has(operand));
                 let bytes = |operand| plan.operation.input(operand).packed_bytes() as f64;
                 on_host(kept.map(|operand| PROOF_SECONDS + bytes(operand) / SCANNING_RATE).sum())
+            }
+            Action::Require(Requirement::NoUnderflow) => {
+                on_host(SCANNED_SHARE * plan.operation.footprint_bytes() / self.copy_rate)
             }
             Action::Require(_) => Cost::default(),
             Action::Commit(unit) => {

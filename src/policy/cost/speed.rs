@@ -1,7 +1,9 @@
 //! The speeds of a machine's parts, and the time that one copy, kernel or CPU call takes at them.
 
+use super::emulated::EmulatedSpeed;
+use crate::config::Emulate;
 use crate::op::{BatchedGemm, Call, Operation};
-use crate::routine::{Elem, Family};
+use crate::routine::{Elem, Family, Kind, Routine};
 use crate::sys::simd::Simd;
 
 /// A number for each [`Elem`].
@@ -20,6 +22,10 @@ const SPLIT_SUM: f64 = 4096.0;
 const TRIANGULAR_EFFICIENCY: f64 = 0.4;
 /// The part of gemm's rate that the batched kernel reaches: on an H200, 26 of 59 TFLOP/s at order 128.
 const BATCHED_EFFICIENCY: f64 = 0.44;
+/// A card emulates only if that is predicted to be so many times faster on a large product, of the order that follows.
+/// Less may be no gain at all: an H200 reached 20 TFLOPS where 55 are predicted.
+const LEAST_EMULATION_GAIN: f64 = 3.0;
+const LARGE_ORDER: usize = 8192;
 /// Threads that copy gain in proportion until they near this many times the rate of one. On an
 /// H200's host, 1, 2, 4, 8 and 16 of them fed the link at 9, 18, 32, 45 and 43 GB/s.
 const MOST_COPY_GAIN: f64 = 4.6;
@@ -149,6 +155,10 @@ pub enum SolverKind {
 pub struct DeviceSpeed {
     /// On large square products; 0 for a type that it lacks.
     pub flops: ByElem,
+    /// The same for emulated doubles.
+    pub emulated: EmulatedSpeed,
+    /// How long one kernel may take.
+    pub longest_kernel_seconds: f64,
     /// Bytes of its own memory traffic.
     pub memory_rate: f64,
     /// Bytes over the link, one way.
@@ -168,6 +178,17 @@ pub struct DeviceSpeed {
 }
 
 impl DeviceSpeed {
+    /// Its rate on a large emulated product in this type, if it would emulate one.
+    pub fn emulated_flops(&self, elem: Elem) -> Option<f64> {
+        let large = Call::shaped(Routine::new(elem, Kind::Gemm), LARGE_ORDER, LARGE_ORDER, LARGE_ORDER);
+        let gains = |rate: &f64| match self.emulated.emulate {
+            Emulate::Never => false,
+            Emulate::WhereFaster => *rate >= LEAST_EMULATION_GAIN * self.flops[elem as usize],
+            Emulate::Always => true,
+        };
+        elem.is_double().then(|| self.emulated.rate(&large)).filter(gains)
+    }
+
     /// The time of one batched kernel. It computes whole tiles for each member.
     pub fn batched_seconds<P: Copy>(&self, batch: &BatchedGemm<P>) -> f64 {
         let [m, n] = [batch.first.m, batch.first.n].map(|edge| edge.next_multiple_of(NARROWEST as usize));

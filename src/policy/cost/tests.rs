@@ -4,7 +4,7 @@ use super::gpus;
 use super::model::DeviceModel;
 use super::profile::{self, DeviceProfile, HostProfile, Profile};
 use super::speed::{CopySpeed, DeviceSpeed, HostKind, HostSpeed};
-use crate::config::Backend;
+use crate::config::{Backend, Emulate};
 use crate::op::{BatchShape, Call, Group, Operation};
 use crate::plan::{Delivery, Fetch, Limits, TransferMode};
 use crate::routine::{Elem, Scalar};
@@ -13,6 +13,8 @@ use crate::sys::simd::Simd;
 const ROOMY: Limits = Limits::of_memory(16 << 30);
 const SPEED: DeviceSpeed = DeviceSpeed {
     flops: [1e11; Elem::ALL.len()],
+    emulated: super::EmulatedSpeed::prior(Emulate::Never, 1.0, 1.0),
+    longest_kernel_seconds: f64::INFINITY,
     memory_rate: 1e12,
     link_rate: 1e9,
     copy: CopySpeed::flat(1, 2e9),
@@ -159,6 +161,7 @@ fn a_profile_replaces_the_priors_of_what_it_measured_and_no_others() {
             backend: Backend::Cuda,
             name: "A100".into(),
             gflops: [("d".into(), 5000.0)].into(),
+            emulated: Vec::new(),
             link_gbs: 20.0,
             copy_gbs: 8.0,
             copy_threads: None,

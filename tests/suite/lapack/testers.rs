@@ -40,6 +40,7 @@ fn types_for(target: Target) -> &'static [Elem] {
         Target::Cuda => &[Elem::D, Elem::C],
         Target::Rocm5 | Target::Rocm6 => &[Elem::S, Elem::Z],
         Target::Oneapi | Target::Opencl => &[Elem::D, Elem::Z],
+        Target::Rusticl => &[Elem::S, Elem::C],
     }
 }
 

@@ -220,7 +220,7 @@ impl Rig {
     }
 
     pub fn workspace_bytes(&mut self, primitive: Primitive<Placed>) -> Result<usize, Fault> {
-        let call = SolverCall { elem: self.elem, primitive };
+        let call = SolverCall::native(self.elem, primitive);
         self.device.solver()?.workspace_bytes(&call.placed(|view| view.moved(|_| (RawBuffer::NULL, usize::MAX))))
     }
 
@@ -228,7 +228,7 @@ impl Rig {
         let bytes = self.workspace_bytes(primitive)?;
         let workspace = if bytes == 0 { RawBuffer::NULL } else { self.device.allocate(bytes)? };
         // SAFETY: the tests' buffers have the sizes that they say, and every copy has been waited for.
-        unsafe { self.device.solver()?.run(&SolverCall { elem: self.elem, primitive }, workspace) }
+        unsafe { self.device.solver()?.run(&SolverCall::native(self.elem, primitive), workspace) }
     }
 
     #[track_caller]

@@ -142,7 +142,8 @@ fn private_lapack() -> String {
 pub fn cusolver_mock() -> String {
     let script = format!(
         "cp -P {cuda}/libcublas.so.13 {cuda}/libnvblas.so.13 .
-         {MOCK} -O1 -isystem {} $T/mocks/cusolver.cpp {cuda}/libcuda.so.1 {} -o libcusolver.so.12",
+         {MOCK} -O1 -isystem {} $T/mocks/cusolver.cpp {cuda}/libcuda.so.1 {} \
+             -Wl,--wrap=dgemm_,--wrap=zgemm_ -o libcusolver.so.12",
         cuda("include"),
         private_lapack(),
         cuda = cuda_mock(),

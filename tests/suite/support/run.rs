@@ -19,6 +19,8 @@ pub enum Target {
     Rocm6,
     Oneapi,
     Opencl,
+    /// Mesa's OpenCL, which has only single precision, and flushes its subnormal numbers.
+    Rusticl,
 }
 
 impl Target {
@@ -30,7 +32,7 @@ impl Target {
             Self::Cuda => "cuda",
             Self::Rocm5 | Self::Rocm6 => "rocm",
             Self::Oneapi => "oneapi",
-            Self::Opencl => "opencl",
+            Self::Opencl | Self::Rusticl => "opencl",
         }
     }
 }
@@ -144,6 +146,11 @@ impl Run {
                 system("libclblast.so.1");
                 self.env("OCL_ICD_VENDORS", build::need("/etc/OpenCL/vendors/pocl.icd", "PoCL"))
             }
+            Target::Rusticl => self
+                .with(Target::Opencl)
+                .env("OCL_ICD_VENDORS", build::need("/etc/OpenCL/vendors/rusticl.icd", "Mesa's OpenCL"))
+                .env("MESA_SHADER_CACHE_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/mesa"))
+                .env("RUSTICL_ENABLE", "llvmpipe"),
         }
     }
 
@@ -169,7 +176,7 @@ impl Run {
             Target::Cuda => run.path(&build::cusolver_mock()),
             Target::Rocm6 => run.env("ROCM_PATH", build::rocsolver_mock()),
             Target::Oneapi => run.env("XDG_CACHE_HOME", build::solver_bridges()),
-            Target::Rocm5 | Target::Opencl => panic!("{target:?} has no solver"),
+            Target::Rocm5 | Target::Opencl | Target::Rusticl => panic!("{target:?} has no solver"),
         }
     }
 

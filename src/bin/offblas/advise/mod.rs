@@ -37,8 +37,7 @@ pub struct Options {
 }
 
 fn known_gpu(name: &str) -> Result<&'static str, String> {
-    let names = || facade::known_gpus().collect::<Vec<_>>().join(", ");
-    facade::known_gpu(name).ok_or_else(|| format!("its rates are not known; the known GPUs are {}", names()))
+    facade::known_gpu(name).map(|gpu| gpu.name)
 }
 
 fn load(path: &Path) -> Result<Report, String> {
@@ -59,7 +58,10 @@ pub fn main(options: Options) -> Outcome {
     }
     let sharers = workload.on_one_node.div_ceil(options.gpus_per_node.get());
     let is_brief = options.gpu.is_empty() && !options.all;
-    let wanted = facade::known_gpus().filter(|name| options.gpu.is_empty() || options.gpu.contains(name));
+    let wanted = facade::known_gpus()
+        .iter()
+        .map(|gpu| gpu.name)
+        .filter(|name| options.gpu.is_empty() || options.gpu.contains(name));
     let wanted = wanted.filter(|name| !is_brief || options.output.is_json() || REPRESENTATIVE.contains(name));
     let forecasts = Forecast::each(&workload, &wanted.collect::<Vec<_>>(), sharers);
 

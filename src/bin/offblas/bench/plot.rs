@@ -11,6 +11,7 @@ fn colour(method: Method) -> Colour {
         Method::Offblas => Colour::BLUE,
         Method::Plain => Colour::ORANGE,
         Method::Kernel => Colour::GREEN,
+        Method::Emulated => Colour::SKY,
         Method::Nvblas => Colour::VERMILION,
         Method::Cublasxt => Colour::PURPLE,
     }

@@ -12,14 +12,17 @@ pub enum Method {
     Offblas,
     /// Copy, compute, copy.
     Plain,
-    /// The device's kernel alone.
+    /// The device's native kernel alone.
     Kernel,
+    /// Its emulated one.
+    Emulated,
     Nvblas,
     Cublasxt,
 }
 
 impl Method {
-    pub const ALL: [Self; 6] = [Self::Cpu, Self::Offblas, Self::Plain, Self::Kernel, Self::Nvblas, Self::Cublasxt];
+    pub const ALL: [Self; 7] =
+        [Self::Cpu, Self::Offblas, Self::Plain, Self::Kernel, Self::Emulated, Self::Nvblas, Self::Cublasxt];
 
     /// Those that any of `rows` has a rate for.
     pub fn measured_in(rows: &[Row]) -> Vec<Self> {
@@ -32,6 +35,7 @@ impl Method {
             Self::Offblas => "offblas",
             Self::Plain => "plain",
             Self::Kernel => "kernel",
+            Self::Emulated => "emulated",
             Self::Nvblas => "NVBLAS",
             Self::Cublasxt => "cuBLASXt",
         }
@@ -43,6 +47,7 @@ impl Method {
             Self::Offblas => "offblas_gflops",
             Self::Plain => "copy_compute_copy_gflops",
             Self::Kernel => "kernel_gflops",
+            Self::Emulated => "emulated_kernel_gflops",
             Self::Nvblas => "nvblas_gflops",
             Self::Cublasxt => "cublasxt_gflops",
         }

@@ -27,6 +27,7 @@ impl Series {
         let mut matrices = Matrices::random(&call);
         let host_seconds = self.on_host.then(|| testbed.host_seconds(&mut matrices));
         let plain = if self.on_device { testbed.plain(&mut matrices) } else { None };
+        let emulated_seconds = if self.on_device { testbed.emulated_kernel_seconds(&mut matrices) } else { None };
         let offloaded_seconds = if self.on_device { testbed.offloaded_seconds(&mut matrices) } else { None };
         if host_seconds.is_some() || offloaded_seconds.is_some() {
             matrices.spot_check(CHECKED_ELEMENTS).map_err(|error| format!("{call} gave a wrong result: {error}"))?;
@@ -44,6 +45,9 @@ impl Series {
         if let Some(plain) = plain {
             row.record(Method::Plain, plain.serial_seconds);
             row.record(Method::Kernel, plain.kernel_seconds);
+        }
+        if let Some(seconds) = emulated_seconds {
+            row.record(Method::Emulated, seconds);
         }
         Ok(row)
     }

@@ -3,7 +3,9 @@
 mod settings;
 
 use crate::{Outcome, Output, library};
-use offblas::facade::{BackendState, Class, Diagnosis, Info, KernelCheck, Routine, Settings, Unusable};
+use offblas::facade::{
+    BackendState, Class, Diagnosis, Emulation, GIGA, Info, KernelCheck, Routine, Settings, Unusable,
+};
 use serde_json::{Value, json};
 use settings::Setting;
 use std::collections::BTreeMap;
@@ -37,6 +39,7 @@ struct Capabilities<'a> {
     pinned_staging: bool,
     shares_host_memory: bool,
     reads_in_place: bool,
+    flushes_subnormals: bool,
 }
 
 impl<'a> Capabilities<'a> {
@@ -58,6 +61,7 @@ impl<'a> Capabilities<'a> {
             pinned_staging: true,
             shares_host_memory: info.class != Class::Discrete,
             reads_in_place: info.reads_in_place,
+            flushes_subnormals: info.flushes_subnormals,
         }
     }
 
@@ -66,7 +70,11 @@ impl<'a> Capabilities<'a> {
         let whose = if self.shares_host_memory { "shared with the host" } else { "of its own" };
         let abilities = format!("types {}; {} routines", self.types.join(" "), self.routines.len());
         let memory = format!("{} {whose}, buffers up to {}", gib(self.memory_bytes), gib(self.largest_buffer_bytes));
-        format!("    {index}: {name} ({class:?})\n       {abilities}; {memory}, pinned staging\n")
+        let flushing = match self.flushes_subnormals {
+            true => "       it flushes subnormal numbers, so calls of s and c near underflow stay on the CPU\n",
+            false => "",
+        };
+        format!("    {index}: {name} ({class:?})\n       {abilities}; {memory}, pinned staging\n{flushing}")
     }
 }
 
@@ -121,6 +129,25 @@ fn solver_json(solver: &Result<std::path::PathBuf, Unusable>) -> Value {
     }
 }
 
+fn emulation_text(emulation: &Emulation) -> String {
+    match emulation {
+        Emulation::On { flops } => {
+            format!("  emulated doubles: on, at about {:.0} GFLOPS for a large dgemm\n", flops / GIGA)
+        }
+        Emulation::Off { cause, cure: None } => format!("  emulated doubles: off, since {cause}\n"),
+        Emulation::Off { cause, cure: Some(cure) } => {
+            format!("  emulated doubles: off\n    cause: {cause}\n    cure:  {cure}\n")
+        }
+    }
+}
+
+fn emulation_json(emulation: &Emulation) -> Value {
+    match emulation {
+        Emulation::On { flops } => json!({ "on": true, "gflops": flops / GIGA }),
+        Emulation::Off { cause, cure } => json!({ "on": false, "cause": cause, "cure": cure }),
+    }
+}
+
 fn text(diagnosis: &Diagnosis, library: &str, settings: &Settings) -> String {
     let Diagnosis { cpu, hidden_gpus, selected, .. } = diagnosis;
     let mut gpus = if diagnosis.gpus.is_empty() { "Linux shows none".into() } else { gpu_names(diagnosis).join(", ") };
@@ -144,14 +171,21 @@ fn text(diagnosis: &Diagnosis, library: &str, settings: &Settings) -> String {
     text += "\nBack ends\n";
     text.extend(diagnosis.backends.iter().map(backend_text));
     text += &format!("\nSelected: {selected}\n");
+    for (backend, Unusable { cause, cure, .. }) in &diagnosis.obstacles {
+        text += &format!("  not {backend}\n    cause: {cause}\n    cure:  {cure}\n");
+    }
     text.extend(diagnosis.checks.iter().map(check_text));
+    text.extend(diagnosis.emulation.as_ref().map(emulation_text));
     text.extend(diagnosis.solver.as_ref().map(solver_text));
     text
 }
 
 fn json(diagnosis: &Diagnosis, library: &str, settings: &Settings, in_force: &[Setting]) -> Value {
+    let obstacle = |(backend, why): &(_, Unusable)| json!({ "backend": backend, "cause": why.cause, "cure": why.cure });
     json!({
         "selected": diagnosis.selected,
+        "obstacles": diagnosis.obstacles.iter().map(obstacle).collect::<Vec<_>>(),
+        "emulation": diagnosis.emulation.as_ref().map(emulation_json),
         "library": library,
         "host": diagnosis.cpu.name,
         "gpus": gpu_names(diagnosis),

@@ -1,7 +1,7 @@
 //! The settings in force, and where each was made.
 
 use crate::table::{Align, Table};
-use offblas::facade::{DEFAULT_IDLE, Devices, Entry, HostChoice, Memory, Profile, Settings, Source};
+use offblas::facade::{DEFAULT_IDLE, Devices, Emulate, Entry, HostChoice, Memory, Profile, Settings, Source};
 use std::path::PathBuf;
 
 /// One of them.
@@ -45,6 +45,11 @@ fn values(settings: &Settings, threads: usize) -> Vec<(&'static str, String)> {
         Ok(None) => "none (\"offblas tune\" measures one)".into(),
         Err(problem) => problem,
     };
+    let emulate = match settings.emulate {
+        Emulate::Never => "false",
+        Emulate::WhereFaster => "true",
+        Emulate::Always => "always",
+    };
     let least_saving = settings
         .least_saving
         .map_or("a fifth of the device's start".into(), |least| format!("{} s", least.as_secs_f64()));
@@ -60,6 +65,7 @@ fn values(settings: &Settings, threads: usize) -> Vec<(&'static str, String)> {
         ("tile", settings.tile.map_or("chosen for each call".into(), |edge| edge.to_string())),
         ("threads", settings.threads.unwrap_or(threads).min(threads).to_string()),
         ("isolate", settings.isolate.to_string()),
+        ("emulate", emulate.into()),
         ("in_place", settings.in_place.to_string()),
         ("idle", format!("{} s", settings.idle.unwrap_or(DEFAULT_IDLE).as_secs_f64())),
         ("timeout", format!("{} s", settings.timeout.as_secs_f64())),
