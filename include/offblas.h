@@ -20,6 +20,19 @@ enum offblas_mode { OFFBLAS_NEVER = 0, OFFBLAS_ALWAYS = 1, OFFBLAS_THRESHOLD = 2
 int offblas_get_mode(void);
 int offblas_set_mode(int mode);
 
+/* For a program that has opened this library by dlopen, after its BLAS. Enabling sets the mode, and sends here the
+ * calls of every loaded library, and of each that is later opened by a path. Disabling undoes that, and sets the
+ * mode to never. Under a preload they only set the mode. Each gives 0, or -1 for a value that is no mode. */
+int offblas_enable(int mode);
+int offblas_disable(void);
+int offblas_is_enabled(void);
+
+/* The report until now, as JSON, and its summary, as a table. Give either back to offblas_free.
+ * Times and reasons are collected under OFFBLAS_REPORT or "offblas run", and else from the first offblas_enable. */
+char *offblas_report(void);
+char *offblas_summary(void);
+void offblas_free(char *text);
+
 /* The output's rows times columns from which a level-3 routine, such as "dgemm", is offloaded in
  * threshold mode. A routine without a threshold of its own has that of its type's gemm.
  * For a batch, such as "dgemm_batch", it is held against all of its outputs together.

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Checks this machine's GPU from the files that `pack` has put beside this one, and prints the tables for the docs.
 
-It needs Python 3.10 with NumPy, SciPy and scikit-learn, and for some guest cases PyTorch. It ends with
-status 1 if anything failed, was missing or ran out of time.
+It needs Python 3.10 with NumPy, SciPy and scikit-learn, for some guest cases PyTorch, and for some jobs R and
+Octave. It ends with status 1 if anything failed, was missing or ran out of time.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import emulation
+import ordinary
 import results
 import timings
 from runner import Runner
@@ -34,6 +35,7 @@ PARTS: dict[str, tuple[Callable[[Runner], None], int]] = {
     "speed": (timings.speed, 130),
     "programs": (timings.programs, 90),
     "jobs": (timings.jobs, 200),
+    "ordinary": (ordinary.check, 240),
 }
 
 
@@ -45,6 +47,7 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=1, help="how often to time each whole process, for a median")
     parser.add_argument("--brief", action="store_true", help="let timed programs do their work once, to try the check")
     parser.add_argument("--without-torch", action="store_true", help="leave out the cases beside PyTorch")
+    parser.add_argument("--python-only", action="store_true", help="leave out the jobs in R and Octave")
     parser.add_argument("--logs", type=Path, help="a folder in which to leave each program's output and report")
     options = parser.parse_args()
     if options.largest < 2 * ORDERS[0]:
@@ -56,7 +59,8 @@ def main() -> int:
         folder = (options.logs or Path(temporary)).resolve()
         folder.mkdir(parents=True, exist_ok=True)
         types = "".join(options.types)
-        runner = Runner(options.largest, types, options.rounds, options.brief, not options.without_torch, folder, began)
+        has_torch, is_python_only = not options.without_torch, options.python_only
+        runner = Runner(options.largest, types, options.rounds, options.brief, has_torch, is_python_only, folder, began)
         for name in options.only:
             part, seconds = PARTS[name]
             print(f"## {name}, from {time.monotonic() - began:.0f} s\n")

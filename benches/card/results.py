@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shutil
 import sys
 from functools import partial
 
@@ -21,6 +22,14 @@ LINEAR_PATHS = ("GE", "PO", "TR", "QR", "LS")
 # Steps of routines.py. Each error may be so many times the CPU's, or so many roundings if that is more.
 HARD_MATRICES = ("eigh", "svd", "qr", "lstsq", "solve", "pca")
 FACTOR, ROUNDINGS = 8, 8
+# Steps of expert.py, the routine that each must offload, and its settings.
+EXPERT_STEPS: dict[str, tuple[str, Settings]] = {
+    "saddle_points": ("dsytrf", {}),
+    "many_pivots": ("ssytrf", {}),
+    "balancing": ("dgeevx", {"OFFBLAS_PANEL": "8"}),
+}
+# Those of linear_models.R.
+DESIGNS = ("tall", "square", "wide", "triangular", "factors", "glm", "deficient")
 EXTENSIONS = ("gemm_batch", "gemm_batch_strided", "gemmtr")
 # For extensions.c: so many calls, the longest edge and the most members.
 BATCH_SIZES = ("20 24 9", "4 40 300", "4 200 3")
@@ -135,7 +144,22 @@ def lapack(runner: Runner) -> None:
         runner.run(command, "always", blas="netlib", settings={**settings, **way, "OFFBLAS_PANEL": "8"}).offloaded()
         return ["right"]
 
+    def expert(step: str, routine: str, more: Settings) -> list[str]:
+        command = python("expert.py", HERE / "netlib" / "liblapack.so.3", step)
+        runner.run(command, "always", blas="netlib", settings=settings | more).offloaded([routine])
+        return ["right"]
+
+    def linear_models() -> list[str]:
+        if not shutil.which("Rscript"):
+            raise Failure("Rscript is not installed; --python-only leaves this out")
+        command = ["Rscript", str(HERE / "linear_models.R"), str(runner.folder / "alone.rds"), *DESIGNS]
+        runner.run(command, settings=settings)
+        runner.run(command, "always", settings=settings).offloaded(["dqrdc2"])
+        return ["as in R alone"]
+
     cases: list[Case] = [(f"Hard matrices: {step}", partial(hard_matrices, step)) for step in HARD_MATRICES]
+    cases += [(step.replace("_", " ").capitalize(), partial(expert, step, *how)) for step, how in EXPERT_STEPS.items()]
+    cases += [] if runner.is_python_only else [("R's linear models", linear_models)]
     contracts = {"Only what LAPACK writes": "eigh values subset svd solve invert indefinite", "Six threads": "threads"}
     for name, steps in contracts.items():
         cases += [(name + note, partial(contract, steps, way)) for note, way in WAYS.items()]

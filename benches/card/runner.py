@@ -75,6 +75,7 @@ class Runner:
     rounds: int
     is_brief: bool
     has_torch: bool
+    is_python_only: bool
     folder: Path
     deadline: float = 0.0
     failures: int = 0

@@ -37,7 +37,7 @@ struct Measured {
 };
 
 // getrs, with n columns, and orgqr were timed together with their factorisations, which are taken off.
-// ormqr was not timed, and is assumed to have orgqr's rate.
+// ormqr was not timed, and is assumed to have orgqr's rate. The stand-in exports no sytrf or hetrf.
 const Measured &measured(const Call &x) {
     static const std::vector<double> SYEVD_ROOM{7.00, 4.75, 4.16, 4.07, 4.03, 4.02}, GESVD_ROOM{5.02, 3.76, 3.32, 3.14, 3.07};
     static const Measured
@@ -58,6 +58,8 @@ const Measured &measured(const Call &x) {
     case GETRF: return getrf;
     case GETRS: return getrs;
     case POTRF: return x.uplo == 'L' ? potrf_lower : potrf_upper;
+    case SYTRF:
+    case HETRF: break;
     case GEQRF: return geqrf;
     case ORGQR:
     case ORMQR: return orgqr;

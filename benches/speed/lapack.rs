@@ -69,3 +69,35 @@ pub fn measured() {
         println!("{name:<29}{alone:>10.2}{auto:>10.2}{:>10.1}", alone / auto);
     }
 }
+
+/// R's `lm.fit` over OpenBLAS, alone and in `auto` with oneMKL's CPU device. The first fit starts the device.
+pub fn linear_model() {
+    let script = "x <- matrix(rnorm(20000 * 800), 20000); y <- rnorm(20000)
+        fit <- function() system.time(lm.fit(x, y))[['elapsed']]
+        fit()
+        cat(replicate(3, fit()))";
+    let run = |mode| {
+        let mut command = Command::new("Rscript");
+        command.args(["-e", &format!("invisible({{ {script} }})")]).env("LD_PRELOAD", support::library());
+        command.env("R_LD_LIBRARY_PATH", system("openblas-pthread") + ":/usr/lib/R/lib").env("OFFBLAS_MODE", mode);
+        let printed = output(support::on_backend(&mut command, "oneapi"));
+        median(printed.split_whitespace().map(|seconds| seconds.parse().unwrap()))
+    };
+    let (alone, auto) = (run("never"), run("auto"));
+    println!(
+        "measured; lm.fit of 20000 x 800: {alone:.2} s alone, {auto:.2} s in auto, {:.1} times as fast",
+        alone / auto
+    );
+}
+
+/// The ten ordinary jobs of `benches/card`, over OpenBLAS and with oneMKL's CPU device.
+pub fn ordinary_jobs() {
+    let (folder, built) = (env!("CARGO_TARGET_TMPDIR"), std::path::Path::new(support::COMMAND).parent().unwrap());
+    let pack = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/card/pack");
+    output(Command::new(pack).arg("card.tar.gz").arg(built).current_dir(folder));
+    output(Command::new("tar").args(["-xf", "card.tar.gz"]).current_dir(folder));
+    let mut check = Command::new(support::dependency("python/bin/python"));
+    check.args(["card/check", "--only", "ordinary"]).current_dir(folder);
+    println!("measured");
+    assert!(support::on_backend(&mut check, "oneapi").status().unwrap().success());
+}

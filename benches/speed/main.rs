@@ -15,7 +15,7 @@ mod regret;
 mod rtx;
 mod support;
 
-const BENCHMARKS: [(&str, fn()); 19] = [
+const BENCHMARKS: [(&str, fn()); 21] = [
     ("forwarding", cpu::forwarding),
     ("preload", cpu::preload),
     ("builtin", cpu::builtin),
@@ -29,6 +29,8 @@ const BENCHMARKS: [(&str, fn()); 19] = [
     ("h200-lapack", lapack::simulated),
     ("rtx-5080", rtx::main),
     ("lapack", lapack::measured),
+    ("lm", lapack::linear_model),
+    ("jobs", lapack::ordinary_jobs),
     ("fixed", fixed::against_learning),
     ("main-job", fixed::main_job),
     ("keep", keep::run),

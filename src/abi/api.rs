@@ -1,14 +1,14 @@
 //! The functions of `include/offblas.h`, and the entrances that our own programs use.
 
-use super::{binding, counters};
+use super::{binding, counters, rebind};
 use crate::config::Mode;
 use crate::host::system;
 use crate::routine::Entry;
-use crate::runtime::{Counts, rules};
+use crate::runtime::{Counts, rules, tally};
 use crate::sys::dl::{Address, Object};
 use crate::sys::{self, guest::Guest};
 use libc::{c_char, c_int};
-use std::ffi::{CStr, OsStr};
+use std::ffi::{CStr, CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
 
 const FAILED: c_int = -1;
@@ -19,6 +19,12 @@ unsafe fn with_name<T>(name: *const c_char, work: impl FnOnce(Option<&str>) -> O
     // SAFETY: the caller passes null or a C string.
     let name = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) }.to_string_lossy());
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(name.as_deref()))).ok()?
+}
+
+/// The same, for a function that takes no name.
+fn as_guest<T>(work: impl FnOnce() -> Option<T>) -> Option<T> {
+    // SAFETY: the name is null.
+    unsafe { with_name(std::ptr::null(), |_| work()) }
 }
 
 fn change_rules(change: impl FnOnce()) -> Option<c_int> {
@@ -34,15 +40,61 @@ extern "C" fn offblas_version() -> *const c_char {
 
 #[unsafe(no_mangle)]
 extern "C" fn offblas_get_mode() -> c_int {
-    // SAFETY: there is no name.
-    unsafe { with_name(std::ptr::null(), |_| Some(rules().mode() as c_int)) }.unwrap_or(FAILED)
+    as_guest(|| Some(rules().mode() as c_int)).unwrap_or(FAILED)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn offblas_set_mode(mode: c_int) -> c_int {
     let Some(&mode) = Mode::ALL.get(mode as usize) else { return FAILED };
-    // SAFETY: there is no name.
-    unsafe { with_name(std::ptr::null(), |_| change_rules(|| rules().set_mode(mode))) }.unwrap_or(FAILED)
+    as_guest(|| change_rules(|| rules().set_mode(mode))).unwrap_or(FAILED)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn offblas_enable(mode: c_int) -> c_int {
+    let Some(&mode) = Mode::ALL.get(mode as usize) else { return FAILED };
+    let enable = || {
+        tally::want();
+        rules().set_mode(mode);
+        rebind::turn_on();
+    };
+    as_guest(|| change_rules(enable)).unwrap_or(FAILED)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn offblas_disable() -> c_int {
+    let disable = || {
+        rules().set_mode(Mode::Never);
+        rebind::turn_off();
+    };
+    as_guest(|| change_rules(disable)).unwrap_or(FAILED)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn offblas_is_enabled() -> c_int {
+    rebind::is_on().into()
+}
+
+/// Hands text to C, which gives it back to [`offblas_free`].
+fn text_for_c(make: impl FnOnce() -> String) -> *mut c_char {
+    as_guest(|| CString::new(make()).ok()).map_or(std::ptr::null_mut(), CString::into_raw)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn offblas_report() -> *mut c_char {
+    text_for_c(|| counters::record().report.to_json())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn offblas_summary() -> *mut c_char {
+    text_for_c(|| counters::record().report.to_string())
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn offblas_free(text: *mut c_char) {
+    if !text.is_null() {
+        // SAFETY: the header asks for text that `text_for_c` has given.
+        drop(unsafe { CString::from_raw(text) });
+    }
 }
 
 #[unsafe(no_mangle)]

@@ -6,11 +6,11 @@
 pub use crate::report::{CELL_BITS, CELL_MULTIPLIER};
 
 use super::symbol::Symbol;
-use crate::config::settings;
 use crate::host::{Host, Provider, Spelling, Width};
 use crate::policy::GateLimits;
 use crate::routine::Entry;
-use crate::runtime::{self, Counts, tally::Counter};
+use crate::runtime::tally::{self, Counter};
+use crate::runtime::{self, Counts};
 use crate::sys::dl::{Address, Object};
 use crate::sys::{threads, unload};
 use std::num::NonZero;
@@ -174,7 +174,7 @@ impl Binding {
         let mut limits = runtime::rules().gate(self.entry);
         if self.target.is_none() || log::log_enabled!(log::Level::Debug) {
             limits.work = 0;
-        } else if settings().reports() {
+        } else if tally::is_wanted() {
             limits = limits.and(GateLimits::small(self.entry));
         }
         // A stub cannot tell the size of a batch.
@@ -188,7 +188,7 @@ impl Binding {
 
     /// Counts calls, and claims this thread's cell, so that the stub can count the next.
     pub fn count(&self, counts: Counts) {
-        if self.first_thread.load(Relaxed) == 0 && !settings().reports() {
+        if self.first_thread.load(Relaxed) == 0 && !tally::is_wanted() {
             let _ = self.first_thread.compare_exchange(0, threads::pointer(), Relaxed, Relaxed);
         }
         self.cells.add(counts, self.entry, || self.host.name());

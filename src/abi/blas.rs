@@ -7,7 +7,7 @@ use crate::op::{Operation, ValidBatch, ValidCall, ValidOperation};
 use crate::policy::{self, Reason, SMALL_WORK};
 use crate::routine::{Entry, Operand};
 use crate::runtime::tally::Subject;
-use crate::runtime::{self, Outcome, Thresholds};
+use crate::runtime::{self, Hooks, Outcome, Thresholds};
 use crate::sys::guest::Guest;
 
 /// Handles one call. `forward` runs it on the binding's target, if there is one.
@@ -29,7 +29,7 @@ pub fn handle(binding: &Binding, call: &ValidCall, forward: Option<impl Fn()>, g
         false => Ok(Thresholds::InForce),
     };
     let outcome = match thresholds {
-        Ok(thresholds) => runtime::offload(ValidOperation::Blas(*call), thresholds, &binding.host, guest, || true),
+        Ok(thresholds) => runtime::offload(ValidOperation::Blas(*call), thresholds, &binding.host, guest, Hooks::NONE),
         Err(reason) => Outcome::Stays(reason.into()),
     };
     let on_host = || forward.map_or_else(|| binding.host.run(call), |forward| forward());
@@ -45,7 +45,7 @@ pub fn handle_batch(binding: &Binding, batch: &ValidBatch, forward: Option<impl 
         // Each group costs a kernel on the device, and its price takes time to find.
         Mode::Auto if work / groups < SMALL_WORK => Outcome::Stays(Reason::Small.into()),
         Mode::Never | Mode::Always | Mode::Threshold | Mode::Auto => {
-            runtime::offload(arrays, Thresholds::InForce, &binding.host, guest, || true)
+            runtime::offload(arrays, Thresholds::InForce, &binding.host, guest, Hooks::NONE)
         }
     };
     let on_host =

@@ -2,6 +2,7 @@
 
 use super::binding;
 use crate::config::settings;
+use crate::report::journal::Record;
 use crate::runtime::{Counts, tally};
 use crate::sys::{guest::Guest, process};
 use std::collections::BTreeMap;
@@ -19,6 +20,11 @@ pub fn by_routine() -> BTreeMap<String, Counts> {
     routines
 }
 
+/// The report until now, and where it goes.
+pub fn record() -> Record {
+    tally::so_far(by_routine(), binding::all().map(|binding| binding.host.name()))
+}
+
 /// Comes before the first call is counted.
 pub fn watch() {
     static WATCHING: AtomicBool = AtomicBool::new(false);
@@ -31,9 +37,9 @@ pub fn watch() {
     process::in_forked_child(in_child);
     if settings().reports() {
         process::when_exit_ends(|| {
-            let (_guest, counts) = (Guest::enter(), by_routine());
-            if !counts.is_empty() {
-                tally::publish(counts, binding::all().map(|binding| binding.host.name()));
+            let _guest = Guest::enter();
+            if !by_routine().is_empty() {
+                tally::publish(record());
             }
         });
     }

@@ -6,7 +6,8 @@ use super::outcome::Position;
 use super::workspace::{Length, Workspaces};
 use crate::host::{Arguments, COLUMN_MAJOR, Convention, Width};
 use crate::op::{
-    Batch, Call, Goal, Job, Layout, Matrix, Pencil, Problem, Series, Subset, Task, Valid, ValidBatch, ValidCall,
+    Balance, Batch, Call, Conditions, Goal, Job, Layout, Matrix, Pencil, Problem, Series, Subset, Task, Valid,
+    ValidBatch, ValidCall,
 };
 use crate::routine::{
     Adapted, Arg, Diag, Elem, Entry, Family, Format, Kind, LapackKind, Operand, Role, Routine, Row, Scalar, Side,
@@ -158,6 +159,7 @@ impl Values {
                 Request::Batch(unsafe { batch.promised() })
             }
             Entry::Lapack(elem, kind) => {
+                let kind = if kind == LapackKind::Qrls { LapackKind::Qrdc2 } else { kind };
                 let problem = Problem { kind, elem, layout: self.layout };
                 if self.workspaces.is_query() {
                     return Request::WorkspaceQuery(problem, self.workspaces);
@@ -292,6 +294,10 @@ impl<'f> Reader<'f> {
                         layout.jobs.right = self.choice(&SVD_JOBS);
                         self.require([layout.jobs.left, layout.jobs.right] != [Job::Overwrite; 2]);
                     }
+                    Arg::Balanc => layout.jobs.balance = self.choice(&Balance::LETTERS),
+                    Arg::Sense => layout.jobs.conditions = self.choice(&Conditions::LETTERS),
+                    Arg::Tol => layout.jobs.tol = self.scalar(format).re,
+                    Arg::IworkIfReal => unreachable!("in each type it is a workspace or nothing"),
                     Arg::Range => layout.jobs.subset = self.choice(&RANGES),
                     Arg::Vl | Arg::Vu | Arg::Il | Arg::Iu => {
                         self.bound(arg, &mut layout.jobs.subset, layout.n, format.real())
@@ -318,6 +324,9 @@ impl<'f> Reader<'f> {
             }
         }
         *layout = layout.with_implied_sizes(row);
+        if row.name == LapackKind::Qrls.row().name {
+            values.places[Operand::A as usize].ld = layout.m;
+        }
         if row.has(Arg::JobBoth) {
             // gesdd overwrites A with the vectors that have its shape, and gives the others as well.
             (layout.jobs.left, layout.jobs.right) = match layout.jobs.left {

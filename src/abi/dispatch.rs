@@ -2,11 +2,13 @@
 
 use super::binding::Binding;
 use super::decode::{Decoded, Frame, Request, decode};
+use super::host_steps::Fit;
 use super::lapack::Interface;
 use super::outcome::{Position, Then, account};
 use super::symbol::Symbol;
 use super::{bind, blas, lapack, lapacke, level2, xerbla};
 use crate::policy::Reason;
+use crate::routine::{Elem, Entry, LapackKind};
 use crate::runtime;
 use crate::runtime::tally::{Subject, among_calls, stayed};
 use crate::sys::dl::Address;
@@ -45,8 +47,10 @@ pub unsafe extern "C-unwind" fn dispatch(symbol: Symbol, frame: &Frame) -> Next 
         match binding.target().filter(|_| binding.is_transparent()) {
             Some(target) => Then::Jump(target),
             None => {
-                // SAFETY: the frame is that of the call in progress, and the binding is its caller's.
-                among_calls(|| runtime::called_from(frame.caller, || unsafe { handle(binding, frame, &mut guest) }))
+                among_calls(|| {
+                    // SAFETY: the frame is that of the call in progress, and the binding is its caller's.
+                    runtime::called_from(frame.caller, || unsafe { handle(symbol.entry(), binding, frame, &mut guest) })
+                })
             }
         }
     };
@@ -64,10 +68,10 @@ pub unsafe extern "C-unwind" fn dispatch(symbol: Symbol, frame: &Frame) -> Next 
 
 /// # Safety
 /// As for [`dispatch`], where `binding` is the caller's.
-unsafe fn handle(binding: &'static Binding, frame: &Frame, guest: &mut Guest) -> Then {
+unsafe fn handle(called: Entry, binding: &'static Binding, frame: &Frame, guest: &mut Guest) -> Then {
     // SAFETY: the frame holds this binding's arguments, and the program's arrays outlive the call.
     let Decoded { request, arguments, info } =
-        unsafe { decode(frame, binding.entry, binding.spelling.convention, binding.width) };
+        unsafe { decode(frame, called, binding.spelling.convention, binding.width) };
     // SAFETY: the target takes the caller's own arguments.
     let forward = binding.target().map(|target| move || _ = unsafe { arguments.call(target) });
     // SAFETY: `info` is an integer of the caller's width.
@@ -85,12 +89,11 @@ unsafe fn handle(binding: &'static Binding, frame: &Frame, guest: &mut Guest) ->
             let has_succeeded = || info.is_some_and(|info| unsafe { binding.width.read(info) } == 0);
             let amend = |change: &dyn Fn()| _ = has_succeeded().then(change);
             let forward = forward.as_ref().map(|forward| forward as _);
-            lapack::handle(
-                binding,
-                &task,
-                Interface { forward, has_room: &has_room, set_info: &set_info, amend: &amend },
-                guest,
-            )
+            let is_a_fit = called == Entry::Lapack(Elem::D, LapackKind::Qrls);
+            // SAFETY: these are the arguments of this call of dqrls.
+            let fit = is_a_fit.then(|| unsafe { Fit::of(&arguments) });
+            let interface = Interface { forward, has_room: &has_room, set_info: &set_info, amend: &amend, fit };
+            lapack::handle(binding, &task, interface, guest)
         }
         // The call may yet go to the caller's LAPACK, so that says how much.
         Request::WorkspaceQuery(problem, workspaces) => {

@@ -105,6 +105,8 @@ macro_rules! export_section {
 /// Exports one type of one of those rows.
 macro_rules! in_section {
     (Blas GemmBatch $($rest:tt)+) => { typed!(Groups $($rest)+); };
+    (Lapack Qrdc2 [$entry:expr] $($rest:tt)+) => { export!("dqrdc2_", $entry, 0, Fortran); };
+    (Lapack Qrls [$entry:expr] $($rest:tt)+) => { export!("dqrls_", $entry, 0, Fortran); };
     ($library:ident $_row:ident $($rest:tt)+) => { typed!($library $($rest)+); };
 }
 

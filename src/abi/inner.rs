@@ -26,20 +26,21 @@ fn body(function: Address) -> Option<Range<Address>> {
     elf::function_span(function).filter(|span| !span.is_empty()).map(|span| span.start..span.end + 1)
 }
 
-/// Lets through the calls that `outer` makes to other spellings of `entry`. One from the same library's
-/// LAPACK is a new call, so only the body of the function itself is let through.
+/// Lets through the calls that `outer` makes to other spellings of `entry`, or to the routine that it wraps. One from
+/// the same library's LAPACK is a new call, so only the body of the function itself is let through.
 pub fn pass_calls_of(entry: Entry, outer: &Provider) {
     let work = Spelling::all().into_iter().filter(|spelling| spelling.convention == Convention::LapackeWork);
     let second = work.filter(|_| outer.spelling().convention == Convention::Lapacke);
     let functions = second.filter_map(|spelling| outer.sibling(&spelling.name(entry))).chain([outer.address]);
+    let inner = if let Entry::Lapack(..) = entry { entry.counted_as() } else { entry };
     for body in functions.filter_map(body) {
         for (position, spelling) in Spelling::all().into_iter().enumerate() {
-            let (symbol, name) = (Symbol::new(entry, position), spelling.name(entry));
-            if spelling != outer.spelling()
-                && spelling.suits(entry)
+            let (symbol, name) = (Symbol::new(inner, position), spelling.name(inner));
+            if (inner, spelling) != (entry, outer.spelling())
+                && spelling.suits(inner)
                 && outer.sibling(&name).or_else(|| global::next_symbol(&name, |_| true)).is_some()
                 && !binding::list(symbol).any(|binding| binding.first_caller == body.start)
-                && let Some(inner) = find::callers_blas(&entry.to_string(), spelling, body.start).definition
+                && let Some(inner) = find::callers_blas(&inner.to_string(), spelling, body.start).definition
             {
                 Binding::transparent(symbol, body.clone(), inner.address).publish(symbol);
             }

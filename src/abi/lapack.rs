@@ -2,8 +2,9 @@
 //! routed updates.
 
 use super::binding::Binding;
+use super::host_steps::{Fit, HostSteps};
 use super::outcome::{Then, account};
-use crate::config::{Mode, settings};
+use crate::config::Mode;
 use crate::engine::signs;
 use crate::host::Host;
 use crate::op::{Operation, Problem, Task, ValidCall, ValidOperation};
@@ -13,7 +14,7 @@ use crate::recursion::{self, Backing, Info, PanelRoutine};
 use crate::report::Tally;
 use crate::routine::Entry;
 use crate::runtime::tally::{self, Subject, stayed};
-use crate::runtime::{self, Inner, Outcome, Stay, Thresholds};
+use crate::runtime::{self, Hooks, Inner, Outcome, Stay, Thresholds};
 use crate::sys::{self, guest::Guest};
 use std::time::Instant;
 
@@ -48,17 +49,17 @@ impl Backing for Updates<'_> {
 
     fn update(&mut self, call: &ValidCall) {
         let mut guest = Guest::enter();
-        let tally = match runtime::offload(ValidOperation::Blas(*call), self.thresholds, self.host, &mut guest, || true)
-        {
-            Outcome::Done(tally) => tally,
-            Outcome::Stays(stay) => {
-                stay.log(call.shape());
-                if !policy::is_small(&call.shape()) || self.reason.is_none() {
-                    self.reason = Some(stay.reason);
+        let tally =
+            match runtime::offload(ValidOperation::Blas(*call), self.thresholds, self.host, &mut guest, Hooks::NONE) {
+                Outcome::Done(tally) => tally,
+                Outcome::Stays(stay) => {
+                    stay.log(call.shape());
+                    if !policy::is_small(&call.shape()) || self.reason.is_none() {
+                        self.reason = Some(stay.reason);
+                    }
+                    stay.run(call.flops(), &mut guest, || self.host.run(call))
                 }
-                stay.run(call.flops(), &mut guest, || self.host.run(call))
-            }
-        };
+            };
         self.total.add(&tally);
     }
 }
@@ -87,6 +88,8 @@ pub struct Interface<'a> {
     pub set_info: &'a dyn Fn(i64),
     /// After `forward`, if that has succeeded: makes a change to the task's outputs, and so to the caller's.
     pub amend: &'a dyn Fn(&dyn Fn()),
+    /// What dqrls goes on to.
+    pub fit: Option<Fit>,
 }
 
 /// What is to become of a call that no solver has computed.
@@ -114,20 +117,33 @@ impl Fallback {
 
 /// Handles one call.
 pub fn handle(binding: &Binding, task: &Task, interface: Interface, guest: &mut Guest) -> Then {
-    let Interface { forward, has_room, set_info, amend } = interface;
+    let Interface { forward, has_room, set_info, amend, fit } = interface;
     let problem = &task.problem;
     let record = |tally| account(binding, || Subject::of(&Operation::Lapack(*problem)), tally);
     let is_valid = || task.has_sane_pivots() && has_room();
-    let fallback =
-        match runtime::offload(ValidOperation::Lapack(task), Thresholds::InForce, &binding.host, guest, is_valid) {
-            Outcome::Done(tally) => {
-                set_info(0);
-                record(tally);
-                return Then::Return;
-            }
-            Outcome::Stays(stay) => Fallback::after(stay, task, &binding.host, guest, is_valid),
-        };
-    let inner = Inner::of(problem);
+    let outcome = match HostSteps::of(binding, task, fit) {
+        Some(steps) => {
+            let is_ready = || is_valid().then(|| steps.prepare()).is_some();
+            let hooks = Hooks { is_valid: &is_ready, finish: Some(&|| steps.finish()) };
+            runtime::offload(
+                ValidOperation::Lapack(steps.device_task()),
+                Thresholds::InForce,
+                &binding.host,
+                guest,
+                hooks,
+            )
+        }
+        None => Outcome::Stays(Reason::Unsupported.into()),
+    };
+    let fallback = match outcome {
+        Outcome::Done(tally) => {
+            set_info(0);
+            record(tally);
+            return Then::Return;
+        }
+        Outcome::Stays(stay) => Fallback::after(stay, task, &binding.host, guest, is_valid),
+    };
+    let inner = Inner::of(problem, if let Fallback::Whole(stay) = &fallback { Some(stay.reason) } else { None });
     let (stay, forward) = match (fallback, forward) {
         (Fallback::Whole(stay), Some(forward)) => (stay, forward),
         (Fallback::Whole(_), None) if !problem.can_recurse() => stop_without_lapack(binding.entry),
@@ -141,7 +157,7 @@ pub fn handle(binding: &Binding, task: &Task, interface: Interface, guest: &mut 
     stay.log(problem);
     let needs_signs = stay.stands_in_for_device && problem.has_vectors();
     // A small call's inner calls get fixed routes unannounced, which cost it nothing.
-    let is_unwatched = policy::is_small(&problem.largest_update()) && inner != Inner::OnHost;
+    let is_unwatched = policy::is_small(&problem.largest_update()) && inner <= Inner::Fixed;
     if let Some(target) = binding.target().filter(|_| is_unwatched && !stay.teaches() && !needs_signs) {
         record(stay.tally());
         return Then::Jump(target);
@@ -160,7 +176,7 @@ pub fn time(binding: &Binding, sizes: [usize; 3], forward: Option<impl Fn()>, gu
     let [m, n, _] = sizes.map(|size| size as u64);
     let (subject, stay) = (|| Subject::named(binding.entry, sizes), Stay::from(Reason::NotRouted));
     let is_small = m.saturating_mul(n).saturating_mul(m.min(n)) < SMALL_WORK;
-    if is_small || !settings().reports() || tally::is_enclosed() {
+    if is_small || !tally::is_wanted() || tally::is_enclosed() {
         account(binding, subject, stay.tally());
         return Then::Jump(target);
     }

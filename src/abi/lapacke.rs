@@ -90,7 +90,7 @@ pub unsafe fn handle(binding: &Binding, call: &LapackeCall, arguments: Arguments
     match lapack::handle(
         binding,
         &task,
-        Interface { forward, has_room: &take_over, set_info: &finish, amend: &amend },
+        Interface { forward, has_room: &take_over, set_info: &finish, amend: &amend, fit: None },
         guest,
     ) {
         Then::Return => Then::Give(result.get()),

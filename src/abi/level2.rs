@@ -8,7 +8,7 @@ use crate::op::{Call, Item, Layout, List, Matrix, Valid, ValidOperation};
 use crate::policy::{self, Reason};
 use crate::routine::{Adapted, Elem, Format, Intent, Kind, Operand, Routine, Scalar, Trans};
 use crate::runtime::tally::Subject;
-use crate::runtime::{self, Counts, Outcome, Thresholds};
+use crate::runtime::{self, Counts, Hooks, Outcome, Thresholds};
 use crate::sys::dl::Address;
 use crate::sys::guest::Guest;
 
@@ -135,7 +135,9 @@ pub fn handle(binding: &Binding, product: &VectorProduct, forward: Option<impl F
     }
     product.as_level_3(|call| {
         let outcome = match screened {
-            Ok(_) => runtime::offload(ValidOperation::Blas(*call), Thresholds::Reached, &binding.host, guest, || true),
+            Ok(_) => {
+                runtime::offload(ValidOperation::Blas(*call), Thresholds::Reached, &binding.host, guest, Hooks::NONE)
+            }
             Err(reason) => Outcome::Stays(reason.into()),
         };
         let is_forwarded = matches!(outcome, Outcome::Stays(_)) && forward.is_some();

@@ -4,6 +4,7 @@ mod api;
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 mod arch;
+mod balance;
 mod bind;
 mod binding;
 mod blas;
@@ -12,11 +13,13 @@ mod decode;
 mod dispatch;
 mod exports;
 mod groups;
+mod host_steps;
 mod inner;
 mod lapack;
 mod lapacke;
 mod level2;
 mod outcome;
+mod rebind;
 mod row_major;
 mod symbol;
 mod workspace;

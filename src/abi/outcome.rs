@@ -1,7 +1,7 @@
 //! How a call ends.
 
 use super::binding::Binding;
-use crate::config::{Mode, settings};
+use crate::config::Mode;
 use crate::report::Tally;
 use crate::runtime::tally::{self, Subject};
 use crate::runtime::{self, Counts, Outcome};
@@ -24,7 +24,10 @@ pub enum Then {
 /// Counts a call, and adds the rest of its tally to the report. Only that needs the `subject`, which is slow to name.
 pub fn account(binding: &Binding, subject: impl FnOnce() -> Subject, tally: Tally) {
     binding.count(Counts { host: tally.host, device: tally.device, recovered: tally.recovered });
-    if settings().reports() {
+    if tally::is_wanted() {
+        if tally.host_seconds + tally.device_seconds > 0.0 {
+            tally::note_host(&binding.host);
+        }
         tally::add(subject(), tally);
     }
 }
@@ -52,7 +55,7 @@ impl<S: FnOnce() -> Subject, H: FnOnce()> Ending<'_, S, H> {
             Outcome::Stays(stay) => stay,
         };
         stay.log(name);
-        if stay.teaches() || settings().reports() && !is_small && flops > 0.0 {
+        if stay.teaches() || tally::is_wanted() && !is_small && flops > 0.0 {
             account(binding, subject, stay.run(flops, guest, on_host));
             return Then::Return;
         }

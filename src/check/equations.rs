@@ -2,6 +2,7 @@
 //!
 //! Each equation is tried on a random vector, and held to the rounding that a stable method makes.
 
+use super::factors::{indefinite_times, linpack_q_times};
 use super::probe::{Probe, elements, length, magnitude};
 use crate::op::{
     Block, Diagonal, Factoring, Fill, Goal, Job, Layout, Origin, Pencil, Problem, Subset, Task, ValidBlock,
@@ -32,12 +33,18 @@ pub fn is_solution(before: &Task, after: &Task) -> bool {
             check.factors(factoring) && check.solution(|x| factored(after, factoring, Trans::N, x))
         }
         Goal::Invert(factoring) => check.inverse(factoring),
+        Goal::FactorIndefinite => {
+            let x = Probe::random(problem.layout.n);
+            indefinite_times(after, &x)
+                .is_some_and(|it| check.agree(&it, &x.times(before.matrix(Operand::A).mirrored())))
+        }
         Goal::TriangularSolve => check.solution(|x| x.through(before.matrix(Operand::A), problem.layout.transa)),
         Goal::TriangularInvert => {
             let x = Probe::random(problem.layout.n);
             check.agree(&x.times(after.matrix(Operand::A)).times(before.matrix(Operand::A)), &x)
         }
         Goal::Qr => check.qr(),
+        Goal::LinpackQr => check.linpack_qr(),
         Goal::FormQ => check.form_q(),
         Goal::ApplyQ => check.apply_q(),
         Goal::LeastSquares => check.triangular_factor() && check.least_squares(0.0),
@@ -147,6 +154,13 @@ impl Check<'_> {
         let product =
             upper_times(self.after, &x).resized(m).reflected(unit_lower(self.after, tau.len()), &tau, Trans::N);
         self.agree(&product, &x.times(self.before.matrix(Operand::A)))
+    }
+
+    fn linpack_qr(&self) -> bool {
+        let (Layout { m, n, .. }, rank) = (self.problem.layout, self.after.list(Role::Count).get(0).re);
+        let x = Probe::random(n);
+        let product = linpack_q_times(self.after, &upper_times(self.after, &x).resized(m));
+        rank == m.min(n) as f64 && self.agree(&product, &x.times(self.before.matrix(Operand::A)))
     }
 
     /// op(Q) times `x`, for the caller's reflectors.
@@ -315,6 +329,12 @@ impl Check<'_> {
         }
         if !self.problem.has_vectors() {
             return true;
+        }
+        let frobenius = |task: &Task| length(elements(task.matrix(Operand::A)).map(|(_, _, value)| value.norm()));
+        if self.problem.has_schur_form()
+            && !self.is_rounding((frobenius(self.after) - frobenius(self.before)).abs(), norm)
+        {
+            return false;
         }
         let (v, x) = (self.after.matrix(Operand::C), Probe::random(n));
         // In a real type, a pair's two columns are the real and the imaginary part of its first vector.

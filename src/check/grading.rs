@@ -5,10 +5,10 @@
 //! digit. Divide and conquer does not, nor does a reduction that begins at the other end. Scales in no
 //! order, as in most covariance matrices, cost LAPACK as many digits as they cost a solver.
 
-use crate::op::{Decomposition, Goal, Pencil, Task, ValidBlock, cuts};
+use crate::op::{Balance, Decomposition, Goal, Pencil, Task, ValidBlock, cuts};
 use crate::pack;
 use crate::plan::Method;
-use crate::routine::Operand;
+use crate::routine::{LapackKind, Operand};
 use std::ops::Range;
 
 /// The rows and the columns are looked at in so many bands, and so many of each band are read.
@@ -53,7 +53,7 @@ pub fn grading(task: &Task) -> Grading {
     let only_if = |holds, grading| if holds { grading } else { Grading::Harmless };
     match task.problem.goal().decomposition() {
         Some(Decomposition::Hermitian) => only_if(is_graded_hermitian(task), Grading::NotForTheDevice),
-        Some(Decomposition::General) => only_if(is_graded(a) || is_unbalanced(a), Grading::NotForTheDevice),
+        Some(Decomposition::General) => only_if(is_graded(a) || is_unbalanced(task), Grading::NotForTheDevice),
         Some(Decomposition::Singular) => only_if(is_graded(a), Grading::NotForPolar),
         // Elimination and Householder's QR round alike however the rows and columns are scaled.
         None => Grading::Harmless,
@@ -119,8 +119,13 @@ fn is_graded(a: ValidBlock) -> bool {
 
 /// Whether some row and its column differ much in size, beside the diagonal. This reads all of the matrix,
 /// which geev's time allows.
-fn is_unbalanced(a: ValidBlock) -> bool {
-    pack::largest_off_diagonal(&a).iter().any(|[row, col]| row.max(*col) > MOST_IMBALANCE * row.min(*col))
+fn is_unbalanced(task: &Task) -> bool {
+    // A row or a column of zeros isolates an eigenvalue. geevx's balancing has moved it to a corner, if it was asked to.
+    let is_permuted = task.problem.kind == LapackKind::Geevx
+        && matches!(task.problem.layout.jobs.balance, Balance::Permute | Balance::Both);
+    let differ =
+        |&[row, col]: &[f64; 2]| row.max(col) > MOST_IMBALANCE * row.min(col) && !(is_permuted && row.min(col) == 0.0);
+    pack::largest_off_diagonal(&task.matrix(Operand::A)).iter().any(differ)
 }
 
 #[cfg(test)]

@@ -26,14 +26,16 @@ pub fn miniature(problem: &Problem) -> Problem {
 }
 
 /// Inputs for a problem that fill every bit of their type, and are well conditioned: positive definite
-/// if they are Hermitian, and with orthogonal reflectors.
+/// if they need to be, and with orthogonal reflectors.
 pub fn sample(problem: &Problem) -> Result<OwnedTask, TryReserveError> {
     let owned = OwnedTask::new(problem)?;
     let (task, goal) = (owned.task(), problem.goal());
+    let order = problem.layout.n;
     let spread = 0.25 / (problem.longer() as f64).sqrt();
-    // LU must have rows to swap, and a reflector's first element is not stored.
+    // LU must have rows to swap, L D L^T blocks of both sizes, and a reflector's first element is not stored.
     let heavy_row = |col: usize| match goal {
         Goal::Factor(Factoring::Lu) | Goal::Solve(Factoring::Lu) => (col + 1) % problem.shorter(),
+        Goal::FactorIndefinite if col < order && !col.min(order - 1 - col).is_multiple_of(3) => order - 1 - col,
         _ => col,
     };
     for array in Operand::ALL.into_iter().filter_map(|operand| problem.kind.row().array(operand)) {

@@ -1,9 +1,11 @@
 //! Whether the values that a plan depends on are as it requires.
 
 use super::download::Downloads;
-use crate::op::{Factoring, Problem, ValidBlock};
+use super::linpack;
+use super::schur::Schur;
+use crate::op::{DiagonalBlock, Factoring, Layout, Problem, ValidBlock, diagonal_blocks};
 use crate::plan::{self, Requirement};
-use crate::routine::{Role, Scalar};
+use crate::routine::{Role, Scalar, Uplo};
 
 /// The least singular value that the polar method is trusted with, as a part of the largest: it then has
 /// eight digits in double precision. In any type it must be this many roundings.
@@ -43,6 +45,22 @@ pub fn holds(requirement: Requirement, downloads: &Downloads, problem: &Problem)
         Requirement::FullRank(id) => {
             plan::rank(&downloads.values(id), &problem.layout.jobs, problem.elem) == problem.shorter()
         }
+        Requirement::NonsingularD { factors, pivots } => {
+            let Layout { n, uplo, .. } = problem.layout;
+            let factors = downloads.matrix(factors);
+            // A block of two is chosen only where the element beside its diagonal outweighs that.
+            let is_nonsingular = |DiagonalBlock { rows, .. }: &DiagonalBlock| match uplo {
+                Uplo::Lower => factors.get(rows.end - 1, rows.start) != Scalar::ZERO,
+                Uplo::Upper => factors.get(rows.start, rows.end - 1) != Scalar::ZERO,
+            };
+            diagonal_blocks(&downloads.list(pivots, Role::Pivots), n, uplo)
+                .is_some_and(|all| all.iter().all(is_nonsingular))
+        }
+        Requirement::IndependentColumns { panel, first_col } => {
+            linpack::are_independent(downloads.matrix(panel), first_col, problem)
+        }
+        Requirement::ClearSigns(tau) => linpack::have_clear_signs(&downloads.values(tau)),
+        Requirement::Triangular(form) => Schur::of(form, downloads, problem).is_triangular(),
         Requirement::Uploaded
         | Requirement::CopiesCurrent
         | Requirement::NoUnderflow

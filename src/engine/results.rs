@@ -1,7 +1,8 @@
 //! Writing the results of a LAPACK call in LAPACK's form.
 
 use super::download::Downloads;
-use super::signs;
+use super::schur::Schur;
+use super::{linpack, signs};
 use crate::op::{Block, Matrix, Origin, Place, Task, ValidBlock};
 use crate::pack::{self, ACROSS_EDGE, CopyPool, Merge, pages};
 use crate::plan::{self, Arrangement, Output};
@@ -48,6 +49,8 @@ pub fn write(outputs: &[Output], results: &Downloads, given: &Task, task: &Task,
                 task.try_list(Role::Support)
                     .inspect(|support| support.fill(every_row.take(problem.list_len(Role::Support))));
             }
+            Output::LinpackForm(tau) => linpack::convert(task, &results.values(tau), pool),
+            Output::SchurForm(form) => Schur::of(form, results, problem).write(task),
             Output::Rank(id) => _ = set_count(plan::rank(&results.values(id), &problem.layout.jobs, problem.elem)),
         }
     }

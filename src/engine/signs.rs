@@ -7,6 +7,7 @@
 //! The largest element itself would not do. In a symmetric system two are often equal and opposite, and
 //! rounding would choose between them.
 
+use crate::check::length;
 use crate::op::{Block, Decomposition, Fill, Job, Origin, Task, Valid, ValidBlock};
 use crate::pack::{self, CopyPool, Vectors};
 use crate::routine::{Intent, Operand, Role, Scalar};
@@ -91,14 +92,50 @@ fn apply_to_singular_vectors(task: &Task, pool: &Arc<CopyPool>) {
     normalize(&vt, Vectors::Rows, paired.len()..vt.rows, pool);
 }
 
-/// In a real type, a conjugate pair's two columns are the real and the imaginary part of its first vector.
-fn apply_to_general_eigenvectors(task: &Task, pool: &Arc<CopyPool>) {
-    let (n, imaginary_parts) = (task.problem.layout.n, task.try_list(Role::ImaginaryParts));
+/// The columns of each of geev's vectors. In a real type there are `imaginary_parts`, and a conjugate pair's two
+/// columns are the real and the imaginary part of its first vector.
+pub(super) fn eigenvector_columns(n: usize, imaginary_parts: &[Scalar]) -> Vec<Range<usize>> {
     let columns_from = |col: usize| {
-        let is_pair = col + 1 < n && imaginary_parts.is_some_and(|parts| parts.get(col) != Scalar::ZERO);
+        let is_pair = col + 1 < n && imaginary_parts.get(col).is_some_and(|&part| part != Scalar::ZERO);
         (col < n).then(|| col..col + 1 + usize::from(is_pair))
     };
-    let vectors: Vec<_> = std::iter::successors(columns_from(0), |last| columns_from(last.end)).collect();
+    std::iter::successors(columns_from(0), |last| columns_from(last.end)).collect()
+}
+
+fn eigenvector_columns_of(task: &Task) -> Vec<Range<usize>> {
+    let imaginary_parts = task.try_list(Role::ImaginaryParts).map(|parts| parts.to_vec());
+    eigenvector_columns(task.problem.layout.n, &imaginary_parts.unwrap_or_default())
+}
+
+/// The vector that these one or two columns stand for.
+fn eigenvector(matrix: &ValidBlock, cols: Range<usize>) -> Vec<Scalar> {
+    let mut vector = pack::column(matrix, cols.start);
+    if cols.len() > 1 {
+        vector.iter_mut().zip(pack::column(matrix, cols.start + 1)).for_each(|(element, part)| element.im = part.re);
+    }
+    vector
+}
+
+/// Gives each of geev's right vectors length 1 and a real largest element again, after their rows have been scaled.
+pub fn renormalize(task: &Task) {
+    for cols in eigenvector_columns_of(task) {
+        let mut vector = eigenvector(&task.matrix(Operand::C), cols.clone());
+        let scale = length(vector.iter().flat_map(|element| [element.re.abs(), element.im.abs()])).recip();
+        vector.iter_mut().for_each(|element| *element *= scale);
+        let by_modulus = |&one: &usize, &other: &usize| vector[one].norm_sqr().total_cmp(&vector[other].norm_sqr());
+        let largest = (0..vector.len()).max_by(by_modulus).expect("a vector is not empty");
+        let phase = phase_for(vector[largest]);
+        vector.iter_mut().for_each(|element| *element *= phase);
+        vector[largest].im = 0.0;
+        if cols.len() > 1 {
+            task.output_column(Operand::C, cols.start + 1).fill(vector.iter().map(|element| element.im.into()));
+        }
+        task.output_column(Operand::C, cols.start).fill(vector);
+    }
+}
+
+fn apply_to_general_eigenvectors(task: &Task, pool: &Arc<CopyPool>) {
+    let (n, vectors) = (task.problem.layout.n, eigenvector_columns_of(task));
     let matrix = output(task, Operand::C, [n, n]);
     pool.run(vectors.len(), |index| {
         let band = Vectors::Columns.band(&matrix, vectors[index].clone());
@@ -112,10 +149,7 @@ fn apply_to_general_eigenvectors(task: &Task, pool: &Arc<CopyPool>) {
 
 /// Of one vector of geev's, in one column or two.
 fn has_wrong_sign(columns: &ValidBlock) -> bool {
-    let mut vector = pack::column(columns, 0);
-    if columns.cols > 1 {
-        vector.iter_mut().zip(pack::column(columns, 1)).for_each(|(element, part)| element.im = part.re);
-    }
+    let vector = eigenvector(columns, 0..columns.cols);
     let least = NEARLY_LARGEST.powi(2) * vector.iter().map(Scalar::norm_sqr).fold(0.0, f64::max);
     let leading = vector.iter().find(|element| element.im == 0.0 && element.norm_sqr() >= least);
     leading.is_some_and(|element| element.re < 0.0)

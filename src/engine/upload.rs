@@ -119,6 +119,7 @@ impl Packer<'_> {
             Source::Enclosing(part) => {
                 self.pack_matrix(arrays.enclosing.locate(part, Intent::In), Trans::N, chunk, room)
             }
+            Source::Downloaded(id) => self.pack_matrix(downloads.matrix(*id), Trans::N, chunk, room),
             Source::Shared(group, operand) => {
                 let member = arrays.own.expect_batch().members(*group, 0..1).next().expect("no group is empty");
                 self.pack_matrix(member.operand(*operand), Trans::N, chunk, room)

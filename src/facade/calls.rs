@@ -6,7 +6,7 @@ use crate::device::cuda::cublasxt::Xt;
 use crate::host::{self, Arguments, Convention, Host, Spelling};
 use crate::op::{Call, ValidOperation};
 use crate::routine::{Elem, Kind, Trans};
-use crate::runtime::{self, Counts, Outcome, Thresholds};
+use crate::runtime::{self, Counts, Hooks, Outcome, Thresholds};
 use crate::sys;
 use crate::sys::dl::{Address, Library, Object};
 use crate::sys::guest::Guest;
@@ -34,7 +34,7 @@ pub fn run_on_host(host: &Host, matrices: &mut Matrices) {
 /// Routes the call as a program's is, and says whether a device computed it.
 pub fn offload(host: &Host, matrices: &mut Matrices) -> bool {
     let arrays = ValidOperation::Blas(matrices.call());
-    match runtime::offload(arrays, Thresholds::InForce, host, &mut Guest::enter(), || true) {
+    match runtime::offload(arrays, Thresholds::InForce, host, &mut Guest::enter(), Hooks::NONE) {
         Outcome::Done(tally) => tally.device == 1,
         Outcome::Stays(_) => false,
     }

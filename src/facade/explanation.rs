@@ -1,11 +1,12 @@
 //! The route of one call, and the predictions behind it.
 
 use super::cpu;
+use super::shape::CallKind;
 use crate::config::{Emulate, Mode, settings};
 use crate::device::{Allotment, Info, select};
 use crate::engine::{self, Engine};
 use crate::host::Host;
-use crate::op::{BatchShape, Call, Group, Operation, Problem};
+use crate::op::{Call, Operation};
 use crate::pack::MOST_COPY_THREADS;
 use crate::plan::Fetch;
 use crate::policy::profile::{self, Profile};
@@ -13,17 +14,14 @@ use crate::policy::{
     self, CopySpeed, DeviceModel, DeviceSpeed, DeviceState, HostKind, HostSpeed, LapackPath, Machine, Price, Reason,
     Route, Rules, SolverKind, Verdict, gpus,
 };
-use crate::routine::{Elem, Entry, Routine};
+use crate::routine::{Elem, Entry};
 use crate::runtime::{self, FixedDevice};
 use crate::sys;
-
-/// Pricing a factorisation lists its updates, and no machine holds a matrix with a longer diagonal.
-pub const LARGEST_FACTORED_ORDER: usize = 1 << 20;
 
 /// A question has no count, so a batch is priced with this many members.
 const EXPLAINED_MEMBERS: usize = 1000;
 
-/// A call to explain. For LAPACK, `k` counts the right-hand sides.
+/// A call to explain, with the sizes that a report would give it.
 #[expect(missing_docs, reason = "BLAS defines them")]
 pub struct Question {
     pub routine: Entry,
@@ -46,6 +44,8 @@ pub struct Assumptions {
     pub host_flops: Option<f64>,
     /// Bytes that the CPU copies into staging.
     pub copy_rate: Option<f64>,
+    /// The threads that copy for a GPU that is not here, in place of a server's.
+    pub copy_threads: Option<usize>,
 }
 
 /// Where a call goes once the device is running, and why.
@@ -140,7 +140,8 @@ impl PricedDevice {
         let (info, mut speed, copy_threads);
         if assumed.gpu.is_some() || assumed.gpu_flops.is_some() {
             info = gpus::described(assumed.gpu.as_deref().unwrap_or("")).under(settings());
-            copy_threads = MOST_COPY_THREADS;
+            copy_threads =
+                assumed.copy_threads.map_or(MOST_COPY_THREADS, |threads| threads.clamp(1, MOST_COPY_THREADS));
             speed = DeviceSpeed::prior(&info, copy_threads);
         } else {
             let mut opened = select::open(settings(), || true).ok()?.into_iter().next()?;
@@ -218,44 +219,20 @@ fn host_speed(assumed: &Assumptions, elem: Elem, profile: Option<&Profile>, kind
 
 /// Decides one call as the library would, on a device that is running and idle.
 pub fn explain(question: &Question, assumed: &Assumptions) -> Result<Explanation, String> {
-    let Question { m, n, k, beta, .. } = *question;
-    match question.routine {
-        Entry::Blas(routine) => {
-            let call = Call { beta: beta.into(), ..Call::shaped(routine, m, n, k) };
-            Ok(explain_operation(&Operation::Blas(call), assumed))
+    let Question { routine, m, n, k, beta } = *question;
+    let call = CallKind::of(routine, [m, n, k], beta)?.with_members(EXPLAINED_MEMBERS);
+    let explanation = explain_operation(&call.operation(), assumed);
+    let [m, n, k] = call.operation().sizes();
+    let operation = format!("{routine} {m}x{n}x{k}");
+    Ok(match call {
+        CallKind::Batch(..) => {
+            Explanation { operation: format!("{operation} with {EXPLAINED_MEMBERS} members"), ..explanation }
         }
-        entry @ Entry::Adapted(..) if entry.is_batch() => {
-            let call = Call { beta: beta.into(), ..Call::shaped(entry.routine(), m, n, k) };
-            let batch = BatchShape { entry, groups: vec![Group::of(call, EXPLAINED_MEMBERS)] };
-            let explanation = explain_operation(&Operation::Batch(batch.into()), assumed);
-            Ok(Explanation {
-                operation: format!("{} with {EXPLAINED_MEMBERS} members", explanation.operation),
-                ..explanation
-            })
+        CallKind::Vector(_) if !settings().keeps() => {
+            Explanation { operation, route: Route::Host, reason: Reason::NotKept.to_string(), ..explanation }
         }
-        entry @ Entry::Adapted(elem, adapted) if !entry.is_level_2() => {
-            let computed_as = Question { routine: Routine::new(elem, adapted.kind()).into(), ..*question };
-            Ok(Explanation { operation: format!("{entry} {m}x{n}x{k}"), ..explain(&computed_as, assumed)? })
-        }
-        Entry::Adapted(elem, adapted) => {
-            let call = Call { beta: beta.into(), ..Call::shaped(Routine::new(elem, adapted.kind()), m, 1, n) };
-            let explanation = explain_operation(&Operation::Blas(call), assumed);
-            let operation = format!("{} {m}x{n}", question.routine);
-            Ok(match settings().keeps() {
-                true => Explanation { operation, ..explanation },
-                false => {
-                    Explanation { operation, route: Route::Host, reason: Reason::NotKept.to_string(), ..explanation }
-                }
-            })
-        }
-        Entry::Timed(..) => Err(format!("{} always stays on the CPU", question.routine)),
-        Entry::Lapack(..) if m.min(n) > LARGEST_FACTORED_ORDER => {
-            Err(format!("factorisations are priced up to order {LARGEST_FACTORED_ORDER}"))
-        }
-        Entry::Lapack(elem, kind) => {
-            Ok(explain_operation(&Operation::Lapack(Problem::shaped(elem, kind, [m, n, k])), assumed))
-        }
-    }
+        CallKind::Product(_) | CallKind::Vector(_) | CallKind::Lapack(_) => Explanation { operation, ..explanation },
+    })
 }
 
 fn explain_operation(operation: &Operation, assumed: &Assumptions) -> Explanation {

@@ -3,17 +3,14 @@
 mod prospect;
 mod threshold;
 
-use super::workload::{CallKind, Group, Workload};
+use super::workload::{Group, Workload};
 use crate::op::Call;
 use crate::policy::{PRIOR_ERROR, first_use_seconds};
-use crate::routine::{Elem, Kind, Routine};
+use crate::routine::{Kind, Routine};
 use crate::sys::threads;
-use prospect::{Model, Prospect};
+use prospect::{Cost, Model, Prospect};
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
-
-/// Without a threshold of its own, one part in so many of a routine's matrix is held against gemm's.
-const LAPACK_AREA_PARTS: u64 = 4;
 
 /// A predicted time of the whole run, from its start to its end.
 #[derive(Clone, Copy, Debug)]
@@ -28,19 +25,49 @@ pub struct RunEstimate {
     pub speedup: f64,
 }
 
+/// What a predicted time consists of.
+#[derive(Clone, Copy, Debug, Default, serde::Serialize)]
+pub struct Parts {
+    /// What is lost before the GPU runs and has loaded each routine: the wait, and the calls that go on without it.
+    pub start_seconds: f64,
+    /// Copies, as far as they are not hidden behind kernels.
+    pub copy_seconds: f64,
+    /// The GPU's arithmetic.
+    pub kernel_seconds: f64,
+    /// All that stays on the CPU.
+    pub rest_seconds: f64,
+}
+
+/// Why a GPU would be left unused.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Idle {
+    /// It has none of the run's types.
+    NoDoubles,
+    /// No call would be faster there.
+    NoGain,
+    /// The calls would not repay a start of so many seconds.
+    Start(f64),
+}
+
 /// The run as it is predicted with one kind of GPU.
 pub struct Forecast {
     /// The GPU's name.
     pub gpu: &'static str,
     /// With the settings that the run had.
     pub plain: RunEstimate,
+    /// The parts of that time.
+    pub parts: Parts,
+    /// Why the GPU has no part in it, if it has none.
+    pub idle: Option<Idle>,
+    /// Whether any call that goes there has its doubles built from integers.
+    pub is_emulated: bool,
     /// With `OFFBLAS_KEEP`, if the inputs whose addresses recur are not changed in between.
     pub keeping: RunEstimate,
     /// What the calls would gain on a GPU that is running already, in all processes together.
     pub running_gain_seconds: f64,
     /// For each of the workload's groups, its time on the GPU if it would go there.
     pub offloaded: Vec<Option<f64>>,
-    /// For each type's gemm, the M*N threshold that saves most, if any saves.
+    /// For each type's gemm, an M*N threshold that saves time and slows no call, if there is one.
     pub thresholds: BTreeMap<Routine, u64>,
     model: Model,
 }
@@ -49,15 +76,15 @@ pub struct Forecast {
 struct Replay<'a> {
     workload: &'a Workload,
     model: &'a Model,
-    device_seconds: Vec<Option<f64>>,
+    costs: Vec<Option<Cost>>,
 }
 
 impl Replay<'_> {
     /// The groups that gain, and how much, if the GPU's route takes `slowness` times its price.
     fn gains(&self, slowness: f64) -> impl Iterator<Item = (&Group, f64)> {
-        let groups = self.workload.groups.iter().zip(&self.device_seconds);
+        let groups = self.workload.groups.iter().zip(&self.costs);
         let gains =
-            groups.filter_map(move |(group, seconds)| Some((group, group.host_seconds - slowness * (*seconds)?)));
+            groups.filter_map(move |(group, cost)| Some((group, group.host_seconds - slowness * (*cost)?.seconds)));
         gains.filter(|&(_, gain)| gain > 0.0)
     }
 
@@ -98,19 +125,40 @@ impl Replay<'_> {
         }
     }
 
-    fn threshold(&self, elem: Elem) -> Option<u64> {
-        let gain = |(group, seconds): (&Group, &Option<f64>)| {
-            let area = match &group.work {
-                CallKind::Product(call) => call.area(),
-                CallKind::Lapack(problem) if problem.can_recurse() => problem.largest_update().area(),
-                CallKind::Lapack(problem) => problem.largest_update().area() / LAPACK_AREA_PARTS,
-                CallKind::Vector(_) => return None,
-            };
-            // A call that is too small to be priced would lose at least its own time.
-            Some((area, seconds.map_or(-group.host_seconds, |seconds| group.host_seconds - seconds)))
-        };
-        let groups = self.workload.groups.iter().zip(&self.device_seconds);
-        threshold::best_threshold(groups.filter(|(group, _)| group.work.elem() == elem).filter_map(gain))
+    /// Each group's cost, if it gains though the GPU's route takes `slowness` times its price.
+    fn gaining(&self, slowness: f64) -> impl Iterator<Item = Option<Cost>> {
+        let groups = self.workload.groups.iter().zip(&self.costs);
+        groups.map(move |(group, cost)| cost.filter(|cost| slowness * cost.seconds < group.host_seconds))
+    }
+
+    fn idle(&self) -> Option<Idle> {
+        let (speed, elems) = (self.model.device.speed(), self.workload.elems());
+        if self.saved_seconds(1.0) > 0.0 {
+            None
+        } else if self.running_gain_seconds(1.0) > 0.0 {
+            Some(Idle::Start(speed.start_seconds))
+        } else if !elems.is_empty() && elems.iter().all(|&elem| elem.is_double() && speed.flops[elem as usize] == 0.0) {
+            Some(Idle::NoDoubles)
+        } else {
+            Some(Idle::NoGain)
+        }
+    }
+
+    /// Those of a run of so many seconds, in which the groups that gain go.
+    fn parts(&self, seconds: f64) -> Parts {
+        let sum = |part: fn(Cost) -> f64| self.gaining(1.0).flatten().map(part).sum::<f64>() / self.workload.at_once;
+        let start_seconds = (self.running_gain_seconds(1.0) - self.saved_seconds(1.0)) / self.workload.at_once;
+        let kernel_seconds = sum(|cost| cost.kernel_seconds);
+        let copy_seconds = sum(|cost| (cost.seconds - cost.kernel_seconds - cost.host_seconds).max(0.0));
+        let rest_seconds = (seconds - start_seconds - copy_seconds - kernel_seconds).max(0.0);
+        Parts { start_seconds, copy_seconds, kernel_seconds, rest_seconds }
+    }
+
+    fn thresholds(&self) -> BTreeMap<Routine, u64> {
+        let are_sure: Vec<_> = self.gaining(PRIOR_ERROR).map(|cost| cost.is_some()).collect();
+        let threshold =
+            |elem| Some((Routine::new(elem, Kind::Gemm), threshold::safe_threshold(self.workload, elem, &are_sure)?));
+        self.workload.elems().into_iter().filter_map(threshold).collect()
     }
 }
 
@@ -130,23 +178,29 @@ impl Forecast {
         let model = Model::new(workload, gpu, sharers);
         let prospects: Vec<_> = workload.groups.iter().map(|group| model.prospect(group)).collect();
         let replay = |keeps: bool| {
-            let best = |&Prospect { plain_seconds, kept_seconds }| {
-                plain_seconds.into_iter().chain(kept_seconds.filter(|_| keeps)).reduce(f64::min)
+            let best = |&Prospect { plain, kept }| {
+                plain.into_iter().chain(kept.filter(|_| keeps)).min_by(|a, b| a.seconds.total_cmp(&b.seconds))
             };
-            Replay { workload, model: &model, device_seconds: prospects.iter().map(best).collect() }
+            Replay { workload, model: &model, costs: prospects.iter().map(best).collect() }
         };
         let (plain, keeping) = (replay(workload.report.total().kept_bytes > 0), replay(true));
 
-        let starts = plain.saved_seconds(1.0) > 0.0;
-        let groups = workload.groups.iter().zip(&plain.device_seconds);
-        let threshold = |elem| Some((Routine::new(elem, Kind::Gemm), plain.threshold(elem).filter(|_| starts)?));
+        let (estimate, idle) = (plain.prediction(), plain.idle());
+        let offloaded: Vec<_> = plain.gaining(1.0).map(|cost| cost.filter(|_| idle.is_none())).collect();
+        let (parts, thresholds) = match idle {
+            None => (plain.parts(estimate.seconds), plain.thresholds()),
+            Some(_) => (Parts { rest_seconds: estimate.seconds, ..Parts::default() }, BTreeMap::new()),
+        };
         Self {
             gpu,
-            running_gain_seconds: plain.running_gain_seconds(1.0),
-            offloaded: groups.map(|(group, time)| time.filter(|&time| starts && time < group.host_seconds)).collect(),
-            thresholds: workload.elems().into_iter().filter_map(threshold).collect(),
-            plain: plain.prediction(),
+            plain: estimate,
+            parts,
+            idle,
+            is_emulated: offloaded.iter().flatten().any(|cost| cost.is_emulated),
             keeping: keeping.prediction(),
+            running_gain_seconds: plain.running_gain_seconds(1.0),
+            offloaded: offloaded.iter().map(|cost| cost.map(|cost| cost.seconds)).collect(),
+            thresholds,
             model,
         }
     }

@@ -7,7 +7,7 @@ use crate::host::{self, Host, Provider, Spelling, Width, system};
 use crate::op::{Job, Layout, OwnedTask, Pencil, Problem, Subset, ValidOperation};
 use crate::policy::Reason;
 use crate::routine::{Arg, Diag, Elem, Entry, LapackKind, Side, Trans, Uplo};
-use crate::runtime::{self, Outcome, Thresholds};
+use crate::runtime::{self, Hooks, Outcome, Thresholds};
 use crate::sys::guest::Guest;
 use std::time::Instant;
 
@@ -15,9 +15,20 @@ use std::time::Instant;
 const SMALL_SIZES: [[usize; 3]; 2] = [[37, 29, 5], [29, 37, 5]];
 
 /// One of each family that the benchmark times.
-const FAMILIES: [[LapackKind; 2]; 9] = {
+const FAMILIES: [[LapackKind; 2]; 10] = {
     use LapackKind::*;
-    [[Getrf; 2], [Gesv; 2], [Potrf; 2], [Getri; 2], [Geqrf; 2], [Gelsd; 2], [Syevd, Heevd], [Gesdd; 2], [Geev; 2]]
+    [
+        [Getrf; 2],
+        [Gesv; 2],
+        [Potrf; 2],
+        [Sytrf; 2],
+        [Getri; 2],
+        [Geqrf; 2],
+        [Gelsd; 2],
+        [Syevd, Heevd],
+        [Gesdd; 2],
+        [Geev; 2],
+    ]
 };
 
 /// One call of a routine.
@@ -91,7 +102,8 @@ impl LapackCase {
         // With a threshold of its own, a routine goes at any size.
         runtime::rules().set_threshold(self.routine(), Some(1));
         let task = ValidOperation::Lapack(&arrays.task());
-        let stay = match runtime::offload(task, Thresholds::InForce, &Host::new(None), &mut Guest::enter(), || true) {
+        let stay = match runtime::offload(task, Thresholds::InForce, &Host::new(None), &mut Guest::enter(), Hooks::NONE)
+        {
             Outcome::Done(tally) if tally.device == 1 => return Ok(Some(tally.device_seconds)),
             Outcome::Stays(stay) if !stay.is_after_fault() => stay,
             Outcome::Done(_) | Outcome::Stays(_) => return Err(format!("the device failed in {}", self.0)),

@@ -15,6 +15,7 @@ mod lapack;
 mod matrices;
 mod plain;
 mod reports;
+mod shape;
 mod testbed;
 mod timing;
 mod tuning;
@@ -36,10 +37,11 @@ pub use cpu::CpuBlas;
 pub use diagnosis::{BackendState, Diagnosis, Emulation, KernelCheck};
 
 // `explain`, `advise` and `gpus`.
-pub use cards::{emulated_flops, known_gpu, known_gpus};
+pub use cards::{emulated_flops, known_gpu, known_gpus, own_gpu};
 pub use explanation::{Assumptions, Breakdown, DeviceEstimate, Explanation, HostEstimate, Packing, Question, explain};
-pub use forecast::{Forecast, RunEstimate};
-pub use workload::{CallKind, Group, Workload};
+pub use forecast::{Forecast, Idle, Parts, RunEstimate};
+pub use shape::{CallKind, check_sizes};
+pub use workload::{Group, Workload};
 
 // `bench` and `tune`.
 pub use calls::{cublasxt_seconds, loaded_cublas, nvblas_seconds};
@@ -66,7 +68,7 @@ pub use crate::config::values::{report_target, routines as parse_routines, thres
 pub use crate::device::locate::versions as library_versions;
 pub use crate::device::oneapi::BRIDGE_SOURCES;
 pub use crate::device::remote::serve_if_asked as be_a_device_process_if_asked;
-pub use crate::report::{percent, seconds};
+pub use crate::report::{TimeUnit, percent, seconds};
 pub use crate::sys::private_folder::create as create_private_folder;
 pub use crate::sys::stderr::write as write_stderr;
 pub use crate::sys::{is_named, replace_file};

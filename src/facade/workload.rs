@@ -1,8 +1,7 @@
 //! A reported run, as groups of operations that the cost model can price. Pure.
 
-use super::explanation::LARGEST_FACTORED_ORDER;
+use super::shape::CallKind;
 use crate::config::{Fixing, Mode, Settings};
-use crate::op::{Call, Operation, Problem};
 use crate::policy::HostSpeed;
 use crate::report::{Report, Shape};
 use crate::routine::{Elem, Entry};
@@ -15,56 +14,28 @@ const LONGEST_EDGE: usize = 1 << 31;
 /// factor.
 const FITTING_STEPS: usize = 8;
 const LARGEST_STEP: f64 = 1e4;
-/// What the names of batches hold. A report does not say what their members were.
-const BATCH: &str = "_batch";
+/// A batch that exceeds either of these is priced as several, which take as long.
+const MOST_BATCH_BYTES: f64 = 256e6;
+const MOST_MEMBERS: usize = 1 << 20;
 
-/// What one call of a group is.
-#[derive(Clone, Copy)]
-pub enum CallKind {
-    /// A level-3 call.
-    Product(Call<()>),
-    /// A matrix times a vector, which is offloaded only if the matrix is kept.
-    Vector(Call<()>),
-    /// A LAPACK routine.
-    Lapack(Problem),
-}
-
-impl CallKind {
-    /// `None` if this release cannot price such a call.
-    fn of(entry: Entry, shape: &Shape) -> Option<Self> {
-        let Shape { m, n, k, .. } = *shape;
-        let call = || Call { beta: f64::from(shape.reads_c).into(), ..Call::shaped(entry.routine(), m, n, k) };
-        match entry {
-            _ if m.max(n).max(k) > LONGEST_EDGE => None,
-            Entry::Blas(_) => Some(Self::Product(call())),
-            Entry::Lapack(..) if m.min(n) > LARGEST_FACTORED_ORDER => None,
-            Entry::Lapack(elem, kind) => {
-                Some(Self::Lapack(Problem::shaped(elem, kind, [m, n, k]).with_job(&shape.job)))
-            }
-            Entry::Adapted(..) if entry.is_level_2() => Some(Self::Vector(call())),
-            Entry::Adapted(..) if !shape.routine.contains(BATCH) => Some(Self::Product(call())),
-            Entry::Adapted(..) | Entry::Timed(..) => None,
+/// One of a shape's calls, unless this release cannot price it.
+fn call_of(entry: Entry, shape: &Shape) -> Option<CallKind> {
+    let sizes = Some([shape.m, shape.n, shape.k]).filter(|sizes| sizes.iter().all(|&size| size <= LONGEST_EDGE))?;
+    Some(match CallKind::of(entry, sizes, shape.reads_c.into()).ok()? {
+        CallKind::Lapack(problem) => CallKind::Lapack(problem.with_job(&shape.job)),
+        // A report has the size of a batch's members, and its flops tell their number.
+        batch @ CallKind::Batch(_, member, _) => {
+            let members = shape.flops / shape.calls.max(1) as f64 / member.flops();
+            batch.with_members(
+                (members.min(MOST_BATCH_BYTES / member.footprint_bytes()).round() as usize).clamp(1, MOST_MEMBERS),
+            )
         }
-    }
-
-    pub(super) fn operation(&self) -> Operation {
-        match self {
-            Self::Product(call) | Self::Vector(call) => Operation::Blas(*call),
-            Self::Lapack(problem) => Operation::Lapack(*problem),
-        }
-    }
-
-    /// Its type.
-    pub fn elem(&self) -> Elem {
-        self.operation().entry().elem()
-    }
-
-    fn flops(&self) -> f64 {
-        self.operation().flops()
-    }
+        call @ (CallKind::Product(_) | CallKind::Vector(_)) => call,
+    })
 }
 
 /// Calls of one routine and size.
+#[derive(Clone)]
 pub struct Group {
     /// As the report has them.
     pub shape: Shape,
@@ -95,6 +66,7 @@ impl Group {
 }
 
 /// What some reports say of a run.
+#[derive(Clone)]
 pub struct Workload {
     /// Their sum.
     pub report: Report,
@@ -104,6 +76,12 @@ pub struct Workload {
     pub unpriced: BTreeMap<String, f64>,
     /// From the run's start to its end.
     pub elapsed_seconds: f64,
+    /// Its processes' times, added up.
+    pub wall_seconds: f64,
+    /// The threads that the CPU's BLAS computes with, in each process.
+    pub host_threads: usize,
+    /// Whether that is a BLAS that uses the processor well, as far as the report says.
+    pub host_is_tuned: bool,
     /// How many of its processes worked at once.
     pub at_once: f64,
     /// How many of those were on one node.
@@ -112,6 +90,8 @@ pub struct Workload {
     pub(super) workers: f64,
     /// What the device that it had, if any, has saved it.
     pub(super) saved_seconds: f64,
+    /// The threads that would copy for a lone caller.
+    pub(super) threads: usize,
     pub(super) settings: Settings,
 }
 
@@ -145,6 +125,10 @@ impl Workload {
             groups: Vec::new(),
             unpriced,
             elapsed_seconds: covered_seconds.max(report.wall_seconds / processes),
+            wall_seconds: report.wall_seconds,
+            host_threads: report.host_threads.unwrap_or(report.threads).max(1),
+            host_is_tuned: report.host_is_tuned != Some(false),
+            threads: report.threads.max(1),
             at_once,
             on_one_node: (seen_on_a_node.round() as usize).max(report.local_ranks.unwrap_or(1)).max(1),
             workers,
@@ -167,13 +151,14 @@ impl Workload {
                 continue;
             }
             let seconds = overlap * shape.seconds;
-            let Some(work) = entry.and_then(|entry| CallKind::of(entry, shape)) else {
+            let Some(work) = entry.and_then(|entry| call_of(entry, shape)) else {
                 *self.unpriced.entry(shape.routine.clone()).or_default() += seconds;
                 continue;
             };
             // Sizes in a shape differ by up to a fifth, and its flops by less than twice.
             let calls = shape.calls.max(1) as f64;
-            let count = (shape.flops / work.flops()).max(calls / 2.0).min(calls * 2.0);
+            let most_calls = if let CallKind::Batch(..) = work { u64::MAX as f64 } else { calls * 2.0 };
+            let count = (shape.flops / work.flops()).max(calls / 2.0).min(most_calls);
             let host_seconds = overlap * (shape.seconds + shape.saved_seconds).max(0.0);
             let callers = (shape.thread_seconds.max(shape.seconds) / seconds).max(1.0);
             if host_seconds > 0.0 && callers.is_finite() {
@@ -193,22 +178,42 @@ impl Workload {
         self.groups.iter().fold(0.0, |sum, group| sum + group.host_seconds)
     }
 
-    /// The threads that would copy for a lone caller.
-    pub(super) fn threads(&self) -> usize {
-        self.report.threads.max(1)
+    /// The same run with a tuned BLAS on so many cores of the same kind, in each process.
+    pub fn on_cores(&self, cores: usize) -> Self {
+        let mut changed = Self { host_threads: cores, host_is_tuned: true, threads: cores, ..self.clone() };
+        for group in &mut changed.groups {
+            let prior_seconds =
+                |threads| HostSpeed::prior(Simd::of_processor(), threads).seconds(&group.work.operation());
+            // Threads that called at once had a core each already.
+            let had = self.host_threads.max(group.callers.round() as usize);
+            let seconds = match self.host_is_tuned {
+                true => group.host_seconds * prior_seconds(cores) / prior_seconds(had),
+                false => group.host_seconds.min(group.count * prior_seconds(cores)),
+            };
+            let added_seconds = Some(seconds - group.host_seconds).filter(|it| it.is_finite()).unwrap_or(0.0);
+            group.host_seconds += added_seconds;
+            if group.shape.on_device {
+                changed.saved_seconds += added_seconds;
+            } else {
+                changed.wall_seconds += added_seconds;
+                changed.elapsed_seconds += added_seconds / self.at_once;
+            }
+        }
+        changed
     }
 
     /// The CPU's speed in one type, as the heaviest calls in that type show it.
     pub(super) fn host_speed(&self, elem: Elem) -> Option<HostSpeed> {
         let of_type = self.groups.iter().filter(|group| group.work.elem() == elem);
         let heaviest = of_type.max_by(|a, b| a.shape.flops.total_cmp(&b.shape.flops))?;
-        Some(heaviest.host_speed(self.threads()).slowed(heaviest.callers.recip()))
+        Some(heaviest.host_speed(self.threads).slowed(heaviest.callers.recip()))
     }
 }
 
 #[cfg(test)]
 pub(super) mod tests {
     use super::*;
+    use crate::facade::shape::LARGEST_FACTORED_ORDER;
     use crate::report::{Moment, Tally};
     use std::time::{Duration, UNIX_EPOCH};
 
@@ -216,7 +221,7 @@ pub(super) mod tests {
     pub fn report(routine: &str, order: usize, calls: u64, seconds: f64, wall_seconds: f64) -> Report {
         let mut shape =
             Shape { routine: routine.into(), m: order, n: order, k: order, calls, seconds, ..Shape::default() };
-        let work = routine.parse().ok().and_then(|entry| CallKind::of(entry, &shape));
+        let work = routine.parse().ok().and_then(|entry| call_of(entry, &shape));
         shape.flops = calls as f64 * work.map_or(1.0, |work| work.flops());
         let routines = [(routine.into(), Tally { host: calls, host_seconds: seconds, ..Tally::default() })].into();
         Report { processes: 1, threads: 16, wall_seconds, routines, shapes: vec![shape], ..Report::default() }
@@ -267,13 +272,12 @@ pub(super) mod tests {
 
     #[test]
     fn unknown_routines_and_impossible_sizes_are_not_priced() {
-        let cases =
-            [("ddot", 100), ("dgemm_batch", 100), ("dgemm", LONGEST_EDGE + 1), ("dpotrf", LARGEST_FACTORED_ORDER + 1)];
+        let cases = [("ddot", 100), ("dgemm", LONGEST_EDGE + 1), ("dpotrf", LARGEST_FACTORED_ORDER + 1)];
         for (routine, order) in cases {
             let workload = Workload::of(vec![report(routine, order, 1, 1.0, 1.0)]);
             assert!(workload.groups.is_empty() && workload.unpriced.contains_key(routine), "{routine}");
         }
-        let only_timed = Workload::of(vec![report("dsytrf", 1000, 1, 1.0, 1.0)]);
+        let only_timed = Workload::of(vec![report("dsytri", 1000, 1, 1.0, 1.0)]);
         assert!(only_timed.groups.is_empty() && only_timed.unpriced.is_empty());
     }
 }

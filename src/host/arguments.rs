@@ -43,6 +43,11 @@ impl Arguments {
         self.word_count += 1;
     }
 
+    /// The words that have been appended.
+    pub fn words(&self) -> &[usize] {
+        &self.words[..self.word_count]
+    }
+
     /// Replaces a word that has been appended.
     pub fn set_word(&mut self, index: usize, word: usize) {
         self.words[..self.word_count][index] = word;
@@ -78,6 +83,11 @@ impl Arguments {
         call_with!(w0 w1 w2 w3 w4 w5 w6 w7 w8 w9 w10 w11 w12 w13 w14 w15 w16 w17
             w18 w19 w20 w21 w22 w23 w24 w25 w26 w27 w28 w29 w30 w31 w32 w33 w34 w35)
     }
+}
+
+/// The word by which Fortran takes a scalar that it only reads.
+pub fn at(value: &Encoded) -> Address {
+    value.as_ptr() as Address
 }
 
 /// CBLAS's number for column-major; row-major is one less.

@@ -1,5 +1,6 @@
 //! Finding the BLAS that a caller would have reached without us.
 
+pub use super::foreign::is_ours;
 pub use super::open::chosen_library;
 pub use super::system::blas as system_blas;
 

@@ -1,7 +1,7 @@
 //! Calling a Fortran routine on a task, with workspaces of our own.
 
 use super::arguments::Arguments;
-use crate::op::{Goal, Item, Job, List, Problem, Subset, Task};
+use crate::op::{Balance, Conditions, Goal, Item, Job, List, Problem, Subset, Task};
 use crate::routine::{Arg, Encoded, Intent, LapackKind, Operand, Space};
 use crate::sys::dl::Address;
 use std::collections::TryReserveError;
@@ -51,7 +51,7 @@ fn unstated_length(problem: &Problem, space: Space) -> usize {
         (Gesdd, Space::Real) if problem.has_vectors() => short * (5 * short + 7).max(2 * long + 2 * short + 1),
         (Gesdd, Space::Real) => 7 * short,
         (Gesdd, Space::Integer) => 8 * short,
-        (Geev, Space::Real) => 2 * short,
+        (Geev | Geevx, Space::Real) | (Geevx, Space::Integer) => 2 * short,
         _ => 0,
     };
     if space == Space::Real && !problem.elem.is_complex() { 1 } else { length.max(1) }
@@ -94,6 +94,8 @@ unsafe fn call(function: Address, task: &Task, workspaces: [Address; 3], lengths
             Arg::JobBoth if layout.jobs.right == Job::Overwrite => store(job(Job::Overwrite)),
             Arg::Jobz | Arg::Jobu | Arg::JobBoth => store(job(layout.jobs.left)),
             Arg::Jobvr | Arg::Jobvt => store(job(layout.jobs.right)),
+            Arg::Balanc => store(letter(Balance::LETTERS[layout.jobs.balance as usize].0)),
+            Arg::Sense => store(letter(Conditions::LETTERS[layout.jobs.conditions as usize].0)),
             Arg::Range => store(letter(range)),
             Arg::M => store(size(layout.m)),
             Arg::N => store(size(layout.n)),

@@ -15,7 +15,7 @@ mod trampoline;
 mod width;
 
 pub use crate::routine::Width;
-pub use arguments::{Arguments, COLUMN_MAJOR, invoke};
+pub use arguments::{Arguments, COLUMN_MAJOR, at, invoke};
 pub use lapack_call::invoke_lapack;
 pub(crate) use spelling::spellings;
 pub use spelling::{Convention, Spelling};

@@ -99,8 +99,9 @@ impl Spelling {
     }
 
     /// Whether we export `entry` in this spelling. LAPACK has no CBLAS form, and only what we route has LAPACKE's.
-    pub const fn suits(&self, entry: Entry) -> bool {
+    pub fn suits(&self, entry: Entry) -> bool {
         match self.convention {
+            _ if matches!(entry, Entry::Lapack(_, kind) if kind.is_linpack()) => *self == Self::FORTRAN,
             Convention::Fortran => true,
             Convention::Cblas => matches!(entry, Entry::Blas(_) | Entry::Adapted(..)),
             Convention::Lapacke | Convention::LapackeWork => matches!(entry, Entry::Lapack(..)),

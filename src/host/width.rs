@@ -5,13 +5,19 @@ use crate::sys::dl::Scope;
 
 /// The width of the plain names of `library`. `None` if no probe gives a clear answer.
 pub fn measure(library: &Scope) -> Option<Width> {
-    by_fortran_isamax(library).or_else(|| by_cblas_isamax(library)).or_else(|| by_ilaver(library))
+    by_fortran_isamax::<f32>(library, "isamax_")
+        .or_else(|| by_cblas_isamax(library))
+        .or_else(|| by_ilaver(library))
+        // The BLAS that comes with R has no single precision.
+        .or_else(|| by_fortran_isamax::<f64>(library, "idamax_"))
 }
 
-fn by_fortran_isamax(library: &Scope) -> Option<Width> {
-    let isamax = foreign::symbol(library, "isamax_")?;
+/// `name` is isamax, or its twin for a `T`.
+fn by_fortran_isamax<T: From<f32>>(library: &Scope, name: &str) -> Option<Width> {
+    let isamax = foreign::symbol(library, name)?;
     let incx = 1_usize;
     by_isamax(1, |n, x| {
+        let x = x.map(T::from);
         let arguments = Arguments::of([&raw const n as usize, x.as_ptr() as usize, &raw const incx as usize]);
         // SAFETY: in either width, `incx` is 1, and `n` is the length of `x` or negative.
         unsafe { arguments.call(isamax) }

@@ -30,8 +30,8 @@ pub struct Arithmetic {
     pub narrow: f64,
     /// In products with one vector, which read the whole matrix each time.
     pub streamed: f64,
-    /// In plane rotations, one after another.
-    pub rotations: f64,
+    /// In plane rotations or in level 1, one vector after another.
+    pub unblocked: f64,
     /// Panels and small iterations, on a CPU.
     pub serial_seconds: f64,
 }
@@ -44,24 +44,24 @@ impl Add for Arithmetic {
             wide: self.wide + other.wide,
             narrow: self.narrow + other.narrow,
             streamed: self.streamed + other.streamed,
-            rotations: self.rotations + other.rotations,
+            unblocked: self.unblocked + other.unblocked,
             serial_seconds: self.serial_seconds + other.serial_seconds,
         }
     }
 }
 
 impl Arithmetic {
-    const NONE: Self = Self { wide: 0.0, narrow: 0.0, streamed: 0.0, rotations: 0.0, serial_seconds: 0.0 };
+    const NONE: Self = Self { wide: 0.0, narrow: 0.0, streamed: 0.0, unblocked: 0.0, serial_seconds: 0.0 };
 
     /// All of its flops.
     pub fn flops(&self) -> f64 {
-        self.wide + self.narrow + self.streamed + self.rotations
+        self.wide + self.narrow + self.streamed + self.unblocked
     }
 
     fn in_type(self, elem: Elem) -> Self {
-        let [wide, narrow, streamed, rotations] =
-            [self.wide, self.narrow, self.streamed, self.rotations].map(|flops| flops * elem.flops_per_real_flop());
-        Self { wide, narrow, streamed, rotations, ..self }
+        let [wide, narrow, streamed, unblocked] =
+            [self.wide, self.narrow, self.streamed, self.unblocked].map(|flops| flops * elem.flops_per_real_flop());
+        Self { wide, narrow, streamed, unblocked, ..self }
     }
 
     fn products(wide: f64) -> Self {
@@ -74,6 +74,11 @@ impl Arithmetic {
             Factoring::Cholesky => short.powi(3) / 3.0,
         };
         Self { wide, serial_seconds: FACTORING * short * short, ..Self::NONE }
+    }
+
+    /// L D L^T, whose updates are no deeper than its panels.
+    fn factor_indefinite(n: f64) -> Self {
+        Self { narrow: n.powi(3) / 3.0, serial_seconds: FACTORING * n * n, ..Self::NONE }
     }
 
     /// Making the first `cols` columns of Q from `count` reflectors. Finding them costs the same.
@@ -110,7 +115,7 @@ impl Arithmetic {
         if count == 0.0 {
             return Self::NONE;
         }
-        Self::reflect(rows, count, short) + Self { rotations: 6.0 * short.powi(3), ..Self::NONE }
+        Self::reflect(rows, count, short) + Self { unblocked: 6.0 * short.powi(3), ..Self::NONE }
     }
 
     fn general_eigen(n: f64, has_vectors: bool) -> Self {
@@ -138,9 +143,13 @@ impl Problem {
             Goal::Substitute(_) => Arithmetic::products(2.0 * n * n * k),
             Goal::Solve(factoring) => Arithmetic::factor(factoring, n, n) + Arithmetic::products(2.0 * n * n * k),
             Goal::Invert(factoring) => Arithmetic::factor(factoring, n, n) + Arithmetic::factor(factoring, n, n),
+            Goal::FactorIndefinite => Arithmetic::factor_indefinite(n) + Arithmetic::products(2.0 * n * n * k),
             Goal::TriangularSolve => Arithmetic::products(n * n * k),
             Goal::TriangularInvert => Arithmetic::factor(Factoring::Cholesky, n, n),
             Goal::Qr => Arithmetic::reflect(long, short, short),
+            Goal::LinpackQr => {
+                Arithmetic { unblocked: Arithmetic::reflect(long, short, short).flops(), ..Arithmetic::NONE }
+            }
             Goal::FormQ => Arithmetic::reflect(m, n, k),
             Goal::ApplyQ => {
                 let order = self.layout.order_of_q() as f64;
@@ -157,6 +166,12 @@ impl Problem {
             Goal::GeneralEigen => Arithmetic::general_eigen(n, self.has_vectors()),
         };
         real.in_type(self.elem)
+    }
+
+    /// The part of that which the caller's LAPACK does on either route.
+    pub fn arithmetic_on_either_route(&self) -> Arithmetic {
+        let right_hand_sides = if self.goal() == Goal::FactorIndefinite { self.layout.k } else { 0 };
+        Arithmetic::products(2.0 * (self.layout.n as f64).powi(2) * right_hand_sides as f64).in_type(self.elem)
     }
 
     fn hermitian_arithmetic(&self) -> Arithmetic {
@@ -211,6 +226,7 @@ impl<P: Copy> SolverCall<P> {
             Primitive::Getrf { m, n, .. } => sized(LapackKind::Getrf, [m, n, 0]),
             Primitive::Getrs { n, nrhs, .. } => sized(LapackKind::Getrs, [n, n, nrhs]),
             Primitive::Potrf { n, .. } => sized(LapackKind::Potrf, [n, n, 0]),
+            Primitive::Sytrf { n, .. } | Primitive::Hetrf { n, .. } => sized(LapackKind::Sytrf, [n, n, 0]),
             Primitive::Geqrf { m, n, .. } => sized(LapackKind::Geqrf, [m, n, 0]),
             Primitive::Orgqr { m, n, k, .. } => sized(LapackKind::Orgqr, [m, n, k]),
             Primitive::Ormqr { side, m, n, k, .. } => {

@@ -67,6 +67,38 @@ impl Pencil {
     pub const ALL: [Self; 3] = [Self::Quotient, Self::ProductAb, Self::ProductBa];
 }
 
+/// What geevx does to its matrix first, so that the eigenvalues are better conditioned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "LAPACK defines them")]
+pub enum Balance {
+    None,
+    Permute,
+    Scale,
+    Both,
+}
+
+impl Balance {
+    /// Every one with its letter, in the order of the discriminants.
+    pub const LETTERS: [(u8, Self); 4] =
+        [(b'N', Self::None), (b'P', Self::Permute), (b'S', Self::Scale), (b'B', Self::Both)];
+}
+
+/// The condition numbers that geevx is to give.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "LAPACK defines them")]
+pub enum Conditions {
+    None,
+    OfValues,
+    OfVectors,
+    Both,
+}
+
+impl Conditions {
+    /// Every one with its letter, in the order of the discriminants.
+    pub const LETTERS: [(u8, Self); 4] =
+        [(b'N', Self::None), (b'E', Self::OfValues), (b'V', Self::OfVectors), (b'B', Self::Both)];
+}
+
 /// Those that a routine lacks are as in [`NONE`](Self::NONE).
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Jobs {
@@ -82,6 +114,12 @@ pub struct Jobs {
     pub rcond: f64,
     /// The error in an eigenvalue that the caller would put up with. A device does not make use of it.
     pub abstol: f64,
+    /// R takes a column for dependent once less than this part of its length is left.
+    pub tol: f64,
+    /// geevx's `balanc`.
+    pub balance: Balance,
+    /// Its `sense`.
+    pub conditions: Conditions,
 }
 
 impl Jobs {
@@ -93,6 +131,9 @@ impl Jobs {
         pencil: Pencil::Quotient,
         rcond: -1.0,
         abstol: 0.0,
+        tol: 1e-7,
+        balance: Balance::None,
+        conditions: Conditions::None,
     };
 }
 

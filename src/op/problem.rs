@@ -1,7 +1,7 @@
 //! A LAPACK call, without its arrays.
 
 use super::block::Block;
-use super::jobs::{Job, Jobs, Subset};
+use super::jobs::{Conditions, Job, Jobs, Subset};
 use super::layout::Layout;
 use crate::routine::{Arg, Elem, Entry, LapackKind, Operand, Role, Trans};
 
@@ -44,12 +44,16 @@ pub enum Goal {
     Solve(Factoring),
     /// getri and potri.
     Invert(Factoring),
+    /// sytrf and sysv. No solver but cuSOLVER has sytrs, so the caller's LAPACK does the second half of sysv.
+    FactorIndefinite,
     /// trtrs.
     TriangularSolve,
     /// trtri.
     TriangularInvert,
     /// geqrf.
     Qr,
+    /// R's dqrdc2.
+    LinpackQr,
     /// orgqr.
     FormQ,
     /// ormqr.
@@ -64,7 +68,7 @@ pub enum Goal {
     GeneralizedEigen,
     /// gesvd and gesdd.
     Svd,
-    /// geev.
+    /// geev, and geevx once the caller's LAPACK has balanced its matrix.
     GeneralEigen,
 }
 
@@ -90,9 +94,11 @@ impl Goal {
             | Self::Substitute(_)
             | Self::Solve(_)
             | Self::Invert(_)
+            | Self::FactorIndefinite
             | Self::TriangularSolve
             | Self::TriangularInvert
             | Self::Qr
+            | Self::LinpackQr
             | Self::FormQ
             | Self::ApplyQ
             | Self::LeastSquares => None,
@@ -116,9 +122,11 @@ impl Problem {
             Potrs => Goal::Substitute(Factoring::Cholesky),
             Posv => Goal::Solve(Factoring::Cholesky),
             Potri => Goal::Invert(Factoring::Cholesky),
+            Sytrf | Hetrf | Sysv | Hesv => Goal::FactorIndefinite,
             Trtrs => Goal::TriangularSolve,
             Trtri => Goal::TriangularInvert,
             Geqrf => Goal::Qr,
+            Qrdc2 | Qrls => Goal::LinpackQr,
             Orgqr | Ungqr => Goal::FormQ,
             Ormqr | Unmqr => Goal::ApplyQ,
             Gels => Goal::LeastSquares,
@@ -126,7 +134,7 @@ impl Problem {
             Syev | Heev | Syevd | Heevd | Syevr | Heevr | Syevx | Heevx => Goal::Eigen,
             Sygv | Hegv | Sygvd | Hegvd | Sygvx | Hegvx => Goal::GeneralizedEigen,
             Gesvd | Gesdd => Goal::Svd,
-            Geev => Goal::GeneralEigen,
+            Geev | Geevx => Goal::GeneralEigen,
         }
     }
 
@@ -195,6 +203,20 @@ impl Problem {
         self.has_vectors() || matches!(self.goal(), Goal::GeneralEigen | Goal::Qr)
     }
 
+    /// Whether it leaves the Schur form in A.
+    pub fn has_schur_form(&self) -> bool {
+        self.kind == LapackKind::Geevx && self.has_vectors()
+    }
+
+    /// Whether it is no larger than a panel of this width, which the CPU does well. R's QR works one column at a time
+    /// however narrow the matrix, so there only the number of elements counts.
+    pub fn is_within_panel(&self, width: usize) -> bool {
+        if self.goal() == Goal::LinpackQr {
+            return self.layout.m.saturating_mul(self.layout.n) <= width.saturating_mul(width);
+        }
+        self.shorter() <= width
+    }
+
     /// Whether only some eigenvalues are wanted.
     pub fn is_partial(&self) -> bool {
         self.layout.jobs.subset != Subset::All
@@ -229,8 +251,11 @@ impl Problem {
     pub fn list_len(&self, role: Role) -> usize {
         let candidates = self.layout.jobs.subset.candidates(self.shorter()).len();
         let vectors = if self.has_vectors() { candidates } else { 0 };
+        let conditions =
+            |of| if [of, Conditions::Both].contains(&self.layout.jobs.conditions) { candidates } else { 0 };
         match role {
             Role::Tau if matches!(self.goal(), Goal::FormQ | Goal::ApplyQ) => self.layout.k,
+            Role::Tau if self.goal() == Goal::LinpackQr => self.layout.n,
             Role::Pivots | Role::Tau | Role::Values | Role::Roots | Role::ImaginaryParts => candidates,
             // LAPACK writes it only where RANGE asks for all the vectors. An interval does not, whatever it holds.
             Role::Support => match self.layout.jobs.subset {
@@ -238,7 +263,10 @@ impl Problem {
                 Subset::All | Subset::Numbered { .. } | Subset::Between { .. } => 0,
             },
             Role::Failures => vectors,
-            Role::Count => 1,
+            Role::Scales => self.layout.n,
+            Role::ValueConditions => conditions(Conditions::OfValues),
+            Role::VectorConditions => conditions(Conditions::OfVectors),
+            Role::Low | Role::High | Role::Norm | Role::Count => 1,
         }
     }
 }

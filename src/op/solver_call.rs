@@ -27,6 +27,10 @@ pub enum Primitive<P> {
     Getrs { trans: Trans, n: usize, nrhs: usize, a: P, pivots: P, b: P },
     /// Cholesky. The other triangle may be overwritten.
     Potrf { uplo: Uplo, n: usize, a: P },
+    /// Bunch and Kaufman's L D L^T. The pivots of a block of two are negative.
+    Sytrf { uplo: Uplo, n: usize, a: P, pivots: P },
+    /// The same for a Hermitian matrix, in a complex type.
+    Hetrf { uplo: Uplo, n: usize, a: P, pivots: P },
     /// QR.
     Geqrf { m: usize, n: usize, a: P, tau: P },
     /// orgqr or ungqr.
@@ -88,6 +92,7 @@ impl<P: Copy> SolverCall<P> {
             Getrf { m, n, a, pivots } => vec![matrix(a, m, n), integers(pivots, m.min(n))],
             Getrs { n, nrhs, a, pivots, b, .. } => vec![matrix(a, n, n), integers(pivots, n), matrix(b, n, nrhs)],
             Potrf { n, a, .. } => vec![matrix(a, n, n)],
+            Sytrf { n, a, pivots, .. } | Hetrf { n, a, pivots, .. } => vec![matrix(a, n, n), integers(pivots, n)],
             Geqrf { m, n, a, tau } => vec![matrix(a, m, n), list(tau, m.min(n))],
             Orgqr { m, n, k, a, tau } => vec![matrix(a, m, n), list(tau, k)],
             Ormqr { side, m, n, k, a, tau, c, .. } => {
@@ -113,6 +118,8 @@ impl<P: Copy> SolverCall<P> {
             Getrf { m, n, a, pivots } => Getrf { m, n, a: to(a), pivots: to(pivots) },
             Getrs { trans, n, nrhs, a, pivots, b } => Getrs { trans, n, nrhs, a: to(a), pivots: to(pivots), b: to(b) },
             Potrf { uplo, n, a } => Potrf { uplo, n, a: to(a) },
+            Sytrf { uplo, n, a, pivots } => Sytrf { uplo, n, a: to(a), pivots: to(pivots) },
+            Hetrf { uplo, n, a, pivots } => Hetrf { uplo, n, a: to(a), pivots: to(pivots) },
             Geqrf { m, n, a, tau } => Geqrf { m, n, a: to(a), tau: to(tau) },
             Orgqr { m, n, k, a, tau } => Orgqr { m, n, k, a: to(a), tau: to(tau) },
             Ormqr { side, trans, m, n, k, a, tau, c } => {

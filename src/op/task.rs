@@ -1,6 +1,6 @@
 //! A LAPACK call with its arrays.
 
-use super::block::Matrix;
+use super::block::{Block, Fill, Matrix, Origin};
 use super::problem::Problem;
 use super::valid::{Matrices, ValidBlock};
 use crate::routine::{Elem, Format, Intent, Operand, Role, Scalar, Space, Width};
@@ -19,9 +19,13 @@ impl Item {
     /// Of a list in this role.
     pub const fn of(role: Role, elem: Elem, width: Width) -> Self {
         match role {
-            Role::Pivots | Role::Support | Role::Failures | Role::Count => Self::Integer(width),
+            Role::Pivots | Role::Support | Role::Failures | Role::Low | Role::High | Role::Count => {
+                Self::Integer(width)
+            }
             Role::Tau | Role::Roots | Role::ImaginaryParts => Self::Number(elem.output()),
-            Role::Values => Self::Number(elem.output().real()),
+            Role::Values | Role::Scales | Role::Norm | Role::ValueConditions | Role::VectorConditions => {
+                Self::Number(elem.output().real())
+            }
         }
     }
 
@@ -146,6 +150,17 @@ impl<'a> Task<'a> {
         Self { problem, matrices: unsafe { Matrices::new(Operand::ALL.map(matrix)) }, lists, width }
     }
 
+    /// The same task, with its A somewhere else.
+    ///
+    /// # Safety
+    /// For as long as the result is used, `place` has room for A, and no other thread writes it.
+    pub unsafe fn with_a_at(&self, place: Matrix) -> Self {
+        let is_moved = |operand| operand == Operand::A || self.problem.block(operand).is_none();
+        let places = Operand::ALL.map(|operand| if is_moved(operand) { place } else { self.matrix(operand).place });
+        // SAFETY: its other arrays are this task's.
+        unsafe { Self::new(self.problem, places, self.lists, self.width) }
+    }
+
     /// The width of its integers.
     pub fn width(&self) -> Width {
         self.width
@@ -167,6 +182,15 @@ impl<'a> Task<'a> {
     /// All of a matrix that it has, to be read.
     pub fn matrix(&self, operand: Operand) -> ValidBlock<'a> {
         self.matrices.whole(operand)
+    }
+
+    /// One column of an output that is stored in full.
+    pub fn output_column(&self, operand: Operand, col: usize) -> List<'a> {
+        let Block { rows, format, .. } = *self.matrix(operand);
+        let part = Block { place: Origin { operand, row: 0, col }, rows, cols: 1, format, fill: Fill::Full };
+        let column = self.matrices.locate(&part, Intent::InOut);
+        // SAFETY: all of that column is within a matrix that may be written.
+        unsafe { List::new(column.place.ptr as usize, rows, Item::Number(format), Intent::InOut) }
     }
 
     /// Whether each pivot that the caller has given names a row. LAPACK does not check that.

@@ -2,7 +2,7 @@
 
 use super::jobs::Job;
 use super::problem::Problem;
-use crate::routine::{LapackKind, Space};
+use crate::routine::{LapackKind, Role, Space};
 
 /// The order below which gelsd's divide and conquer stops, in every LAPACK that we know.
 const LEAF_ORDER: usize = 25;
@@ -20,7 +20,8 @@ impl Problem {
         let by_type = |real: usize, complex: usize| if self.elem.is_complex() { complex } else { real };
         let by_vectors = |with: usize, without: usize| if self.has_vectors() { with } else { without };
         let least = match self.kind {
-            Getrf | Getrs | Gesv | Potrf | Potrs | Posv | Potri | Trtrs | Trtri => 0,
+            Getrf | Getrs | Gesv | Potrf | Potrs | Posv | Potri | Trtrs | Trtri | Qrdc2 | Qrls => 0,
+            Sytrf | Hetrf | Sysv | Hesv => 1,
             Getri | Geqrf | Orgqr | Ungqr => n,
             Ormqr | Unmqr => self.layout.m + n - self.layout.order_of_q(),
             Gels => short + short.max(k),
@@ -55,6 +56,8 @@ impl Problem {
                 }
             }
             Geev => by_type(by_vectors(4 * n, 3 * n), 2 * n),
+            Geevx if self.list_len(Role::VectorConditions) > 0 => n * (n + by_type(6, 2)),
+            Geevx => by_type(by_vectors(3 * n, 2 * n), 2 * n),
         };
         least.max(1)
     }

@@ -89,8 +89,8 @@ impl Scale {
 /// The largest key in a block, found on the pool's threads.
 fn largest_key(block: &ValidBlock, pool: &Arc<CopyPool>, key: impl Fn(u32) -> u32 + Copy + Sync) -> Scale {
     let (block, largest): (&Block, _) = (block, AtomicU32::new(0));
-    // SAFETY: the block is valid, and these are some of its columns.
     pool.by_columns(block, &(0..block.cols), |cols| {
+        // SAFETY: the block is valid, and these are some of its columns.
         _ = largest.fetch_max(unsafe { Scale::by_key(block, cols, key) }.0, Relaxed)
     });
     Scale(largest.into_inner())

@@ -31,7 +31,7 @@ pub use limits::{BLOCK_BYTES, ELEMENT_LIMIT, Limits, UPLOADS_IN_FLIGHT, upload_c
 pub use parts::{halved, parts};
 pub use planner::Planner;
 pub use step::{
-    Action, Download, DownloadId, Kernel, Location, PerQueue, Queue, Requirement, Slot, Source, Step, Upload,
+    Action, Download, DownloadId, Kernel, Location, PerQueue, Queue, Requirement, SchurForm, Slot, Source, Step, Upload,
 };
 pub use tiling::Tiling;
 pub use unit::{Arrangement, Load, Output, Run, Spectrum, Strip, Unit};

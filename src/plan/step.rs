@@ -104,6 +104,8 @@ pub enum Source {
     Random,
     /// The reciprocals of these singular values, with zeros for those beyond the [`rank`](super::rank).
     Reciprocals(DownloadId),
+    /// A matrix that has come back, and is waiting for its commit.
+    Downloaded(DownloadId),
 }
 
 /// A copy to the device.
@@ -145,6 +147,14 @@ pub enum Kernel {
     Solver(SolverCall<Location>),
 }
 
+/// A matrix in the basis of its Schur vectors, and its eigenvalues as geev has listed them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the names are the documentation")]
+pub struct SchurForm {
+    pub roots: DownloadId,
+    pub matrix: DownloadId,
+}
+
 /// What must hold for a plan to go on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Requirement {
@@ -169,10 +179,20 @@ pub enum Requirement {
     WellConditioned(DownloadId),
     /// None of these singular values counts as zero.
     FullRank(DownloadId),
+    /// These are pivots that sytrf could have written, and no block of D is singular.
+    #[expect(missing_docs, reason = "the names are the documentation")]
+    NonsingularD { factors: DownloadId, pivots: DownloadId },
+    /// No column of this panel of QR's factors comes near to being moved by R.
+    #[expect(missing_docs, reason = "the names are the documentation")]
+    IndependentColumns { panel: DownloadId, first_col: usize },
+    /// Rounding has not chosen the sign of any reflector that has this `tau`.
+    ClearSigns(DownloadId),
+    /// What lies below the diagonal blocks is mere rounding.
+    Triangular(SchurForm),
 }
 
 impl Requirement {
-    /// The download that it is about, if any.
+    /// The last download that it is about, if any.
     pub fn download(self) -> Option<DownloadId> {
         match self {
             Self::Uploaded | Self::CopiesCurrent | Self::NoUnderflow | Self::NonsingularInput => None,
@@ -181,7 +201,11 @@ impl Requirement {
             | Self::Factored(id, _)
             | Self::NonsingularR(id)
             | Self::WellConditioned(id)
-            | Self::FullRank(id) => Some(id),
+            | Self::FullRank(id)
+            | Self::NonsingularD { pivots: id, .. }
+            | Self::IndependentColumns { panel: id, .. }
+            | Self::ClearSigns(id)
+            | Self::Triangular(SchurForm { matrix: id, .. }) => Some(id),
         }
     }
 }
@@ -215,9 +239,8 @@ impl Action {
     /// The download that the host must have before it can do this. A commit's are those of its unit.
     pub fn reads(&self) -> Option<DownloadId> {
         match self {
-            Self::Upload(Upload { source: Source::Reciprocals(id), .. }) | Self::Launch(Kernel::Scale(_, id)) => {
-                Some(*id)
-            }
+            Self::Upload(Upload { source: Source::Reciprocals(id) | Source::Downloaded(id), .. })
+            | Self::Launch(Kernel::Scale(_, id)) => Some(*id),
             Self::Require(requirement) => requirement.download(),
             Self::Upload(_) | Self::Launch(_) | Self::Download(_) | Self::Commit(_) => None,
         }

@@ -1,6 +1,6 @@
 //! What one commit writes. A unit reaches the caller's arrays whole, or not at all.
 
-use super::step::DownloadId;
+use super::step::{DownloadId, SchurForm};
 use crate::op::{Block, Origin};
 use crate::routine::{Operand, Role};
 use std::ops::Range;
@@ -70,6 +70,10 @@ pub enum Output {
     Eigenvalues(Spectrum),
     /// The rank that these singular values give.
     Rank(DownloadId),
+    /// R's form of the QR factors that have just been written, whose `tau` this is.
+    LinpackForm(DownloadId),
+    /// geevx's A.
+    SchurForm(SchurForm),
 }
 
 /// How a downloaded matrix lies against the caller's.

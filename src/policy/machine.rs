@@ -4,7 +4,7 @@ use super::cost::{DeviceModel, HostSpeed, Price, SolverKind};
 use super::learn::Estimates;
 use super::prediction::Prediction;
 use super::rules::{Reason, Rules};
-use crate::op::Operation;
+use crate::op::{Operation, Problem};
 use crate::plan::Kept;
 
 /// How far a device is from taking a call.
@@ -165,7 +165,10 @@ impl<'a> Machine<'a> {
     /// Its times on both routes.
     pub fn predict(&self, operation: &Operation) -> Result<Prediction, Reason> {
         let DeviceState { speedup, queue_seconds, keeping, .. } = self.device?;
-        let device_seconds = self.price(operation)?.total_seconds / speedup + keeping.share_seconds();
+        let on_host =
+            |problem: &Problem| self.host.arithmetic_seconds(&problem.arithmetic_on_either_route(), problem.elem);
+        let besides_seconds = keeping.share_seconds() + operation.problem().map_or(0.0, on_host);
+        let device_seconds = self.price(operation)?.total_seconds / speedup + besides_seconds;
         Ok(Prediction { host_seconds: self.host.seconds(operation), device_seconds, queue_seconds })
     }
 }

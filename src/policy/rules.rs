@@ -266,7 +266,7 @@ impl Rules {
         match (mode, self.reaches_own_threshold(entry, problem)) {
             _ if problem.is_empty() => Err(Reason::Degenerate),
             (Mode::Threshold, Some(false)) => Err(Reason::BelowThreshold),
-            (_, None | Some(false)) if problem.shorter() <= self.panel => Err(Reason::Small),
+            (_, None | Some(false)) if problem.is_within_panel(self.panel) => Err(Reason::Small),
             (Mode::Auto, _) if is_small(&problem.largest_update()) => Err(Reason::Small),
             (Mode::Threshold, None) => {
                 let update = problem.largest_update();

@@ -41,6 +41,10 @@ pub struct Report {
     #[serde(default)]
     pub host_blas: Vec<String>,
     #[serde(default)]
+    pub host_threads: Option<usize>,
+    #[serde(default)]
+    pub host_is_tuned: Option<bool>,
+    #[serde(default)]
     pub processes: u64,
     #[serde(default)]
     pub rank: Option<usize>,
@@ -83,6 +87,8 @@ impl Default for Report {
             routines: BTreeMap::new(),
             shapes: Vec::new(),
             host_blas: Vec::new(),
+            host_threads: None,
+            host_is_tuned: None,
             processes: 0,
             rank: None,
             threads: 0,
@@ -231,6 +237,8 @@ impl Report {
         }
         self.shapes = grouped(std::mem::take(&mut self.shapes).into_iter().chain(other.shapes));
         self.add_host_blas(other.host_blas);
+        self.host_threads = self.host_threads.max(other.host_threads);
+        self.host_is_tuned = self.host_is_tuned.max(other.host_is_tuned);
         self.processes = self.processes.saturating_add(other.processes);
         self.unfinished = self.unfinished.saturating_add(other.unfinished);
         self.wall_seconds += other.wall_seconds;

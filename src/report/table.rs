@@ -4,6 +4,7 @@ use super::format::Report;
 use super::shape::Shape;
 use super::shares::{Hint, Shares};
 use super::tally::Tally;
+use super::units::{TimeUnit, percent, seconds};
 use std::cmp::Reverse;
 use std::fmt::{self, Display, Formatter};
 
@@ -16,32 +17,18 @@ const ROUTINE_WIDTH: usize = 8;
 const LONGEST_ROUTINE: usize = "dgemm_batch_strided".len();
 const MIB: f64 = (1 << 20) as f64;
 
-/// `part` of `whole`, in whole per cent.
-pub fn percent(part: f64, whole: f64) -> String {
-    format!("{:.0} %", if whole > 0.0 { 100.0 * (part / whole).clamp(0.0, 1.0) } else { 0.0 })
-}
-
-/// A time, in the unit that suits it.
-pub fn seconds(seconds: f64) -> String {
-    match seconds.abs() {
-        0.0 => "-".into(),
-        ..1e-3 => format!("{:.1} us", seconds * 1e6),
-        ..1.0 => format!("{:.1} ms", seconds * 1e3),
-        _ => format!("{seconds:.2} s"),
-    }
-}
-
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write_title(f, self)?;
         write_origin(f, self)?;
         let width = self.routines.keys().map(String::len).fold(ROUTINE_WIDTH, usize::max).min(LONGEST_ROUTINE);
+        let unit = TimeUnit::for_all(self.routines.values().flat_map(|it| [it.host_seconds, it.device_seconds]));
         HEADINGS.write(f, width)?;
         for (routine, tally) in &self.routines {
-            write_routine(f, routine, tally, width)?;
+            write_routine(f, routine, tally, width, unit)?;
         }
         for shape in self.shapes.iter().take(LISTED_SHAPES) {
-            write_shape(f, shape)?;
+            write_shape(f, shape, unit)?;
         }
         if self.blas_share() > 0.0 {
             write_times(f, self)?;
@@ -126,7 +113,7 @@ fn write_origin(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
     writeln!(f)
 }
 
-fn write_routine(f: &mut Formatter<'_>, routine: &str, tally: &Tally, width: usize) -> fmt::Result {
+fn write_routine(f: &mut Formatter<'_>, routine: &str, tally: &Tally, width: usize, unit: TimeUnit) -> fmt::Result {
     let mut reasons: Vec<_> = tally.reasons.iter().collect();
     reasons.sort_by_key(|&(_, &count)| Reverse(count));
     let reasons: Vec<_> =
@@ -136,18 +123,18 @@ fn write_routine(f: &mut Formatter<'_>, routine: &str, tally: &Tally, width: usi
         host: &tally.host.to_string(),
         device: &tally.device.to_string(),
         recovered: &tally.recovered.to_string(),
-        host_time: &seconds(tally.host_seconds),
-        device_time: &seconds(tally.device_seconds),
+        host_time: &unit.show(tally.host_seconds),
+        device_time: &unit.show(tally.device_seconds),
         reasons: &reasons.join(", "),
     };
     row.write(f, width)
 }
 
-fn write_shape(f: &mut Formatter<'_>, shape: &Shape) -> fmt::Result {
+fn write_shape(f: &mut Formatter<'_>, shape: &Shape, unit: TimeUnit) -> fmt::Result {
     let Shape { routine, m, n, k, calls, .. } = shape;
     let name = format!("{routine} {m}x{n}x{k}");
     let route = if shape.on_device { "device" } else { "host" };
-    writeln!(f, "  heaviest: {name:<26} {calls:>7} on the {route:<6} {:>10}", seconds(shape.seconds))
+    writeln!(f, "  heaviest: {name:<26} {calls:>7} on the {route:<6} {:>10}", unit.show(shape.seconds))
 }
 
 fn write_times(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
@@ -220,16 +207,11 @@ mod tests {
     }
 
     #[test]
-    fn a_time_has_the_unit_that_suits_it() {
-        assert_eq!([0.0, 2.5e-6, 1e-3, -0.25, 1.0].map(seconds), ["-", "2.5 us", "1.0 ms", "-250.0 ms", "1.00 s"]);
-    }
-
-    #[test]
     fn the_table_has_each_routine_the_commonest_reason_first_and_three_shapes() {
         let expected = "\
 offblas: mode auto, H100 (cuda), MI300X (rocm), rank 3
   routine        host   device recovered  host time device time  why on the host
-  dgemm          1200       34         1   500.0 ms      2.00 s  small (1000), not started (200)
+  dgemm          1200       34         1    0.500 s     2.000 s  small (1000), not started (200)
   ztrsm             7        0         0          -           -
   heaviest: dgemm 4000x90x8                  5 on the device          -
   heaviest: dgemm 30x90x8                    5 on the host            -
@@ -246,7 +228,7 @@ offblas: mode auto, H100 (cuda), MI300X (rocm), rank 3
         let routines = json!({
             "dgemm": { "device_seconds": 1, "kept_bytes": 3 << 20, "upload_bytes": 1 << 20 },
             "dgemv": stayed("not_kept", 2.0), "dsyevr": stayed("skipped", 3.0), "dsyrk": stayed("forked", 0.1),
-            "dgees": stayed("not_routed", 0.5), "dsytrf": stayed("not_routed", 1.0),
+            "dgees": stayed("not_routed", 0.5), "dsytri": stayed("not_routed", 1.0),
         });
         let table = Report { routines: serde_json::from_value(routines).unwrap(), ..report(0.0) }.to_string();
         let expected = "  Timed calls took 76 % of 10.00 s.
@@ -254,7 +236,7 @@ offblas: mode auto, H100 (cuda), MI300X (rocm), rank 3
    51 % ran on the CPU, in routines that offblas can move.
         30 % (dsyevr) since OFFBLAS_SKIP names it; take it out of that list.
         20 % (dgemv) since its matrix would be uploaded for each call; if that seldom changes, set OFFBLAS_KEEP=1.
-   15 % is in routines that it cannot move: dsytrf, dgees.
+   15 % is in routines that it cannot move: dsytri, dgees.
    24 % is small calls and the rest of the program.
   Kept matrices spared 3.0 MiB of uploads; 1.0 MiB went up.
 ";

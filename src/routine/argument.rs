@@ -68,11 +68,19 @@ pub enum Arg {
     Abstol,
     Itype,
     Rcond,
+    /// R's `tol`.
+    Tol,
+    /// N, P, S or B: whether geevx permutes its matrix, scales it, or both.
+    Balanc,
+    /// N, E, V or B: whether it gives the condition numbers of the values, the vectors, or both.
+    Sense,
     List(Role, Intent),
     /// `work`, `rwork` or `iwork`.
     Workspace(Space),
     /// Its length. With -1 the call only asks how much is needed.
     WorkspaceLength(Space),
+    /// An `iwork` that only the real types have.
+    IworkIfReal,
     Info,
     /// Level 2's input vector.
     X,
@@ -93,14 +101,14 @@ impl Arg {
     pub const fn is_flag(self) -> bool {
         use Arg::*;
         matches!(self, Side | Uplo | TransA | TransB | Diag | TransOrAdjoint)
-            || matches!(self, Jobz | Jobvr | Jobu | Jobvt | JobBoth | Range)
+            || matches!(self, Jobz | Jobvr | Jobu | Jobvt | JobBoth | Range | Balanc | Sense)
     }
 
     /// Whether a routine that lists it has it in this type.
     pub const fn is_in(self, elem: Elem) -> bool {
         match self {
             Self::Workspace(Space::Real) | Self::WorkspaceLength(Space::Real) => elem.is_complex(),
-            Self::List(Role::ImaginaryParts, _) => !elem.is_complex(),
+            Self::List(Role::ImaginaryParts, _) | Self::IworkIfReal => !elem.is_complex(),
             _ => true,
         }
     }
@@ -111,7 +119,7 @@ impl Arg {
 pub enum Role {
     /// `ipiv`, with an entry for each step of the elimination.
     Pivots,
-    /// The factor of each reflector.
+    /// The factor of each reflector: `tau`, or R's `qraux`.
     Tau,
     /// Singular values, or the eigenvalues of a Hermitian matrix. They are real.
     Values,
@@ -123,6 +131,18 @@ pub enum Role {
     Support,
     /// `ifail`: the eigenvectors that did not converge.
     Failures,
+    /// `ilo`: the first row that balancing has not set apart.
+    Low,
+    /// `ihi`: the last.
+    High,
+    /// `scale`: its swaps and its factors.
+    Scales,
+    /// `abnrm`: the balanced matrix's 1-norm.
+    Norm,
+    /// `rconde`.
+    ValueConditions,
+    /// `rcondv`.
+    VectorConditions,
     /// One integer: how many eigenvalues were found, or the rank.
     Count,
 }

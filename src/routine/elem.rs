@@ -23,6 +23,9 @@ pub enum Elem {
     I8,
 }
 
+/// A number for each [`Elem`].
+pub type ByElem = [f64; Elem::ALL.len()];
+
 impl Elem {
     /// Every type, in the order of the discriminants.
     pub const ALL: [Self; 6] = [Self::S, Self::D, Self::C, Self::Z, Self::Bf16, Self::I8];

@@ -8,7 +8,7 @@ mod table;
 mod width;
 
 pub use argument::{Arg, Array, Extent, Intent, Operand, Role, Size, Space, Storage};
-pub use elem::{Elem, Encoded, Format, Scalar};
+pub use elem::{ByElem, Elem, Encoded, Format, Scalar};
 pub use flags::{Diag, Side, Trans, Uplo};
 pub use row::{Adapted, Bound, Family, Gate, Kind, LapackKind, MOST_WORDS, Row, Timed};
 pub(crate) use table::{routines, type_letter};
@@ -174,10 +174,11 @@ impl Entry {
         }
     }
 
-    /// The routine whose settings and counts it has: itself, unless it is an older name.
+    /// The routine whose settings and counts it has: itself, unless it is an older name or only wraps another.
     pub const fn counted_as(self) -> Self {
         match self {
             Self::Adapted(elem, Adapted::Gemmt) => Self::Blas(Routine::new(elem, Kind::Gemmtr)),
+            Self::Lapack(elem, LapackKind::Qrls) => Self::Lapack(elem, LapackKind::Qrdc2),
             Self::Blas(_) | Self::Lapack(..) | Self::Adapted(..) | Self::Timed(..) => self,
         }
     }

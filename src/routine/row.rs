@@ -98,7 +98,8 @@ impl Row {
     /// Its Fortran arguments in one type.
     #[inline]
     pub fn arguments_in(&self, elem: Elem) -> impl Iterator<Item = Arg> {
-        self.arguments.iter().copied().filter(move |arg| arg.is_in(elem))
+        let present = self.arguments.iter().copied().filter(move |arg| arg.is_in(elem));
+        present.map(|arg| if let IworkIfReal = arg { IWORK } else { arg })
     }
 
     /// What the routine does to a list, if it has that in this type.
@@ -210,6 +211,13 @@ impl Kind {
     }
 }
 
+impl LapackKind {
+    /// Whether it is one of R's, which have 32-bit integers, one spelling and no `info`.
+    pub const fn is_linpack(self) -> bool {
+        matches!(self, Self::Qrdc2 | Self::Qrls)
+    }
+}
+
 impl Adapted {
     /// The level-3 routine that computes it.
     pub const fn kind(self) -> Kind {
@@ -227,7 +235,11 @@ mod tests {
     use super::*;
 
     fn rows() -> impl Iterator<Item = &'static Row> {
-        Kind::ALL.iter().map(|kind| kind.row()).chain(LapackKind::ALL.iter().map(|kind| kind.row()))
+        Kind::ALL.iter().map(|kind| kind.row()).chain(lapack_rows())
+    }
+
+    fn lapack_rows() -> impl Iterator<Item = &'static Row> {
+        LapackKind::ALL.iter().filter(|kind| !kind.is_linpack()).map(|kind| kind.row())
     }
 
     #[test]
@@ -250,6 +262,6 @@ mod tests {
 
     #[test]
     fn every_routine_ends_with_info() {
-        assert!(LapackKind::ALL.iter().all(|kind| kind.row().arguments.last() == Some(&Info)));
+        assert!(lapack_rows().all(|row| row.arguments.last() == Some(&Info)));
     }
 }

@@ -67,6 +67,19 @@ macro_rules! routines {
                 Posv "posv" "POSV" [S D C Z] gate(N + K, N, N) [
                     Uplo, N, K, a(InOut, triangle(N)), Lda, b(InOut, full(N, K)), Ldb, Info
                 ]
+                Sytrf "sytrf" "SYTRF" [S D C Z] gate(N, N, N) [
+                    Uplo, N, a(InOut, triangle(N)), Lda, List(Pivots, Out), WORK, LWORK, Info
+                ]
+                Hetrf "hetrf" "HETRF" [C Z] gate(N, N, N) [
+                    Uplo, N, a(InOut, hermitian_triangle(N)), Lda, List(Pivots, Out), WORK, LWORK, Info
+                ]
+                Sysv "sysv" "SYSV" [S D C Z] gate(N + K, N, N) [
+                    Uplo, N, K, a(InOut, triangle(N)), Lda, List(Pivots, Out), b(InOut, full(N, K)), Ldb, WORK, LWORK, Info
+                ]
+                Hesv "hesv" "HESV" [C Z] gate(N + K, N, N) [
+                    Uplo, N, K, a(InOut, hermitian_triangle(N)), Lda, List(Pivots, Out), b(InOut, full(N, K)), Ldb,
+                    WORK, LWORK, Info
+                ]
                 Getri "getri" "GETRI" [S D C Z] gate(N, N, N) [
                     N, a(InOut, full(N, N)), Lda, List(Pivots, In), WORK, LWORK, Info
                 ]
@@ -178,6 +191,21 @@ macro_rules! routines {
                     Jobz, Jobvr, N, a(InOut, full(N, N)), Lda, List(Roots, Out), List(ImaginaryParts, Out),
                     b(Out, left_vectors(N, N)), Ldb, c(Out, right_vectors(N, N)), Ldc, WORK, LWORK, RWORK, Info
                 ]
+                Geevx "geevx" "GEEVX" [S D C Z] gate(N, N, N) [
+                    Balanc, Jobz, Jobvr, Sense, N, a(InOut, full(N, N)), Lda, List(Roots, Out), List(ImaginaryParts, Out),
+                    b(Out, left_vectors(N, N)), Ldb, c(Out, right_vectors(N, N)), Ldc,
+                    List(Low, Out), List(High, Out), List(Scales, Out), List(Norm, Out),
+                    List(ValueConditions, Out), List(VectorConditions, Out), WORK, LWORK, RWORK, IworkIfReal, Info
+                ]
+                // R's QR, which comes from LINPACK. We pass on its column pivots and its workspace.
+                Qrdc2 "qrdc2" "QRDC2" [D] gate(M, N, N) [
+                    a(InOut, full(M, N)), Lda, M, N, Tol, List(Count, Out), List(Tau, Out), UNREAD, UNREAD
+                ]
+                // The same, followed by a fit. It is routed for itself, since some builds of R hide its call of the above.
+                Qrls "qrls" "QRLS" [D] gate(M, N, N) [
+                    a(InOut, full(M, N)), M, N, UNREAD, UNREAD, Tol, UNREAD, UNREAD, UNREAD,
+                    List(Count, Out), UNREAD, List(Tau, Out), UNREAD
+                ]
             }
             // The rest of BLAS that we route, by making level-3 calls of it.
             adapted {
@@ -207,12 +235,8 @@ macro_rules! routines {
             }
             // Heavy LAPACK routines that always stay on the CPU. A report says what they took.
             timed {
-                Sytrf "sytrf" "SYTRF" [S D C Z] gate(N, N, N) [UNREAD, N, Unread(6, 6)]
-                Hetrf "hetrf" "HETRF" [C Z] gate(N, N, N) [UNREAD, N, Unread(6, 6)]
                 Sytrs "sytrs" "SYTRS" [S D C Z] gate(N, N, K) [UNREAD, N, K, Unread(6, 6)]
                 Hetrs "hetrs" "HETRS" [C Z] gate(N, N, K) [UNREAD, N, K, Unread(6, 6)]
-                Sysv "sysv" "SYSV" [S D C Z] gate(N + K, N, N) [UNREAD, N, K, Unread(8, 8)]
-                Hesv "hesv" "HESV" [C Z] gate(N + K, N, N) [UNREAD, N, K, Unread(8, 8)]
                 Sytri "sytri" "SYTRI" [S D C Z] gate(N, N, N) [UNREAD, N, Unread(5, 5)]
                 Hetri "hetri" "HETRI" [C Z] gate(N, N, N) [UNREAD, N, Unread(5, 5)]
                 Pstrf "pstrf" "PSTRF" [S D C Z] gate(N, N, N) [UNREAD, N, Unread(7, 7)]
@@ -221,7 +245,6 @@ macro_rules! routines {
                 Geqrt "geqrt" "GEQRT" [S D C Z] gate(M, N, N) [M, N, Unread(7, 7)]
                 Gelsy "gelsy" "GELSY" [S D C Z] gate(M, N, N) [M, N, K, Unread(10, 11)]
                 Gelss "gelss" "GELSS" [S D C Z] gate(M, N, N) [M, N, K, Unread(10, 11)]
-                Geevx "geevx" "GEEVX" [S D C Z] gate(N, N, N) [UNREAD, UNREAD, UNREAD, UNREAD, N, Unread(18, 17)]
                 Gees "gees" "GEES" [S D C Z] gate(N, N, N) [UNREAD, UNREAD, UNREAD, N, Unread(11, 11)]
                 Gehrd "gehrd" "GEHRD" [S D C Z] gate(N, N, N) [N, Unread(8, 8)]
                 Trsyl "trsyl" "TRSYL" [S D C Z] gate(M, N, N) [UNREAD, UNREAD, UNREAD, M, N, Unread(8, 8)]

@@ -8,6 +8,7 @@ use super::rules::rules;
 use crate::config::Mode;
 use crate::host::{Convention, Spelling};
 use crate::op::Problem;
+use crate::policy::Reason;
 use crate::sys::dl::{Address, Object};
 use crate::sys::process::PerProcess;
 use crate::sys::{guest, lock};
@@ -25,6 +26,8 @@ pub enum Inner {
     Free,
     /// On fixed routes.
     Fixed,
+    /// Products on fixed routes, and LAPACK's routines not at all: a solver's Q would lose a graded matrix's digits.
+    WithoutSolver,
     /// Not at all.
     OnHost,
 }
@@ -54,10 +57,12 @@ pub fn called_from<T>(caller: Address, call: impl FnOnce() -> T) -> T {
 }
 
 impl Inner {
-    /// For the calls that `problem` makes.
-    pub fn of(problem: &Problem) -> Self {
+    /// For the calls that `problem` makes, which stays for this reason, if it stays whole.
+    pub fn of(problem: &Problem, reason: Option<Reason>) -> Self {
         if rules().mode() != Mode::Never && rules().skips(problem.entry()) {
             Self::OnHost
+        } else if reason == Some(Reason::Graded) {
+            Self::WithoutSolver
         } else if problem.is_ambiguous() {
             Self::Fixed
         } else {

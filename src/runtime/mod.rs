@@ -24,7 +24,7 @@ pub use concurrency::pace;
 pub use cost_model::{fixed_kind_of, kind_of};
 pub use fixed::FixedDevice;
 pub use inner::{Inner, called_from};
-pub use offload::{Outcome, offload};
+pub use offload::{Hooks, Outcome, offload};
 pub use router::{first_call, foresee};
 pub use rules::{Thresholds, rules};
 pub use stay::Stay;

@@ -1,6 +1,5 @@
 //! One operation of any kind, from its decision to its tally.
 
-use super::concurrency;
 use super::devices::DEVICES;
 use super::flags::Flags;
 use super::group::Attempt;
@@ -8,9 +7,9 @@ use super::router::{Routed, Router};
 use super::rules::{Thresholds, rules};
 use super::screen::screen;
 use super::stay::Stay;
+use super::{concurrency, tally};
 use crate::cache::Lookups;
 use crate::check::{self, Grading};
-use crate::config::settings;
 use crate::engine::{Declined, Stop};
 use crate::host::Host;
 use crate::op::{Operation, ValidCall, ValidOperation};
@@ -29,14 +28,27 @@ pub enum Outcome {
     Stays(Stay),
 }
 
-/// Runs an operation on the devices if it should go there, and on the CPU whatever they leave of it. Whether it
-/// `is_valid` as far as only its interface can tell is asked only if it may go.
+/// What an operation's interface adds to it.
+#[derive(Clone, Copy)]
+pub struct Hooks<'a> {
+    /// Whether it is valid, as far as only the interface can tell. This is asked only if it may go.
+    pub is_valid: &'a dyn Fn() -> bool,
+    /// What the CPU must do once a device's results are in place. Its time counts for the device's route.
+    pub finish: Option<&'a dyn Fn()>,
+}
+
+impl Hooks<'_> {
+    /// Nothing.
+    pub const NONE: Self = Self { is_valid: &|| true, finish: None };
+}
+
+/// Runs an operation on the devices if it should go there, and on the CPU whatever they leave of it.
 pub fn offload(
     arrays: ValidOperation,
     thresholds: Thresholds,
     host: &Host,
     guest: &mut Guest,
-    is_valid: impl FnOnce() -> bool,
+    hooks: Hooks,
 ) -> Outcome {
     let operation = &arrays.operation();
     let screened = match screen(operation, thresholds, host, guest) {
@@ -46,7 +58,7 @@ pub fn offload(
     concurrency::among_callers(|callers| {
         let began = Instant::now();
         let router = Router::new(operation, screened, callers, LapackPath::Solver).looking_up(|| Lookups::of(&arrays));
-        let admitted = LazyCell::new(|| admit(&arrays, is_valid));
+        let admitted = LazyCell::new(|| admit(&arrays, hooks.is_valid));
         let is_bound_for_device = operation.call().is_none() && router.is_bound_for_device(operation);
         // Such a call would wait for the start, and in vain.
         if is_bound_for_device && let Err(reason) = *admitted {
@@ -59,10 +71,22 @@ pub fn offload(
             }
             Verdict::HostPiece { .. } | Verdict::Device { .. } | Verdict::DevicePiece { .. } => match *admitted {
                 Ok(grading) => {
-                    let (total, reason, specials, has_written) = Default::default();
-                    let router = &router;
-                    Offloading { arrays, operation, grading, host, guest, router, total, reason, specials, has_written }
-                        .run(first, began)
+                    let (total, reason, specials, has_written, inner_seconds) = Default::default();
+                    Offloading {
+                        arrays,
+                        operation,
+                        grading,
+                        host,
+                        hooks,
+                        guest,
+                        router: &router,
+                        total,
+                        reason,
+                        specials,
+                        has_written,
+                        inner_seconds,
+                    }
+                    .run(first, began)
                 }
                 Err(reason) => Outcome::Stays(reason.into()),
             },
@@ -123,6 +147,7 @@ struct Offloading<'a, 'g> {
     operation: &'g Operation,
     grading: Grading,
     host: &'g Host,
+    hooks: Hooks<'g>,
     guest: &'g mut Guest,
     router: &'g Router<'g>,
     /// What its pieces have come to. Its counts are of pieces, not of calls.
@@ -132,6 +157,8 @@ struct Offloading<'a, 'g> {
     specials: Specials,
     /// Whether its arrays are no longer as they came.
     has_written: bool,
+    /// The time of the offloaded calls that its hooks have made, which count for themselves.
+    inner_seconds: f64,
 }
 
 impl<'a> Offloading<'a, '_> {
@@ -156,7 +183,8 @@ impl<'a> Offloading<'a, '_> {
                 Verdict::DevicePiece { .. } => self.on_device(piece, 0.0, &routed, left.is_empty()),
             }
         }
-        self.finish(began.elapsed().as_secs_f64())
+        let seconds = began.elapsed().as_secs_f64() - self.inner_seconds;
+        self.finish(seconds)
     }
 
     fn on_host(&mut self, call: &ValidCall) {
@@ -187,6 +215,9 @@ impl<'a> Offloading<'a, '_> {
         if is_last && !self.has_written && !has_members_to_route {
             return;
         }
+        if let Some(finish) = self.hooks.finish {
+            self.inner_seconds = tally::enclosing(|| self.guest.outside(finish));
+        }
         attempt.for_remainder(|call| if has_members_to_route { self.route_member(call) } else { self.on_host(&call) });
         if attempt.stops.is_empty() {
             // A caller with a share of its own may have come for the result later than it could have.
@@ -216,7 +247,7 @@ impl<'a> Offloading<'a, '_> {
         if self.total.recovered > 0 {
             return self.on_host(&member);
         }
-        match offload(ValidOperation::Blas(member), Thresholds::Part, self.host, self.guest, || true) {
+        match offload(ValidOperation::Blas(member), Thresholds::Part, self.host, self.guest, Hooks::NONE) {
             Outcome::Done(tally) => self.total.add(&tally),
             Outcome::Stays(stay) => self.total.add(&stay.run(member.flops(), self.guest, || self.host.run(&member))),
         }
@@ -252,7 +283,7 @@ impl<'a> Offloading<'a, '_> {
             device_seconds: seconds,
             host_flops,
             device_flops: flops - host_flops,
-            saved_seconds: if settings().reports() { router.host_seconds(operation) - seconds } else { 0.0 },
+            saved_seconds: if tally::is_wanted() { router.host_seconds(operation) - seconds } else { 0.0 },
             ..stay.fault.unwrap_or(Tally { device: 1, emulated: total.emulated.min(1), ..common })
         })
     }

@@ -34,14 +34,18 @@ pub fn screen<'a>(
 ) -> Result<Screened<'a>, Reason> {
     let (rules, inner) = (thresholds.rules(), LazyCell::new(Inner::now));
     let screened = LazyCell::new(|| {
-        let (cost_model, is_fixed) =
-            (cost_model(), rules.fix_all_routes || operation.is_ambiguous() || *inner == Inner::Fixed);
+        let (cost_model, is_fixed) = (
+            cost_model(),
+            rules.fix_all_routes || operation.is_ambiguous() || matches!(*inner, Inner::Fixed | Inner::WithoutSolver),
+        );
         let kind = if is_fixed { fixed_kind_of(host, &cost_model.allotment) } else { kind_of(host) };
         Screened { host, rules, mode: rules.mode(), is_fixed, kind, host_speed: cost_model.host_speed(kind) }
     });
     let mode = policy::screen(operation, rules, || screened.host_speed)?;
-    if *inner == Inner::OnHost {
-        return Err(Reason::Skipped);
+    match *inner {
+        Inner::OnHost => return Err(Reason::Skipped),
+        Inner::WithoutSolver if matches!(operation, Operation::Lapack(_)) => return Err(Reason::Graded),
+        Inner::Free | Inner::Fixed | Inner::WithoutSolver => {}
     }
     if !guest.rounds_to_nearest() {
         return Err(Reason::Rounding);

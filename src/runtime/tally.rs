@@ -3,13 +3,14 @@
 mod clock;
 mod counter;
 mod stats;
+mod wanted;
 
 pub use crate::report::Counts;
 pub use clock::among_calls;
 pub use counter::Counter;
-pub use stats::publish;
+pub use stats::{note_host, publish, so_far};
+pub use wanted::{is_wanted, want};
 
-use crate::config::settings;
 use crate::op::Operation;
 use crate::policy::Reason;
 use crate::report::{Kind, Row, Tally};
@@ -53,11 +54,7 @@ thread_local!(static INNER_DEVICE_SECONDS: Cell<Option<f64>> = const { Cell::new
 
 /// The tally of a call that stayed on the CPU.
 pub fn stayed(reason: Reason) -> Tally {
-    Tally {
-        host: 1,
-        reasons: settings().reports().then(|| (reason.key().into(), 1)).into_iter().collect(),
-        ..Tally::default()
-    }
+    Tally { host: 1, reasons: is_wanted().then(|| (reason.key().into(), 1)).into_iter().collect(), ..Tally::default() }
 }
 
 /// Whether this thread's time on the CPU already counts towards an enclosing call.

@@ -79,6 +79,21 @@ impl Library {
     }
 }
 
+impl Object {
+    /// Runs `work` while the object is relocated and stays loaded, unless it is gone. One that another thread is
+    /// loading is listed before it is relocated, so this waits for that thread.
+    pub fn while_loaded<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+        if self.is_initial() {
+            return Some(work());
+        }
+        let Library(handle) = Library::loaded(&self.path)?;
+        let result = self.while_mapped(|| ()).map(|()| work());
+        // SAFETY: the handle is the one that was just opened, and nothing else has it.
+        unsafe { libc::dlclose(handle as *mut c_void) };
+        result
+    }
+}
+
 fn take_error() -> String {
     // SAFETY: this takes no argument, and touches only this thread's state.
     let text = unsafe { libc::dlerror() };

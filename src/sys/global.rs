@@ -17,14 +17,16 @@ const PATIENCE: Duration = Duration::from_secs(1);
 /// Whether a question has been given up, and is still unanswered.
 static IS_BUSY: PerProcess<AtomicBool> = PerProcess::new(AtomicBool::default);
 
-/// What `RTLD_NEXT` would find. Of the libraries that the program has opened since it began, the caller
-/// cares only about those that `matter`.
+/// What `RTLD_NEXT` would find, or `RTLD_DEFAULT` if offblas was opened later than the program. Of the libraries that
+/// the program has opened since it began, the caller cares only about those that `matter`.
 pub fn next_symbol(name: &str, matter: impl Fn(&Object) -> bool) -> Option<Address> {
-    let own = Object::own().filter(Object::is_initial)?;
-    let initial = Scope::initial().objects()[own.position + 1..].iter().find_map(|object| object.symbol(name));
+    let own = Object::own()?;
+    let (first, library) = if own.is_initial() { (own.position + 1, Library::NEXT) } else { (0, Library::GLOBAL) };
+    let initial = Scope::initial().objects()[first..].iter().find_map(|object| object.symbol(name));
     initial.or_else(|| {
-        let may_have_it = |object: &Object| !object.is_initial() && matter(object) && object.defines(name);
-        Object::all().iter().any(may_have_it).then(|| ask(Library::NEXT, name))?
+        let may_have_it =
+            |object: &Object| !object.is_initial() && object.span != own.span && matter(object) && object.defines(name);
+        Object::all().iter().any(may_have_it).then(|| ask(library, name))?
     })
 }
 

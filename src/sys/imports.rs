@@ -1,6 +1,7 @@
 //! Changing which function a loaded library calls, for that library alone.
 //!
-//! A library reaches each function of another through a slot of its global offset table.
+//! A library reaches each function of another through a slot of its global offset table, or through a pointer in its
+//! data, as SciPy's wrappers do.
 
 use super::dl::{Address, Object};
 use super::elf::DynamicSection;
@@ -8,7 +9,8 @@ use super::process::PerProcess;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Release};
 
-/// The two relocations that fill a slot with a symbol's address, from `elf.h`.
+/// The three relocations that fill a slot with a symbol's address, from `elf.h`.
+const R_ABSOLUTE: u32 = if cfg!(target_arch = "x86_64") { 1 } else { 257 };
 const R_GLOB_DAT: u32 = if cfg!(target_arch = "x86_64") { 6 } else { 1025 };
 const R_JUMP_SLOT: u32 = if cfg!(target_arch = "x86_64") { 7 } else { 1026 };
 
@@ -16,7 +18,9 @@ const R_JUMP_SLOT: u32 = if cfg!(target_arch = "x86_64") { 7 } else { 1026 };
 pub struct Import<'a> {
     /// The symbol.
     pub name: &'a str,
-    /// Where it leads now.
+    /// The word that holds its address.
+    pub slot: Address,
+    /// Where it leads now. One that is bound lazily leads into the object itself until its first call.
     pub target: Address,
 }
 
@@ -32,13 +36,17 @@ pub unsafe fn redirect(object: &Object, choose: impl Fn(&Import) -> Option<Addre
     for relocation in section.relocations() {
         let kind = relocation.r_info as u32;
         let symbol_index = (relocation.r_info >> u32::BITS) as usize;
-        if kind != R_GLOB_DAT && kind != R_JUMP_SLOT {
+        let slot = object.base + relocation.r_offset as usize;
+        let is_pointer = kind == R_ABSOLUTE
+            && relocation.r_addend == 0
+            && slot.is_multiple_of(align_of::<Address>())
+            && object.data.iter().any(|segment| segment.contains(&slot));
+        if kind != R_GLOB_DAT && kind != R_JUMP_SLOT && !is_pointer {
             continue;
         }
-        let slot = object.base + relocation.r_offset as usize;
         // SAFETY: the relocation names an entry of the symbol table, and an aligned word of the object.
         let import = unsafe {
-            Import { name: section.symbol(symbol_index).name, target: (slot as *const Address).read_volatile() }
+            Import { name: section.symbol(symbol_index).name, slot, target: (slot as *const Address).read_volatile() }
         };
         if let Some(target) = choose(&import).filter(|&target| target != import.target) {
             // SAFETY: it is the object's slot for this import, and what `choose` gives can stand in for that.
@@ -49,7 +57,7 @@ pub unsafe fn redirect(object: &Object, choose: impl Fn(&Import) -> Option<Addre
 }
 
 /// # Safety
-/// `slot` is in the global offset table of `object`, and `target` may stand there.
+/// `slot` is in the data of `object`, and `target` may stand there.
 unsafe fn store(object: &Object, slot: Address, target: Address) -> std::io::Result<()> {
     // Another thread must not make the page read-only again before our store.
     static PROTECTION: PerProcess<Mutex<()>> = PerProcess::new(Mutex::default);

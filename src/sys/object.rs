@@ -22,6 +22,8 @@ pub struct Object {
     pub(super) base: Address,
     /// Where its dynamic section is.
     pub(super) dynamic_section: Option<Address>,
+    /// The segments that it was loaded with as writable.
+    pub(super) data: Vec<Range<Address>>,
     /// What the loader has made read-only after relocating it.
     pub(super) relro: Range<Address>,
 }
@@ -36,9 +38,13 @@ impl Listed<'_> {
     }
 
     fn segments(&self, kind: u32) -> impl Iterator<Item = Range<Address>> {
+        self.segments_with(kind, 0)
+    }
+
+    fn segments_with(&self, kind: u32, flags: u32) -> impl Iterator<Item = Range<Address>> {
         // SAFETY: the loader gives the address and the count of the headers.
         let headers = unsafe { std::slice::from_raw_parts(self.0.dlpi_phdr, self.0.dlpi_phnum.into()) };
-        headers.iter().filter(move |header| header.p_type == kind).map(|header| {
+        headers.iter().filter(move |header| header.p_type == kind && header.p_flags & flags == flags).map(|header| {
             let start = self.0.dlpi_addr.wrapping_add(header.p_vaddr) as Address;
             start..start + header.p_memsz as usize
         })
@@ -60,6 +66,7 @@ impl Listed<'_> {
             position,
             base: self.0.dlpi_addr as Address,
             dynamic_section: self.dynamic_section(),
+            data: self.segments_with(libc::PT_LOAD, libc::PF_W).collect(),
             relro: self.segments(libc::PT_GNU_RELRO).next().unwrap_or_default(),
         }
     }

@@ -24,7 +24,7 @@ static const char *const names[] = {
     /* The most handles with kernels queued at once. */
     "busy_handles",
     "solver_calls", "solver_getrf", "solver_getrs", "solver_potrf", "solver_geqrf", "solver_orgqr", "solver_ormqr",
-    "solver_syevd", "solver_gesvd", "solver_gesvdp", "solver_geev",
+    "solver_syevd", "solver_gesvd", "solver_gesvdp", "solver_geev", "solver_sytrf", "solver_hetrf",
 };
 enum { COUNT = sizeof names / sizeof *names };
 

@@ -58,7 +58,7 @@ Status run(cusolverDnHandle_t handle, Call x, void *work, size_t bytes, void *ho
     require(!bytes || reinterpret_cast<uintptr_t>(work) % 256 == 0, "a misaligned workspace");
     require(handle->is_deterministic && handle->is_precise, "a handle that was not set to repeatable results in full precision");
     require(x.is_double() || !gpu::setting("NVIDIA_TF32_OVERRIDE", 0), "single precision while a variable lowers it");
-    x.wide_pivots = true;
+    x.wide_pivots = x.routine != SYTRF;
     thread_local bool gave_up;
     gave_up = false;
     Fault fault = submit(handle->handle, x, {{work, bytes}, {info, sizeof *info}, {}, host, bytes_on_host, perturbation, &gave_up, false, gpu::emulation(handle->handle)});
@@ -88,6 +88,13 @@ Status legacy_query(cusolverDnHandle_t handle, const Call &x, int *length) {
 
 Call potrf(cublasFillMode_t uplo, int64_t n, Type ta, const void *a, int64_t lda, Type compute) {
     return {.routine = POTRF, .type = type_of({ta, compute}), .m = n, .n = n, .a = {a, lda}, .uplo = ::letter(uplo)};
+}
+Call hetrf(cublasFillMode_t uplo, int64_t n, Type ta, const void *a, int64_t lda, const int64_t *pivots, Type compute) {
+    require(ta == CUDA_C_32F || ta == CUDA_C_64F, "hetrf in a real type");
+    return {.routine = HETRF, .type = type_of({ta, compute}), .m = n, .n = n, .a = {a, lda}, .vector = pivots, .uplo = ::letter(uplo)};
+}
+Call sytrf(char type, int n, const void *a, int lda, cublasFillMode_t uplo = CUBLAS_FILL_MODE_LOWER, const int *pivots = nullptr) {
+    return {.routine = SYTRF, .type = type, .m = n, .n = n, .a = {a, lda}, .vector = pivots, .uplo = ::letter(uplo)};
 }
 Call geqrf(int64_t m, int64_t n, Type ta, const void *a, int64_t lda, Type tt, const void *tau, Type compute) {
     return {.routine = GEQRF, .type = type_of({ta, tt, compute}), .m = m, .n = n, .a = {a, lda}, .vector = tau};
@@ -153,13 +160,15 @@ GEMM(zgemm_, 'z')
 
 // The lambdas take their types from the header's declarations.
 #define AUTO_6 auto x0, auto x1, auto x2, auto x3, auto x4, auto x5
-#define AUTO_8 AUTO_6, auto x6, auto x7
+#define AUTO_7 AUTO_6, auto x6
+#define AUTO_8 AUTO_7, auto x7
 #define AUTO_9 AUTO_8, auto x8
 #define AUTO_10 AUTO_9, auto x9
 #define AUTO_15 AUTO_10, auto x10, auto x11, auto x12, auto x13, auto x14
 #define AUTO_16 AUTO_15, auto x15
 #define PASS_6 x0, x1, x2, x3, x4, x5
-#define PASS_8 PASS_6, x6, x7
+#define PASS_7 PASS_6, x6
+#define PASS_8 PASS_7, x7
 #define PASS_9 PASS_8, x8
 #define PASS_10 PASS_9, x9
 #define PASS_15 PASS_10, x10, x11, x12, x13, x14
@@ -174,6 +183,7 @@ GEMM(zgemm_, 'z')
     OPTIONAL(#name, cusolverDnX##name, ([](auto handle, auto, AUTO_##count, auto... rest) { return run(handle, name(PASS_##count), rest...); }))
 
 GENERIC(potrf, 6)
+GENERIC(hetrf, 7)
 GENERIC(geqrf, 8)
 GENERIC(syevd, 9)
 GENERIC(gesvd, 16)
@@ -202,3 +212,15 @@ REFLECTORS(S, 's', or)
 REFLECTORS(D, 'd', or)
 REFLECTORS(C, 'c', un)
 REFLECTORS(Z, 'z', un)
+
+#define SYMMETRIC(X, type) \
+    OPTIONAL("sytrf", cusolverDn##X##sytrf_bufferSize, \
+             ([](auto handle, int n, auto *a, int lda, int *length) { return legacy_query(handle, sytrf(type, n, a, lda), length); })) \
+    OPTIONAL("sytrf", cusolverDn##X##sytrf, ([](auto handle, auto uplo, int n, auto *a, int lda, int *pivots, auto *work, int length, int *info) { \
+                 return run(handle, sytrf(type, n, a, lda, uplo, pivots), work, length * sizeof *work, nullptr, 0, info); \
+             }))
+
+SYMMETRIC(S, 's')
+SYMMETRIC(D, 'd')
+SYMMETRIC(C, 'c')
+SYMMETRIC(Z, 'z')

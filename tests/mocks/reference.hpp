@@ -1,4 +1,4 @@
-// The ten routines of a vendor's LAPACK, computed honestly on host memory.
+// The routines of a vendor's LAPACK, computed honestly on host memory.
 //
 // Link with the static reference LAPACK and BLAS, and hide their symbols, so that no call reaches offblas:
 // -Wl,--exclude-libs,ALL liblapack_pic.a libblas.a -lgfortran
@@ -11,12 +11,13 @@
 #include <cstdlib>
 #include <vector>
 
-#define REFERENCE_ROUTINES(X) X(getrf, getrf) X(getrs, getrs) X(laswp, laswp) X(potrf, potrf) X(geqrf, geqrf) X(orgqr, ungqr) X(ormqr, unmqr) X(syevd, heevd) X(gesvd, gesvd) X(geev, geev)
+#define REFERENCE_ROUTINES(X) X(getrf, getrf) X(getrs, getrs) X(laswp, laswp) X(potrf, potrf) X(sytrf, sytrf) X(geqrf, geqrf) X(orgqr, ungqr) X(ormqr, unmqr) X(syevd, heevd) X(gesvd, gesvd) X(geev, geev)
 
 extern "C" {
 #define DECLARE(real, complex) void s##real##_(...), d##real##_(...), c##complex##_(...), z##complex##_(...);
 REFERENCE_ROUTINES(DECLARE)
 #undef DECLARE
+void chetrf_(...), zhetrf_(...);
 
 // The reference's own would end the process with status 0.
 __attribute__((visibility("hidden"))) void xerbla_(const char *name, const int *position, size_t length) {
@@ -27,8 +28,8 @@ __attribute__((visibility("hidden"))) void xerbla_(const char *name, const int *
 
 namespace reference {
 
-enum Routine { GETRF, GETRS, POTRF, GEQRF, ORGQR, ORMQR, SYEVD, GESVD, GESVDP, GEEV };
-inline const char *const NAMES[] = {"getrf", "getrs", "potrf", "geqrf", "orgqr", "ormqr", "syevd", "gesvd", "gesvdp", "geev"};
+enum Routine { GETRF, GETRS, POTRF, SYTRF, HETRF, GEQRF, ORGQR, ORMQR, SYEVD, GESVD, GESVDP, GEEV };
+inline const char *const NAMES[] = {"getrf", "getrs", "potrf", "sytrf", "hetrf", "geqrf", "orgqr", "ormqr", "syevd", "gesvd", "gesvdp", "geev"};
 
 using Scalar = std::complex<double>;
 
@@ -111,6 +112,11 @@ inline int compute(const Call &x) {
         else getrs(&x.trans, &n, &k, a, &lda, integers.data(), c, &ldc, &info, 1L);
         break;
     case POTRF: potrf(&x.uplo, &n, a, &lda, &info, 1L); break;
+    case SYTRF:
+    case HETRF:
+        (x.routine == SYTRF ? sytrf : x.type == 'c' ? chetrf_ : zhetrf_)(&x.uplo, &n, a, &lda, integers.data(), work, &length, &info, 1L);
+        for (int i = 0; i < n; ++i) x.set_pivot(i, integers[i]);
+        break;
     case GEQRF: geqrf(&m, &n, a, &lda, vector, work, &length, &info); break;
     case ORGQR: orgqr(&m, &n, &k, a, &lda, vector, work, &length, &info); break;
     case ORMQR: ormqr(&x.side, &x.trans, &m, &n, &k, a, &lda, vector, c, &ldc, work, &length, &info, 1L, 1L); break;

@@ -39,7 +39,7 @@ rocblas_status run(rocblas_handle given, const Call &x, int *info = nullptr, voi
     const gpu::Span workspace = x.only_swaps ? gpu::Span{} : state.workspace;
     require(x.only_swaps || (workspace.bytes > 0 && workspace.bytes >= wanted), "a workspace that is smaller than the query said");
     require(reinterpret_cast<uintptr_t>(workspace.address) % 64 == 0, "a misaligned workspace");
-    const bool has_info = x.routine == GETRF || x.routine == POTRF || x.routine >= SYEVD;
+    const bool has_info = x.routine == GETRF || x.routine == POTRF || x.routine == SYTRF || x.routine >= SYEVD;
     const size_t off_diagonal_bytes = x.routine >= SYEVD ? std::min(x.m, x.n) * x.real_bytes() : 0;
     switch (submit(handle, x, {.workspace = workspace, .info = {info, has_info * sizeof *info}, .off_diagonal = {off_diagonal, off_diagonal_bytes}, .is_rocsolver = true})) {
     case NONE: return rocblas_status_success;
@@ -61,6 +61,10 @@ template <char type> struct Routines {
     };
     static constexpr auto potrf = [](auto handle, rocblas_fill uplo, int n, auto *a, int lda, int *info) {
         return run(handle, {.routine = POTRF, .type = type, .m = n, .n = n, .a = {a, lda}, .uplo = letter(uplo)}, info);
+    };
+    static constexpr auto sytrf = [](auto handle, rocblas_fill uplo, int n, auto *a, int lda, int *pivots, int *info) {
+        require(!lists("MOCK_SOLVER_LACKS", "sytrs"), "sytrf in a release in which it has a race");
+        return run(handle, {.routine = SYTRF, .type = type, .m = n, .n = n, .a = {a, lda}, .vector = pivots, .uplo = letter(uplo)}, info);
     };
     static constexpr auto geqrf = [](auto handle, int m, int n, auto *a, int lda, auto *tau) { return run(handle, {GEQRF, type, m, n, 0, {a, lda}, tau}); };
     static constexpr auto orgqr = [](auto handle, int m, int n, int k, auto *a, int lda, auto *tau) { return run(handle, {ORGQR, type, m, n, k, {a, lda}, tau}); };
@@ -85,9 +89,13 @@ rocblas_status rocsolver_get_version_string(char *text, size_t room) { return sn
 #define ROUTINE(x, name, spelling) OPTIONAL(#name, rocsolver_##x##spelling, Routines<*#x>::name)
 #define ROUTINES(x, orgqr_name, ormqr_name, syevd_name) \
     ROUTINE(x, getrf, getrf) ROUTINE(x, getrs, laswp) ROUTINE(x, potrf, potrf) ROUTINE(x, geqrf, geqrf) ROUTINE(x, gesvd, gesvd) \
-    ROUTINE(x, orgqr, orgqr_name) ROUTINE(x, ormqr, ormqr_name) ROUTINE(x, syevd, syevd_name)
+    ROUTINE(x, orgqr, orgqr_name) ROUTINE(x, ormqr, ormqr_name) ROUTINE(x, syevd, syevd_name) ROUTINE(x, sytrf, sytrf)
 
 ROUTINES(s, orgqr, ormqr, syevd)
 ROUTINES(d, orgqr, ormqr, syevd)
 ROUTINES(c, ungqr, unmqr, heevd)
 ROUTINES(z, ungqr, unmqr, heevd)
+
+// It is newer than the header, and is only looked for.
+extern "C" void rocsolver_dsytrs();
+OPTIONAL("sytrs", rocsolver_dsytrs, [] { require(false, "the mock has no sytrs"); })

@@ -5,10 +5,11 @@
 // singular matrix. gesvd loses digits at extreme scales, and aborts the process where the real one hangs on NaN.
 // getrf and potrf turn NaN into finite factors with info 0. Each call is one step of `mock_arm`.
 //
-// MOCK_SOLVER_LACKS=geev,gesvdp   those functions are not there; also `modes`, for cuSOLVER's two, and `emulation`
+// MOCK_SOLVER_LACKS=geev,gesvdp   those functions are not there; also `modes`, for cuSOLVER's two, `emulation`, and
+//                                   `sytrs`, by which rocSOLVER's sytrf is known to be sound
 // MOCK_SOLVER_CORRUPT=syevd       that routine gives a wrong element, after MOCK_HONEST_SOLVES good calls of it;
 //                                   with `emulation`, every routine in that mode
-// MOCK_SOLVER_SILENT=zero         a failed getrf or potrf gives info 0. With `nan`, they and geqrf also leave NaN
+// MOCK_SOLVER_SILENT=zero         a failed getrf, potrf or sytrf gives info 0. With `nan`, they and geqrf also leave NaN
 //                                   where the diagonal is next to zero
 // MOCK_SOLVER_LARGEST=N           size queries fail above this order; syevd's does above 46,000 anyway
 //
@@ -76,11 +77,11 @@ struct Scan {
 
 inline Scan replace_non_finite(const Call &x) {
     Scan scan;
-    const bool is_triangle = x.routine == POTRF || x.routine == SYEVD;
+    const bool is_triangle = x.routine == POTRF || x.routine == SYTRF || x.routine == HETRF || x.routine == SYEVD;
     for (int64_t col = 0; col < x.n; ++col) {
         for (int64_t row = 0; row < x.m; ++row) {
             if (is_triangle && (x.uplo == 'L' ? row < col : row > col)) continue;
-            const Scalar value = is_triangle && row == col ? x.get(x.a, row, col).real() : x.get(x.a, row, col);
+            const Scalar value = is_triangle && x.routine != SYTRF && row == col ? x.get(x.a, row, col).real() : x.get(x.a, row, col);
             if (std::isfinite(value.real()) && std::isfinite(value.imag())) {
                 scan.largest = std::max({scan.largest, std::abs(value.real()), std::abs(value.imag())});
             } else {
@@ -145,7 +146,7 @@ inline int execute(const Call &x, const Extras &extras) {
     for (int64_t i = 0; x.routine == GETRS && i < x.n; ++i) require(x.pivot(i) >= 1 && x.pivot(i) <= x.m, "a pivot beyond the matrix");
 
     const int info = extras.is_rocsolver && inverts_blocks(x) ? factor_by_inverses(x) : compute(x);
-    if (getenv("MOCK_SOLVER_SILENT") && (x.routine == GETRF || x.routine == POTRF || x.routine == GEQRF)) {
+    if (getenv("MOCK_SOLVER_SILENT") && (x.routine == GETRF || x.routine == POTRF || x.routine == SYTRF || x.routine == GEQRF)) {
         if (lists("MOCK_SOLVER_SILENT", "nan")) spoil_small_diagonal(x);
         return 0;
     }
@@ -176,6 +177,8 @@ inline Fault submit(gpu::Handle *handle, const Call &call, const Extras &extras)
     gpu::Span a = x.only_swaps ? gpu::Span{} : x.routine == ORMQR ? matrix(x.a, reflected, x.k) : matrix(x.a, x.m, x.n), list = {}, c = {}, v = {};
     switch (x.routine) {
     case GETRS: c = matrix(x.c, x.m, x.k); [[fallthrough]];
+    case SYTRF:
+    case HETRF:
     case GETRF: list = vector(least, x.wide_pivots ? 8 : 4); break;
     case POTRF: break;
     case GEQRF: list = vector(least, x.element_bytes()); break;

@@ -1,5 +1,5 @@
 // Linked into a copy of the real bridge, over the real oneMKL, to make them throw. THROW_AT says
-// where (submit, wait or async), and the exception comes once THROW_AFTER waits have gone well.
+// where (submit, wait or async), and the exception comes once THROW_AFTER kernels have been submitted.
 #include <oneapi/mkl/exceptions.hpp>
 #include <sycl/sycl.hpp>
 
@@ -11,15 +11,14 @@
 
 namespace {
 
-int waits;
+int kernels;
 
-bool due(const char *where) { return !strcmp(getenv("THROW_AT"), where) && waits >= atoi(getenv("THROW_AFTER")); }
+bool due(const char *where) { return !strcmp(getenv("THROW_AT"), where) && kernels >= atoi(getenv("THROW_AFTER")); }
 
 } // namespace
 
 void sycl::event::wait_and_throw() {
     wait();
-    ++waits;
     if (due("wait")) {
         throw sycl::exception(sycl::errc::runtime, "thrown at a wait");
     }
@@ -35,6 +34,7 @@ sycl::event oneapi::mkl::blas::column_major::gemm(sycl::queue &queue, transpose 
     if (due("async")) {
         return queue.submit([](sycl::handler &handler) { handler.host_task([] { throw std::runtime_error("thrown in queued work"); }); });
     }
+    ++kernels;
     // This definition hides oneMKL's, so the product goes to its row-major twin.
     return row_major::gemm(queue, transb, transa, n, m, k, alpha, b, ldb, a, lda, beta, c, ldc, mode, after);
 }

@@ -181,6 +181,28 @@ def equations(x):
         yield "getri", name, lambda: x.routine("getri")(lu, pivots)[0], inverse_errors(a)
 
 
+def indefinite(x):
+    """Each definite matrix as the constraints of a saddle point, and with half of its rows and columns turned."""
+    half, signs = N // 2, np.where(np.arange(N) < N // 2, 1, -1)
+    for (name, definite), lower in itertools.product(x.definite().items(), (True, False)):
+        saddle = definite + x.random(N, N) * np.sqrt(np.outer(abs(definite.diagonal()), abs(definite.diagonal())))
+        saddle[half:, half:] = 0
+        turned = np.where(np.outer(signs, signs) > 0, signs * definite, definite)
+        for shape, entries in {"saddle": saddle, "turned": turned}.items():
+            a = hermitian(entries - np.diag(entries.diagonal() - entries.diagonal().real), lower).astype(x.type)
+            case, b = f"{name} {shape} {lower=}", a @ x.random(N, 12)
+
+            def factored():
+                factors, pivots, _ = x.routine("sytrf")(a, lower, 64 * N)
+                return x.routine("sytrs")(factors, pivots, b, lower)[0]
+
+            def errors(solution):
+                return {"residual": largest(wide(a) @ solution - b, (abs(a) @ abs(solution)).max(0))}
+
+            yield "sytrf", case, factored, errors
+            yield "sysv", case, lambda: x.routine("sysv")(a, b, 64 * N, lower)[2], errors
+
+
 def least_squares(x):
     for name, square in x.general().items():
         a = square[:, : 2 * N // 3]

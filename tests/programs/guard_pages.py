@@ -95,6 +95,13 @@ def linear_equations(x):
             yield name, [uplo, n, *x.matrix(n, n, uplo)]
         for name in "potrs", "posv":
             yield name, [uplo, n, k, *x.matrix(n, n, uplo), *b]
+        for kind in ("sy", "he") if x.is_complex else ("sy",):
+            yield f"{kind}trf", [uplo, n, *x.matrix(n, n, uplo), *x.integers(n), *x.work(1)]
+            for columns in k, n:
+                yield (
+                    f"{kind}sv",
+                    [uplo, n, columns, *x.matrix(n, n, uplo), *x.integers(n), *x.matrix(n, columns), *x.work(1)],
+                )
         for diag in "NU":
             yield "trtri", [uplo, diag, n, *x.matrix(n, n, uplo, diag)]
             for trans in "NTC":
@@ -192,6 +199,10 @@ def general(x):
         roots, lwork = (x.out(n), 2 * n) if x.is_complex else (2 * x.out(n), (4 if jobvr == "V" else 3) * n)
         vectors = [*x.room(0, 0, False), *x.room(n, n, jobvr == "V")]
         yield "geev", ["N", jobvr, n, *x.matrix(n, n), *roots, *vectors, *x.work(lwork), *x.rwork(2 * n)]
+        balancing = [*x.integers(1), *x.integers(1), *x.reals(n), *x.reals(1), *x.reals(0), *x.reals(0)]
+        work = [*x.work(2 * n), *x.reals(2 * n)] if x.is_complex else [*x.work(lwork - n), *x.integers(0)]
+        for balanc in "NB":
+            yield "geevx", [balanc, "N", jobvr, "N", n, *x.matrix(n, n), *roots, *vectors, *balancing, *work]
 
 
 def call(name, arguments, mode):

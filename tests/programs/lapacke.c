@@ -8,12 +8,13 @@
 
 enum { M = 44, N = 37, K = 5, WORK = 100000, PADDING = 2, UNTOUCHED = 77, MOST_ARRAYS = 16 };
 
-/* A name for real types, one for complex types, and the arguments:
+/* A name for real types, if they have the routine, one for complex types, and the arguments:
 
      'X  a flag        m n k  a size      1 3 9  an integer     0  a real number
      Gmn  a general matrix and its ld; Pnn  a positive definite one; in lower case it is destroyed
      v  pivots         t  tau             x  real values        e  geev's eigenvalues     c  a count      i  other integers
-     W  work, lwork    S  the same, or superb    R  rwork    L  rwork, lrwork    I  iwork    J  iwork, liwork */
+     W  work, lwork    S  the same, or superb    R  rwork    L  rwork, lrwork    I  iwork    J  iwork, liwork
+     Y  iwork, in real types */
 static const char *ROUTINES[][3] = {
     {"getrf", "getrf", "mnGmnv"},
     {"getrs", "getrs", "'TnkPnnvGnk"},
@@ -21,6 +22,10 @@ static const char *ROUTINES[][3] = {
     {"potrf", "potrf", "'UnPnn"},
     {"potrs", "potrs", "'LnkPnnGnk"},
     {"posv", "posv", "'unkPnnGnk"},
+    {"sytrf", "sytrf", "'LnPnnvW"},
+    {"sysv", "sysv", "'UnkPnnvGnkW"},
+    {"", "hetrf", "'UnPnnvW"},
+    {"", "hesv", "'LnkPnnvGnkW"},
     {"getri", "getri", "nPnnvW"},
     {"potri", "potri", "'LnPnn"},
     {"trtrs", "trtrs", "'U'C'NnkPnnGnk"},
@@ -40,6 +45,7 @@ static const char *ROUTINES[][3] = {
     {"gesvd", "gesvd", "'S'SmngmnxGmnGnnSR"},
     {"gesdd", "gesdd", "'SmngmnxGmnGnnWRI"},
     {"geev", "geev", "'N'VnpnneGnnGnnWR"},
+    {"geevx", "geevx", "'B'N'V'NnpnneGnnGnnccxxxxWRY"},
 };
 
 static const char *flaw;
@@ -93,6 +99,7 @@ static void arguments(const char *next) {
         case 'S': if (!is_work_form) array(N, 0); /* And on. */
         case 'W': case 'J': workspace(1, 1); break;
         case 'I': workspace(1, 0); break;
+        case 'Y': workspace(!is_complex(), 0); break;
         case 'R': case 'L': workspace(is_complex(), *next == 'L'); break;
         default: word(*next - '0');
     }
@@ -118,7 +125,7 @@ int main(int count, char **given) {
         int is_wanted = count == 6;
         for (int at = 6; at < count; at++) is_wanted |= !strcmp(given[at], ROUTINES[row][0]);
         for (char *types = given[4]; is_wanted && (type = *types); types++)
-            for (int turn = 0; turn < 4; turn++) {
+            for (int turn = 0; turn < 4 && *ROUTINES[row][is_complex()]; turn++) {
                 char routine[16];
                 sprintf(routine, "%c%s", type, ROUTINES[row][is_complex()]);
                 word(layout = turn % 2 ? ROW_MAJOR : COLUMN_MAJOR);

@@ -9,7 +9,7 @@
 #ifndef NAME
 #define NAME(routine) routine##_
 #endif
-void NAME(dsyevd)(), NAME(dsyevr)(), NAME(dgesdd)(), NAME(dgesv)(), NAME(dpotri)(), NAME(dpotrf)(), NAME(dsytrf)();
+void NAME(dsyevd)(), NAME(dsyevr)(), NAME(dgesdd)(), NAME(dgesv)(), NAME(dpotri)(), NAME(dpotrf)(), NAME(dpstrf)();
 
 enum { N = 70, LD = N + 3, ROOM = 40 * N * N, SENTINEL = -77 };
 static int errors;
@@ -122,8 +122,10 @@ static void workspace(void) {
 
 static void unrouted(void) {
     Arrays *x = fresh(1);
-    NAME(dsytrf)("L", &n, x->a, &ld, x->list, x->work, &room, x->info, 1L);
-    CHECK(x->a[0][0] == 4 && x->a[0][1] == 0.125);
+    INT rank;
+    double default_tolerance = -1;
+    NAME(dpstrf)("L", &n, x->a, &ld, x->list, &rank, &default_tolerance, x->work, x->info, 1L);
+    CHECK(rank == N && x->list[0] == N && x->a[0][0] == sqrt(element(N - 1, N - 1)));
     finish(x);
 }
 

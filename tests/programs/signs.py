@@ -13,6 +13,8 @@ import scipy.linalg as sl
 
 process = ctypes.CDLL(None)
 ROW_MAJOR, COLUMN_MAJOR, OUT_OF_MEMORY = 101, 102, 1
+# Every routine has so many steps, and has its buffers by then. One that it fails to get would be tried again.
+FAULTY_STEP = 15
 N, rng = 60, np.random.default_rng(0)
 
 
@@ -69,7 +71,7 @@ def every_routine():
         hermitian = general + general.conj().T
         # Each vector of this chain has two largest elements, and in every other one they are opposite.
         chain = (np.eye(N, k=1) + np.eye(N, k=-1)).astype(general.dtype)
-        for a, keywords in [(chain, {"routine": "ev"}), (hermitian, {"subset_by_index": (3, 20)})]:
+        for a, keywords in [(chain, {"driver": "ev"}), (hermitian, {"subset_by_index": (3, 20)})]:
             before_call()
             check_eigenvectors(a, np.eye(N), *sl.eigh(a, **keywords))
         before_call()
@@ -86,7 +88,7 @@ def every_routine():
 
 def before_call():
     if mock:
-        mock.mock_arm(ctypes.c_long(3), OUT_OF_MEMORY)
+        mock.mock_arm(ctypes.c_long(FAULTY_STEP), OUT_OF_MEMORY)
 
 
 mock = None

@@ -66,6 +66,8 @@ def failures():
         indefinite[200, 200], singular[:, 200] = -1, 0
         pencil = "hegvd" if prefix in "cz" else "sygvd"
         calls = [("potrf", indefinite), ("posv", indefinite, b), (pencil, identity, indefinite)]
+        symmetric = identity * (np.arange(n) != 200)
+        calls += [("sytrf", symmetric), ("sysv", symmetric, b)]
         for name, *arguments in [*calls, ("getrf", singular), ("gesv", singular, b), ("gels", singular, b)]:
             routine = getattr(lapack, prefix + name)
             assert offloaded(routine, *arguments)[-1] == routine(*arguments)[-1] > 0, prefix + name

@@ -9,7 +9,7 @@ use offblas::routine::{Elem, LapackKind};
 use serde_json::{Value, json};
 
 /// A run of `wall_seconds` on 16 threads that spent `seconds` in so many calls of one shape.
-fn report(routine: &str, [m, n, k]: [u64; 3], calls: u64, seconds: f64, wall_seconds: f64) -> Value {
+pub fn report(routine: &str, [m, n, k]: [u64; 3], calls: u64, seconds: f64, wall_seconds: f64) -> Value {
     let flops = 2.0 * (m * n * k * calls) as f64;
     json!({
         "format": 1, "mode": "never", "devices": [], "processes": 1, "threads": 16, "wall_seconds": wall_seconds,
@@ -18,11 +18,11 @@ fn report(routine: &str, [m, n, k]: [u64; 3], calls: u64, seconds: f64, wall_sec
     })
 }
 
-fn advise(report: &Value, options: &str) -> Run {
+pub fn advise(report: &Value, options: &str) -> Run {
     Run::command(&format!("advise r.json {options}")).file("r.json", report.to_string())
 }
 
-fn number(value: &Value) -> f64 {
+pub fn number(value: &Value) -> f64 {
     value.as_f64().unwrap_or_else(|| panic!("{value} is no number"))
 }
 
@@ -93,11 +93,11 @@ fn thresholds_advised_on_a_machine_with_no_gpu_offload_the_same_job() {
     slower(&mut measured["wall_seconds"]);
     slower(&mut measured["routines"]["dgemm"]["host_seconds"]);
     slower(&mut measured["shapes"][0]["seconds"]);
-    let ended = advise(&measured, "--gpu H100").ok();
+    let ended = advise(&measured, "--gpu H100 --thresholds").ok();
     assert!(ended.stdout.contains("These are predictions"), "{ended}");
     let exports = ended.stdout.lines().filter_map(|line| line.strip_prefix("export "));
     let [host, device, _] = exports.fold(job().on(Target::Cuda), Run::envs).ok().counts("dgemm");
-    assert!(host + device == 54 && [4, 54].contains(&device) && ended.stdout.contains("=threshold"), "{ended}");
+    assert!(host + device == 54 && device == 4 && ended.stdout.contains("=threshold"), "{ended}");
 }
 
 #[test]
@@ -135,7 +135,7 @@ fn the_page_is_self_contained_and_names_in_it_stay_text() {
     ]);
     let ended = Run::command("advise <b>.json --html out/page.html").file("<b>.json", run.to_string()).exits(0);
     let page = ended.run.read("out/page.html").unwrap();
-    assert_eq!(page.matches("&lt;/title&gt;&lt;script").count(), 3, "{page}");
+    assert_eq!(page.matches("title&gt;&lt;script").count(), 4, "{page}");
     assert!(
         ["<script", "<b>", "<link", "<img", "href", "url(", "NaN"].iter().all(|part| !page.contains(part)),
         "{page}"
@@ -179,7 +179,7 @@ fn bad_input_is_named_and_nothing_is_lost() {
     advise(&good, "missing.json").exits(1).says(&["missing.json", "No such file"]);
     advise(&good, "cut.json").file("cut.json", "{\"format\": 1").exits(1).says(&["cut.json", "corrupt"]);
     advise(&json!({ "format": 2 }), "").exits(1).says(&["r.json", "newer"]);
-    advise(&good, "--gpu Abacus").exits(2).says(&["Abacus", "H100"]);
+    advise(&good, "--gpu Abacus").exits(2).says(&["Abacus", "offblas gpus"]);
     advise(&good, "--html /dev/null/page.html").exits(1).says(&["cannot write /dev/null/page.html"]);
     let ended = advise(&good, "--html ./r.json").exits(1).says(&["would overwrite"]);
     assert_eq!(ended.json_file("r.json"), good);
@@ -216,7 +216,7 @@ fn one_sentence_leads_and_says_why_not() {
         (report("dgemm", [2000; 3], 1, 0.2, 0.3), "repaid the GPU's start."),
         (report("dgemm", [4096, 4096, 4], 100_000, 100.0, 100.0), "copies included"),
         (with(report("dgees", [4000; 3], 1, 80.0, 100.0), "dgees", "not_routed"), "80 % of the run is in routines"),
-        (report("dgemm_batch", [64; 3], 1000, 80.0, 100.0), "Only a trial can tell"),
+        (report("dlater", [64; 3], 1000, 80.0, 100.0), "Only a trial can tell"),
     ];
     for (run, expected) in cases {
         let ended = advise(&run, "").exits(0);
@@ -231,7 +231,7 @@ fn a_few_cards_are_shown_with_a_range_and_all_gives_the_rest() {
     let rows = |options| {
         advise(&run, options).ok().stdout.lines().filter(|line| line.contains("x  ") && line.contains(" to ")).count()
     };
-    assert_eq!(["", "--all"].map(rows), [5, gpus::all().len()]);
+    assert_eq!(["", "--all"].map(rows), [6, gpus::all().len()]);
     for (driver_says, name) in [
         ("NVIDIA B200", "B200"),
         ("NVIDIA GB200", "GB200"),

@@ -4,7 +4,7 @@ use crate::support::build::{self, system};
 use crate::support::machine::Machine;
 use crate::support::run::{Run, Target};
 use offblas::config::Mode;
-use offblas::routine::Entry;
+use offblas::routine::{Arg, Entry};
 use serde_json::{Value, json};
 
 fn auto(machine: &Machine, steps: &str) -> Run {
@@ -237,7 +237,8 @@ fn a_bad_profile_gets_one_message_and_is_left_alone() {
 
 #[test]
 fn explain_prices_a_machine_that_is_not_here() {
-    let explain = |arguments: &str| Run::command(&format!("explain --json {arguments}")).ok().json();
+    let explain =
+        |arguments: &str| Run::command(&format!("explain --json {arguments}")).env("OFFBLAS_EMULATE", 0).ok().json();
     let routes = [
         ("dgemm 8192 8192 8192 --gpu H100 --host-gflops 2000", "device"),
         ("dgemm 8 8 8 --gpu H100 --host-gflops 2000", "host"),
@@ -273,7 +274,8 @@ fn explain_takes_every_routine_and_agrees_with_the_real_call() {
             .json()
     };
     for name in Entry::all().filter(|entry| !entry.is_level_2()) {
-        let answer = explain(&format!("{name} 8192 8192 8192"), "auto");
+        let k = if name.row().has(Arg::K) { 8192 } else { 0 };
+        let answer = explain(&format!("{name} 8192 8192 {k}"), "auto");
         let [host, device] = ["host_seconds", "device_seconds"].map(|field| answer[field].as_f64().unwrap());
         assert!(answer["route"] == "device" && device < host, "{name}: {answer}");
     }

@@ -16,13 +16,14 @@ fn check(arguments: &str) -> Run {
 #[test]
 #[ignore = "needs tests/setup"]
 fn every_part_passes_and_prints_its_table() {
+    // The mock emulates slowly, so only the part that forces emulation has it.
     let stdout = check("--types d --brief")
-        .envs("MOCK_CUBLAS_MINOR=7 MOCK_MEMORY=4000000000")
+        .envs("MOCK_CUBLAS_MINOR=7 MOCK_MEMORY=4000000000 OFFBLAS_EMULATE=0")
         .env("MOCK_REGISTERS", 1 << 30)
         .ok()
         .stdout;
     let rows = [
-        "100 LAPACK routines right on Mock GPU",
+        "117 LAPACK routines right on Mock GPU",
         "| dgesdd | ",
         "| eigh, n = 512",
         "| xblat3d | passed",
@@ -39,6 +40,9 @@ fn every_part_passes_and_prints_its_table() {
         "| offblas, median, in the program | ",
         "| NVBLAS, best | ",
         "| kmeans, n = 512",
+        "| R's linear models | as in R alone",
+        "| R: lm, n = 102 | ",
+        "| Octave: backslash, n = 512 | ",
     ];
     assert!(rows.iter().all(|row| stdout.contains(row)) && stdout.contains("\n0 failed"), "{stdout}");
 }

@@ -190,7 +190,7 @@ fn doctor_gives_devices_causes_and_cures() {
         (&true.into(), 30)
     );
     assert!(oneapi["cure"].as_str().unwrap().contains("offblas setup oneapi"));
-    let text = run("doctor").unset("ROCM_PATH").ok().stdout;
+    let text = run("doctor --verbose").unset("ROCM_PATH").ok().stdout;
     assert!(["opt/rocm/lib", "ROCM_PATH", "Selected: cpu"].iter().all(|phrase| text.contains(phrase)), "{text}");
 }
 

@@ -2,7 +2,7 @@
 
 use crate::support::build::{self, dependency, shell, system};
 use crate::support::run::{Ended, Run, Target, on_each};
-use offblas::routine::{Elem, Entry};
+use offblas::routine::{Elem, Entry, LapackKind};
 
 /// A library behind ours, with the width and spellings that a program calls it by.
 struct Library {
@@ -225,7 +225,8 @@ fn lapacke_agreeing(library: &Library, oracle: &Library, arguments: &str, config
 /// Asserts that each routine of some types has these counts.
 #[track_caller]
 fn assert_each_lapack_routine(ended: &Ended, types: &str, expected: [u64; 3]) {
-    let is_wanted = |entry: &Entry| matches!(entry, Entry::Lapack(elem, _) if types.contains(elem.prefix()));
+    // LAPACKE has none of LINPACK's routines.
+    let is_wanted = |entry: &Entry| matches!(entry, Entry::Lapack(elem, kind) if types.contains(elem.prefix()) && ![LapackKind::Qrdc2, LapackKind::Qrls].contains(kind));
     for lapack_routine in Entry::all().filter(is_wanted).map(|entry| entry.to_string()) {
         // A LAPACK that is asked for a workspace may ask its own routines in turn.
         let (tally, [host, device, recovered]) =

@@ -147,7 +147,7 @@ fn cpp_exceptions_end_at_the_bridge() {
             .on(Target::Oneapi)
             .env("XDG_CACHE_HOME", build::bridge(Some("sycl_faults.cpp")));
         // That is within the second product.
-        let ended = run.envs("OFFBLAS_TILE=64 THROW_AFTER=45").in_process().env("THROW_AT", place).warns(&[phrase]);
+        let ended = run.envs("OFFBLAS_TILE=64 THROW_AFTER=100").in_process().env("THROW_AT", place).warns(&[phrase]);
         assert_eq!(ended.counts("dgemm"), [1, 1, 1]);
         let apart = ended.run.env("OFFBLAS_ISOLATE", 1).warns(&[phrase]);
         assert!(matches!(apart.counts("dgemm"), [_, (1..), 1]), "{}", apart.report());

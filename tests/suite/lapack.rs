@@ -3,5 +3,7 @@
 mod accuracy;
 mod capacity;
 mod contract;
+mod expert;
+mod linear_models;
 mod programs;
 mod testers;

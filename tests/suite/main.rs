@@ -8,6 +8,7 @@ mod support {
     pub mod run;
 }
 
+mod actionable;
 mod advise;
 mod auto;
 mod caller;
@@ -20,6 +21,7 @@ mod emulation;
 mod engine;
 mod extensions;
 mod faults;
+mod first_minute;
 mod fixed;
 mod guest;
 mod host;
@@ -31,9 +33,11 @@ mod layers;
 mod libraries;
 mod limits;
 mod loader;
+mod manual;
 mod many_gpus;
 mod model;
 mod netlib;
+mod packages;
 mod parity;
 mod plan;
 mod programs;

@@ -28,6 +28,7 @@ const CUDA_INCLUDES: &str = "
 #include <cublasXt.h>
 using GemmEx = cublasStatus_t (*)(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int, const void *, const void *,
     cudaDataType, int, const void *, cudaDataType, int, const void *, void *, cudaDataType, int, cublasComputeType_t, cublasGemmAlgo_t);
+using SetStrategy = cublasStatus_t (*)(cublasHandle_t, cublasEmulationStrategy_t);
 ";
 
 /// Each function of a table for one vendor, in each type, with the codes of its arguments.
@@ -54,8 +55,12 @@ fn agrees(
     let mut source = format!("{includes}\n{PRELUDE}");
     for (symbol, codes) in functions {
         let codes = codes.iter().map(isize::to_string).collect::<Vec<_>>().join(", ");
-        // C++ also has a deprecated overload of this one.
-        let exact = if symbol == "cublasGemmEx" { "static_cast<GemmEx>" } else { "" };
+        // C++ has overloads of these.
+        let exact = match symbol.as_str() {
+            "cublasGemmEx" => "static_cast<GemmEx>",
+            "cublasSetEmulationStrategy" => "static_cast<SetStrategy>",
+            _ => "",
+        };
         // A name that the header redefines, as it does cuMemAlloc, is not the one to look up.
         source +=
             &format!("static_assert(same(\"{symbol}\", EXPANDED({symbol})) && takes<{codes}>({exact}({symbol})));\n");
@@ -116,13 +121,14 @@ fn by_field(tables: &[&[Declaration]]) -> Vec<(String, Vec<isize>)> {
 #[test]
 #[ignore = "needs tests/setup"]
 fn cusolver_is_as_nvidia_declares_it() {
-    use cusolver::{Geev, Geqrf, Gesvd, Gesvdp, Getrf, Getrs, Mode, Orgqr, Ormqr, Potrf, Setup, Syevd};
+    use cusolver::{Geev, Geqrf, Gesvd, Gesvdp, Getrf, Getrs, Hetrf, Mode, Orgqr, Ormqr, Potrf, Setup, Syevd, Sytrf};
     let plain = [
         Setup::DECLARATIONS,
         Mode::DECLARATIONS,
         Getrf::DECLARATIONS,
         Getrs::DECLARATIONS,
         Potrf::DECLARATIONS,
+        Hetrf::DECLARATIONS,
         Geqrf::DECLARATIONS,
         Syevd::DECLARATIONS,
         Gesvd::DECLARATIONS,
@@ -133,6 +139,7 @@ fn cusolver_is_as_nvidia_declares_it() {
     let ours = [
         functions(&plain, 0, " "),
         functions(&[Mode::DECLARATIONS, emulation::Setters::<usize>::DECLARATIONS], 1, " "),
+        functions(&[Sytrf::DECLARATIONS], 0, "sdcz"),
         legacy,
     ]
     .concat();

@@ -24,8 +24,8 @@ pub struct Size {
 
 impl Size {
     const SMALL: Self = Self { width: 440.0, height: 300.0, abreast: 2 };
-    /// A page stretches it to its own width, and the text with it.
-    pub const LARGE: Self = Self { width: 680.0, height: 440.0, abreast: 1 };
+    /// A page stretches it to its own width, and the text with it, which must still be read on a phone.
+    pub const ON_A_PAGE: Self = Self { width: 420.0, height: 330.0, abreast: 1 };
 
     fn right(self) -> f64 {
         self.width - RIGHT_MARGIN

@@ -1,10 +1,12 @@
 //! `offblas demo`.
 
+use crate::advise::ASK_FOR_ADVICE;
 use crate::client::{Client, Options};
 use crate::table::{Align, Table};
 use crate::{Outcome, library};
-use offblas::facade::{self, Call, Convention, Matrices, Mode, Report, Went};
+use offblas::facade::{self, Assumptions, Call, Convention, Matrices, Mode, Question, Report, Route, TimeUnit, Went};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::time::Instant;
 
@@ -15,6 +17,8 @@ const CALLS: [(&str, usize); 7] =
 const THRESHOLD: &str = "1000x1000";
 const BY_THRESHOLD: [(&str, &str); 3] =
     [("OFFBLAS_MODE", "threshold"), ("OFFBLAS_DGEMM_THRESH", THRESHOLD), ("OFFBLAS_SGEMM_THRESH", THRESHOLD)];
+/// Without a GPU, the calls are priced on these.
+const CARDS: [&str; 3] = ["RTX 4070", "RTX 5090", "H200"];
 /// About so many elements of each result are checked.
 const CHECKED_ELEMENTS: usize = 1000;
 
@@ -44,13 +48,43 @@ fn table(rows: &[Row], report: &Report) -> Table {
         ("result", Align::Left),
         ("ran on", Align::Left),
     ]);
+    let unit = TimeUnit::for_all(rows.iter().map(|row| row.seconds));
     for row in rows {
         let place = match (row.went, report.devices.first()) {
             (Went::Device, Some(device)) => format!("{} ({})", device.name, device.backend),
             (Went::Device, None) | (Went::Host | Went::Recovered, _) => "the CPU".into(),
         };
         let result = row.error.as_deref().unwrap_or("right");
-        table.push([row.routine.clone(), row.n.to_string(), facade::seconds(row.seconds), result.into(), place]);
+        table.push([row.routine.clone(), row.n.to_string(), unit.show(row.seconds), result.into(), place]);
+    }
+    table
+}
+
+/// For each of the [`CARDS`], a call's time there beside this CPU, unless it would stay.
+fn predict(row: &Row, copy_threads: usize) -> Result<BTreeMap<&'static str, Option<f64>>, String> {
+    let question = Question { routine: row.routine.parse()?, m: row.n, n: row.n, k: row.n, beta: 0.0 };
+    let on_card = |card: &'static str| {
+        let assumed =
+            Assumptions { gpu: Some(card.into()), copy_threads: Some(copy_threads), ..Assumptions::default() };
+        let explanation = facade::explain(&question, &assumed)?;
+        let seconds = explanation.device.and_then(|device| device.seconds);
+        Ok((card, seconds.filter(|&seconds| explanation.route == Route::Device && seconds < row.seconds)))
+    };
+    CARDS.into_iter().map(on_card).collect()
+}
+
+fn table_with_predictions(rows: &[Row], predictions: &[BTreeMap<&str, Option<f64>>]) -> Table {
+    let cards = CARDS.map(|card| (card, Align::Right));
+    let measured = [("routine", Align::Left), ("n", Align::Right), ("result", Align::Left), ("this CPU", Align::Right)];
+    let mut table = Table::with_headings(measured.into_iter().chain(cards));
+    table.push(["", "", "", "measured"].into_iter().chain(CARDS.map(|_| "predicted")).map(String::from));
+    let unit = TimeUnit::for_all(rows.iter().map(|row| row.seconds));
+    for (row, predicted) in rows.iter().zip(predictions) {
+        let result = row.error.as_deref().unwrap_or("right");
+        let on_cards = CARDS.map(|card| predicted[card].map_or("no gain".into(), |seconds| unit.show(seconds)));
+        table.push(
+            [row.routine.clone(), row.n.to_string(), result.into(), unit.show(row.seconds)].into_iter().chain(on_cards),
+        );
     }
     table
 }
@@ -71,11 +105,23 @@ pub fn main(options: Options) -> Outcome {
     if sets_threshold {
         writeln!(text, "Outputs of {THRESHOLD} and larger are offloaded; the first also starts the device.")?;
     }
-    write!(text, "\n{}", table(&rows, &report))?;
+    let mut predictions = Vec::new();
     if report.devices.is_empty() {
-        writeln!(text, "\nNo GPU was used; \"offblas doctor\" says why.")?;
+        predictions = rows.iter().map(|row| predict(row, report.threads)).collect::<Result<_, _>>()?;
+        writeln!(
+            text,
+            "No GPU was used; \"offblas doctor\" says why.\n\n{}",
+            table_with_predictions(&rows, &predictions)
+        )?;
+        writeln!(
+            text,
+            "The cards' times are predicted from their published rates, with the copies and without the start."
+        )?;
+        writeln!(text, "\nNext, ask whether a GPU would help your own program:\n{ASK_FOR_ADVICE}")?;
+    } else {
+        writeln!(text, "\n{}\nNext, try your own program: offblas run -- python job.py", table(&rows, &report))?;
     }
-    writeln!(text, "\nNext, try your own program: offblas run -- python job.py")?;
-    let printed = options.output.print(&serde_json::json!({ "calls": rows, "report": report }), text);
+    let json = serde_json::json!({ "calls": rows, "predicted_seconds": predictions, "report": report });
+    let printed = options.output.print(&json, text);
     if rows.iter().any(|row| row.error.is_some()) { Err("a result was wrong".into()) } else { printed }
 }

@@ -2,7 +2,7 @@
 
 use crate::table::{Align, Table};
 use crate::{Outcome, Output};
-use offblas::facade::{self, Assumptions, Breakdown, Entry, Explanation, GIGA, Packing, Question, Route, seconds};
+use offblas::facade::{self, Assumptions, Breakdown, Entry, Explanation, GIGA, Packing, Question, Route, TimeUnit};
 use serde_json::{Value, json};
 
 /// The rates that a flag takes, in billions a second. Their times neither overflow nor vanish.
@@ -15,10 +15,10 @@ pub struct Options {
     /// Rows of the output, or of the matrix to factor
     #[arg(value_parser = size)]
     m: usize,
-    /// Its columns
+    /// Its columns; for gemv, 1
     #[arg(value_parser = size)]
     n: usize,
-    /// The inner dimension; for symm, trmm and trsm, the order of A; for LAPACK, the right-hand sides
+    /// The inner dimension; for symm, trmm and trsm, the order of A; for LAPACK, the right-hand sides or else 0
     #[arg(value_parser = size)]
     k: usize,
     /// A GPU that is not here, such as rtx4070; "offblas gpus" lists the known ones
@@ -58,7 +58,7 @@ fn rate(text: &str) -> Result<f64, &'static str> {
     }
 }
 
-fn breakdown_table(breakdown: &Breakdown) -> Table {
+fn breakdown_table(breakdown: &Breakdown, unit: TimeUnit) -> Table {
     let Breakdown { price, link_rate, flops, .. } = breakdown;
     let packing = match breakdown.packing {
         Packing::Copied { rate } => format!("at {:.1} GB/s", rate / GIGA),
@@ -69,10 +69,10 @@ fn breakdown_table(breakdown: &Breakdown) -> Table {
         false => format!("at {:.0} GFLOPS", flops / GIGA),
     };
     let mut table = Table::new([Align::Left, Align::Right, Align::Left]).nested();
-    table.push(["packing".into(), seconds(price.copy_seconds), packing]);
-    table.push(["upload".into(), seconds(price.upload_seconds), format!("at {:.1} GB/s", link_rate / GIGA)]);
-    table.push(["kernels".into(), seconds(price.kernel_seconds), kernels]);
-    table.push(["download".into(), seconds(price.download_seconds), String::new()]);
+    table.push(["packing".into(), unit.show(price.copy_seconds), packing]);
+    table.push(["upload".into(), unit.show(price.upload_seconds), format!("at {:.1} GB/s", link_rate / GIGA)]);
+    table.push(["kernels".into(), unit.show(price.kernel_seconds), kernels]);
+    table.push(["download".into(), unit.show(price.download_seconds), String::new()]);
     table
 }
 
@@ -82,9 +82,10 @@ fn text(explanation: &Explanation) -> String {
         Route::Host => "host",
         Route::Device => "device",
     };
+    let unit = TimeUnit::for_all(host.seconds.into_iter().chain(explanation.device.as_ref().and_then(|it| it.seconds)));
     let mut routes = Table::new([Align::Left, Align::Right, Align::Left]);
     let host_rates = format!("at {:.0} GFLOPS and {:.0} GB/s", host.flops / GIGA, host.memory_rate / GIGA);
-    routes.push(["host".into(), seconds(host.seconds.unwrap_or(0.0)), host_rates]);
+    routes.push(["host".into(), unit.show(host.seconds.unwrap_or(0.0)), host_rates]);
 
     let mut parts = String::new();
     if let Some(device) = &explanation.device
@@ -101,8 +102,8 @@ fn text(explanation: &Explanation) -> String {
         };
         let overlapping = if breakdown.overlaps { ", overlapping" } else { "" };
         let place = format!("on {} ({known}), {whose}{overlapping}:", device.label);
-        routes.push(["device".into(), seconds(total_seconds), place]);
-        parts = breakdown_table(breakdown).to_string();
+        routes.push(["device".into(), unit.show(total_seconds), place]);
+        parts = breakdown_table(breakdown, unit).to_string();
     }
     format!(
         "{operation} in mode {mode}: {route}, since {reason}\n\n{routes}{parts}\n\
@@ -135,7 +136,9 @@ pub fn main(options: Options) -> Outcome {
         link_rate: options.link_gbs,
         host_flops: options.host_gflops,
         copy_rate: options.copy_gbs,
+        copy_threads: None,
     };
+    facade::check_sizes(routine, [m, n, k]).unwrap_or_else(|why| crate::refuse(format_args!("{why}")));
     // Of a card that is neither here nor in the table, any price would be invented.
     if let Some(name) = assumed.gpu.as_ref().filter(|_| assumed.gpu_flops.is_none())
         && let Err(why) = facade::known_gpu(name)

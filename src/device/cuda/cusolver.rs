@@ -1,18 +1,18 @@
 //! Calling cuSOLVER.
 
 use super::cusolver_api::{
-    self as api, Geev, Geqrf, Gesvd, Gesvdp, Getrf, Getrs, Handle, MODES, Mode, Orgqr, Ormqr, Params, Potrf, SUCCESS,
-    Setup, Syevd,
+    self as api, Geev, Geqrf, Gesvd, Gesvdp, Getrf, Getrs, Handle, Hetrf, MODES, Mode, Orgqr, Ormqr, Params, Potrf,
+    SUCCESS, Setup, Syevd, Sytrf,
 };
 use super::emulation::SolverEmulation;
 use super::flags;
 use crate::config::Emulate;
 use crate::device::array::Array;
-use crate::device::streams::{Lapack, OnStream, Stream, aligned, require_32_bits};
+use crate::device::streams::{Lapack, MOST_FETCHED, OnStream, Stream, aligned, require_32_bits};
 use crate::device::table::Symbols;
 use crate::device::{DeviceAddress, Fault, RawBuffer, Solved, locate};
 use crate::host::Width;
-use crate::op::{Primitive, SolverCall, Vectors};
+use crate::op::{Primitive, SolverCall, Vectors, cuts};
 use crate::plan::View;
 use crate::routine::Format;
 use crate::sys::{dl::Library, is_named, lock};
@@ -84,15 +84,30 @@ fn ld_for(array: Array, rows: usize) -> i64 {
 
 /// The call with its spare arrays at the start of `workspace`, and the bytes that they take.
 ///
-/// NVIDIA does not promise that gesvdp leaves U and V alone when it is asked only for values.
+/// NVIDIA does not promise that gesvdp leaves U and V alone when it is asked only for values. sytrf's pivots are
+/// narrower than the others', and wait there for [`widen`].
 fn with_spare_arrays(call: &SolverCall<Array>, workspace: RawBuffer) -> (SolverCall<Array>, usize) {
-    let Primitive::Gesvdp { vectors: vectors @ Vectors::None, m, n, a, values, .. } = call.primitive else {
-        return (*call, 0);
+    let spare = |offset_bytes, ld| Array { at: workspace.address_at(offset_bytes), ld };
+    let (primitive, bytes) = match call.primitive {
+        Primitive::Gesvdp { vectors: vectors @ Vectors::None, m, n, a, values, .. } => {
+            let [u_bytes, v_bytes] = [m, n].map(|rows| aligned(rows * n * call.elem.input().bytes()));
+            (Primitive::Gesvdp { vectors, m, n, a, values, u: spare(0, m), v: spare(u_bytes, n) }, u_bytes + v_bytes)
+        }
+        Primitive::Sytrf { uplo, n, a, .. } => {
+            (Primitive::Sytrf { uplo, n, a, pivots: spare(0, n) }, aligned(n * size_of::<c_int>()))
+        }
+        primitive => (primitive, 0),
     };
-    let [u_bytes, v_bytes] = [m, n].map(|rows| aligned(rows * n * call.elem.input().bytes()));
-    let u = Array { at: workspace.address_at(0), ld: m };
-    let v = Array { at: workspace.address_at(u_bytes), ld: n };
-    (SolverCall { primitive: Primitive::Gesvdp { vectors, m, n, a, values, u, v }, ..*call }, u_bytes + v_bytes)
+    (SolverCall { primitive, ..*call }, bytes)
+}
+
+/// Copies 32-bit integers from the start of `workspace` to an array of 64-bit ones.
+fn widen(workspace: RawBuffer, to: View<RawBuffer>, count: usize, stream: &dyn OnStream) -> Result<(), Fault> {
+    cuts(count, MOST_FETCHED / 2).try_for_each(|piece| {
+        let narrow = stream.fetch(workspace.address_at(piece.start * size_of::<c_int>()), piece.len())?;
+        let halves: Vec<_> = narrow.into_iter().flat_map(|low| [low, if low < 0 { -1 } else { 0 }]).collect();
+        stream.store(to.plus(piece.start * size_of::<i64>()).start(), &halves)
+    })
 }
 
 fn describe(what: &str, status: c_int) -> String {
@@ -149,14 +164,17 @@ impl CuSolver {
         }
         // These count their workspace in elements, in an `int`.
         macro_rules! legacy {
-            ($table:ident($($argument:expr),+)) => {{
+            ($table:ident($($argument:expr),+)) => {
+                legacy!($table in Symbols::by_field(call.elem), size($($argument),+), run($($argument),+))
+            };
+            ($table:ident in $symbols:expr, size($($sizing:expr),+), run($($argument:expr),+)) => {{
                 require_32_bits(call)?;
-                let $table { size, run } = $table::load(library, Symbols::by_field(call.elem)).map_err(lacking)?;
+                let $table { size, run } = $table::load(library, $symbols).map_err(lacking)?;
                 let element_bytes = call.elem.input().bytes();
                 match pass {
                     Pass::Query(sizes) => {
                         let mut length = 0;
-                        let status = size(handle, $($argument),+, &mut length);
+                        let status = size(handle, $($sizing),+, &mut length);
                         let overflow = |_| Fault::Unsupported("cuSOLVER's workspace is beyond its 32-bit sizes".into());
                         sizes.device_bytes = usize::try_from(length).map_err(overflow)? * element_bytes;
                         status
@@ -198,6 +216,13 @@ impl CuSolver {
                 }
                 Primitive::Potrf { uplo, n, a } => {
                     generic!(Potrf(flags::fill(uplo), n as i64, kind, a.at, a.ld as i64, kind))
+                }
+                Primitive::Sytrf { uplo, n, a, pivots } => {
+                    let (n, lda, symbols) = (n as c_int, a.ld as c_int, Symbols::PLAIN.typed(call.elem));
+                    legacy!(Sytrf in symbols, size(n, a.at, lda), run(flags::fill(uplo), n, a.at, lda, pivots.at))
+                }
+                Primitive::Hetrf { uplo, n, a, pivots } => {
+                    generic!(Hetrf(flags::fill(uplo), n as i64, kind, a.at, a.ld as i64, pivots.at, kind))
                 }
                 Primitive::Geqrf { m, n, a, tau } => {
                     generic!(Geqrf(m as i64, n as i64, kind, a.at, a.ld as i64, kind, tau.at, kind))
@@ -288,19 +313,24 @@ impl Lapack for CuSolver {
         call: &SolverCall<View<RawBuffer>>,
         workspace: RawBuffer,
         info: DeviceAddress,
-        _: &dyn OnStream,
+        stream: &dyn OnStream,
     ) -> Result<Solved, Fault> {
-        let call = &call.placed(Array::of);
+        let (primitive, call) = (call.primitive, &call.placed(Array::of));
         // The query is the very one that sized the workspace, null arrays and all.
         let sizes = self.sizes(&with_spare_arrays(&call.placed(Array::unplaced), RawBuffer::NULL).0)?;
         let (call, spare_bytes) = with_spare_arrays(call, workspace);
         self.host_workspace
             .try_reserve_exact(sizes.host_bytes.div_ceil(size_of::<u128>()))
             .map_err(|_| Fault::OutOfMemory("cuSOLVER's workspace on the host".into()))?;
-        let workspace = workspace.address_at(spare_bytes);
+        let pass = Pass::Run { sizes, workspace: workspace.address_at(spare_bytes), info };
         // SAFETY: the device's memory is as the trait requires. The host's stays until `finish`.
-        match unsafe { self.invoke(&call, Pass::Run { sizes, workspace, info }) }? {
-            SUCCESS => Ok(Solved::Yes),
+        match unsafe { self.invoke(&call, pass) }? {
+            SUCCESS => {
+                if let Primitive::Sytrf { n, pivots, .. } = primitive {
+                    widen(workspace, pivots, n, stream)?;
+                }
+                Ok(Solved::Yes)
+            }
             status @ api::ALLOC_FAILED => Err(Fault::OutOfMemory(describe("a routine", status))),
             status @ (api::ARCH_MISMATCH | api::NOT_SUPPORTED) => {
                 Err(Fault::Unsupported(describe("a routine", status)))

@@ -46,6 +46,7 @@ macro_rules! generic {
 }
 
 generic!(Potrf "cusolverDnXpotrf_bufferSize" "cusolverDnXpotrf" (c_int, i64, c_int, At, i64, c_int));
+generic!(Hetrf "cusolverDnXhetrf_bufferSize" "cusolverDnXhetrf" (c_int, i64, c_int, At, i64, At, c_int));
 generic!(Geqrf "cusolverDnXgeqrf_bufferSize" "cusolverDnXgeqrf" (i64, i64, c_int, At, i64, c_int, At, c_int));
 generic!(Syevd "cusolverDnXsyevd_bufferSize" "cusolverDnXsyevd" (c_int, c_int, i64, c_int, At, i64, c_int, At, c_int));
 generic!(Gesvd "cusolverDnXgesvd_bufferSize" "cusolverDnXgesvd"
@@ -67,6 +68,14 @@ functions!(
     /// `cusolverDnXgetrs`, which takes no workspace.
     Getrs {
         run: ["cusolverDnXgetrs"](Handle, Params, c_int, i64, i64, c_int, At, i64, At, c_int, At, i64, At);
+    }
+);
+
+functions!(
+    /// sytrf in one type, whose sizes and pivots have 32 bits. Only the newest releases have another.
+    Sytrf {
+        size: ["cusolverDn#sytrf_bufferSize"](Handle, c_int, At, c_int, *mut c_int);
+        run: ["cusolverDn#sytrf"](Handle, c_int, c_int, At, c_int, At, At, c_int, At);
     }
 );
 

@@ -85,6 +85,8 @@ pub(in crate::device) enum Routine {
     Ormqr,
     Syevd,
     Gesvd,
+    Sytrf,
+    Hetrf,
 }
 
 #[derive(Clone, Copy)]

@@ -2,7 +2,7 @@
 // for it to load. No exception leaves it.
 //
 // The structures and functions here are declared again in api.rs. The bridge's file name carries
-// a version, which must change whenever they do.
+// a version, which must change whenever they do. A new routine needs none, since an older bridge says that it lacks it.
 
 #include "bridge.hpp"
 
@@ -13,7 +13,7 @@
 
 namespace lapack = oneapi::mkl::lapack;
 
-enum Routine : int64_t { GETRF, GETRS, POTRF, GEQRF, ORGQR, ORMQR, SYEVD, GESVD };
+enum Routine : int64_t { GETRF, GETRS, POTRF, GEQRF, ORGQR, ORMQR, SYEVD, GESVD, SYTRF, HETRF };
 
 struct Array {
     void *at;
@@ -75,6 +75,15 @@ template <class T> int64_t scratchpad_size(sycl::queue &queue, const Primitive &
         if constexpr (is_real<T>) return lapack::syevd_scratchpad_size<T>(queue, eigen_job(x.left), uplo(x.uplo), n, lda);
         else return lapack::heevd_scratchpad_size<T>(queue, eigen_job(x.left), uplo(x.uplo), n, lda);
     case GESVD: return lapack::gesvd_scratchpad_size<T>(queue, svd_job(x.left), svd_job(x.right), m, n, lda, ldc, x.vt.ld);
+    // oneMKL has these two only for the CPU.
+    case SYTRF:
+        if (queue.get_device().is_cpu()) return lapack::sytrf_scratchpad_size<T>(queue, uplo(x.uplo), n, lda);
+        break;
+    case HETRF:
+        if constexpr (!is_real<T>) {
+            if (queue.get_device().is_cpu()) return lapack::hetrf_scratchpad_size<T>(queue, uplo(x.uplo), n, lda);
+        }
+        break;
     }
     throw mkl::unimplemented("lapack", "this routine");
 }
@@ -102,6 +111,10 @@ template <class T> sycl::event launch(sycl::queue &queue, const Primitive &x, vo
         else return lapack::heevd(queue, eigen_job(x.left), uplo(x.uplo), n, a, lda, values, work, size);
     case GESVD:
         return lapack::gesvd(queue, svd_job(x.left), svd_job(x.right), m, n, a, lda, values, c, ldc, static_cast<T *>(x.vt.at), x.vt.ld, work, size);
+    case SYTRF: return lapack::sytrf(queue, uplo(x.uplo), n, a, lda, pivots, work, size);
+    case HETRF:
+        if constexpr (!is_real<T>) return lapack::hetrf(queue, uplo(x.uplo), n, a, lda, pivots, work, size);
+        break;
     }
     throw mkl::unimplemented("lapack", "this routine");
 }

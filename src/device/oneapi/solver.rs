@@ -49,6 +49,12 @@ fn describe(call: &SolverCall<View<RawBuffer>>) -> Result<api::Primitive, Fault>
             api::Primitive { trans: trans.letter(), k: nrhs, vector: pivots, c: b, ..plain(Routine::Getrs, n, n, a) }
         }
         Primitive::Potrf { uplo, n, a } => api::Primitive { uplo: uplo.letter(), ..plain(Routine::Potrf, n, n, a) },
+        Primitive::Sytrf { uplo, n, a, pivots } => {
+            api::Primitive { uplo: uplo.letter(), vector: pivots, ..plain(Routine::Sytrf, n, n, a) }
+        }
+        Primitive::Hetrf { uplo, n, a, pivots } => {
+            api::Primitive { uplo: uplo.letter(), vector: pivots, ..plain(Routine::Hetrf, n, n, a) }
+        }
         Primitive::Geqrf { m, n, a, tau } => api::Primitive { vector: tau, ..plain(Routine::Geqrf, m, n, a) },
         Primitive::Orgqr { m, n, k, a, tau } => api::Primitive { k, vector: tau, ..plain(Routine::Orgqr, m, n, a) },
         Primitive::Ormqr { side, trans, m, n, k, a, tau, c } => {

@@ -5,7 +5,7 @@
 
 use super::api::{self as rocblas, Extras};
 use super::blocked::{self, Step, Swaps};
-use super::rocsolver_api::{self as api, Geqrf, Gesvd, Getrf, Laswp, Orgqr, Ormqr, Potrf, Syevd, Workspace};
+use super::rocsolver_api::{self as api, Geqrf, Gesvd, Getrf, Laswp, Orgqr, Ormqr, Potrf, Syevd, Sytrf, Workspace};
 use crate::device::array::Array;
 use crate::device::streams::{Blas, BlasHandle, Lapack, OnStream, SUCCESS, Stream, aligned, require_32_bits};
 use crate::device::table::Symbols;
@@ -19,6 +19,9 @@ use std::path::Path;
 
 /// From this order, syevd's own 32-bit counts overflow, and it does not say so.
 const OVERFLOWING_SYEVD_ORDER: usize = 1 << 15;
+
+/// sytrf has a race until ROCm 7.13, which is the first release with this function.
+const MARK_OF_SOUND_SYTRF: &str = "rocsolver_dsytrs";
 
 /// rocSOLVER, and its handle.
 pub(super) struct RocSolver {
@@ -136,6 +139,13 @@ impl RocSolver {
                 Primitive::Getrf { m, n, a, pivots } => run!(Getrf(int(m), int(n), a.at, int(a.ld), pivots.at, info)),
                 Primitive::Getrs { .. } => unreachable!("its steps are swaps and kernels"),
                 Primitive::Potrf { uplo, n, a } => run!(Potrf(uplo.cblas(), int(n), a.at, int(a.ld), info)),
+                Primitive::Sytrf { .. } if self.library.symbol(MARK_OF_SOUND_SYTRF).is_none() => {
+                    return Err(Fault::Unsupported("rocSOLVER's sytrf has a race before ROCm 7.13".into()));
+                }
+                Primitive::Sytrf { uplo, n, a, pivots } => {
+                    run!(Sytrf(uplo.cblas(), int(n), a.at, int(a.ld), pivots.at, info))
+                }
+                Primitive::Hetrf { .. } => return Err(Fault::Unsupported("rocSOLVER has no hetrf".into())),
                 Primitive::Geqrf { m, n, a, tau } => run!(Geqrf(int(m), int(n), a.at, int(a.ld), tau.at)),
                 Primitive::Orgqr { m, n, k, a, tau } => run!(Orgqr(int(m), int(n), int(k), a.at, int(a.ld), tau.at)),
                 Primitive::Ormqr { side, trans, m, n, k, a, tau, c } => {

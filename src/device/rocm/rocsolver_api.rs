@@ -31,6 +31,7 @@ routines! {
     Getrf "rocsolver_?getrf" "rocsolver_?getrf" (c_int, c_int, At, c_int, At, At);
     Laswp "rocsolver_?laswp" "rocsolver_?laswp" (c_int, At, c_int, c_int, c_int, At, c_int);
     Potrf "rocsolver_?potrf" "rocsolver_?potrf" (c_int, c_int, At, c_int, At);
+    Sytrf "rocsolver_?sytrf" "rocsolver_?sytrf" (c_int, c_int, At, c_int, At, At);
     Geqrf "rocsolver_?geqrf" "rocsolver_?geqrf" (c_int, c_int, At, c_int, At);
     Orgqr "rocsolver_?orgqr" "rocsolver_?ungqr" (c_int, c_int, c_int, At, c_int, At);
     Ormqr "rocsolver_?ormqr" "rocsolver_?unmqr" (c_int, c_int, c_int, c_int, c_int, At, c_int, At, At, c_int);

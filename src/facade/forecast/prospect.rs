@@ -1,13 +1,14 @@
 //! What a GPU would do for one group of calls.
 
-use super::super::workload::{CallKind, Group, Workload};
+use super::super::shape::CallKind;
+use super::super::workload::{Group, Workload};
 use crate::engine;
 use crate::op::{Call, Operation, Problem};
 use crate::pack::MOST_COPY_THREADS;
 use crate::plan::Kept;
 use crate::policy::{
-    self, DeviceModel, DeviceSpeed, HostSpeed, Machine, Price, Readiness, Rules, Start, first_use_seconds, gpus,
-    is_worth_starting,
+    self, DeviceModel, DeviceSpeed, HostSpeed, LapackPath, Machine, Price, Readiness, Rules, Start, first_use_seconds,
+    gpus, is_worth_starting,
 };
 use crate::routine::Operand;
 use std::collections::BTreeMap;
@@ -27,27 +28,39 @@ pub struct Model {
     cores: f64,
 }
 
-/// The wall time of a whole group on the GPU.
+/// A whole group on the GPU.
 #[derive(Clone, Copy)]
 pub struct Prospect {
     /// With every input uploaded for each call. `None` if it cannot go that way.
-    pub plain_seconds: Option<f64>,
+    pub plain: Option<Cost>,
     /// With its largest input kept whenever the address of that recurs.
-    pub kept_seconds: Option<f64>,
+    pub kept: Option<Cost>,
 }
 
-/// What one call takes on the GPU's route.
+/// What some calls take on the GPU's route.
 #[derive(Clone, Copy)]
-struct Cost {
-    seconds: f64,
+pub struct Cost {
+    pub seconds: f64,
+    /// The part of that in which kernels run.
+    pub kernel_seconds: f64,
+    /// The part in which the CPU computes. What is left waits for copies.
+    pub host_seconds: f64,
     /// The time for which it holds the card or its link, which no other call can use meanwhile.
     exclusive_seconds: f64,
+    pub is_emulated: bool,
 }
 
-impl From<Price> for Cost {
-    fn from(price: Price) -> Self {
-        let exclusive_seconds = price.kernel_seconds.max(price.upload_seconds).max(price.download_seconds);
-        Self { seconds: price.total_seconds, exclusive_seconds }
+impl Cost {
+    fn new(price: Price, is_emulated: bool) -> Self {
+        let Price { total_seconds: seconds, kernel_seconds, .. } = price;
+        let exclusive_seconds = kernel_seconds.max(price.upload_seconds).max(price.download_seconds);
+        Self { seconds, kernel_seconds, host_seconds: 0.0, exclusive_seconds, is_emulated }
+    }
+
+    fn times(self, factor: f64) -> Self {
+        let [seconds, kernel_seconds, host_seconds, exclusive_seconds] =
+            [self.seconds, self.kernel_seconds, self.host_seconds, self.exclusive_seconds].map(|time| factor * time);
+        Self { seconds, kernel_seconds, host_seconds, exclusive_seconds, ..self }
     }
 }
 
@@ -66,7 +79,7 @@ fn typical_updates(problem: &Problem, panel: usize) -> impl Iterator<Item = (Cal
 
 impl Model {
     pub fn new(workload: &Workload, gpu: &str, sharers: usize) -> Self {
-        let (info, threads) = (gpus::described(gpu).under(&workload.settings), workload.threads());
+        let (info, threads) = (gpus::described(gpu).under(&workload.settings), workload.threads);
         let limits = engine::limits(&info, &workload.settings, info.memory_bytes, sharers);
         Self {
             rules: Rules::new(&workload.settings),
@@ -93,42 +106,52 @@ impl Model {
 
     /// The wall time that each of a group's calls adds. Ranks are taken to call at the same moments, as
     /// they do between two exchanges.
-    fn in_company(&self, group: &Group, cost: Cost) -> f64 {
+    fn in_company(&self, group: &Group, cost: Cost) -> Cost {
         let overlapping = group.callers.min(self.cores).min(engine::MOST_STREAM_WORKERS as f64);
-        (cost.seconds / overlapping).max(self.sharers * cost.exclusive_seconds)
+        let seconds = (cost.seconds / overlapping).max(self.sharers * cost.exclusive_seconds);
+        // Kernels do not overlap each other, and a rank waits for the others' too.
+        Cost { kernel_seconds: self.sharers * cost.kernel_seconds, ..cost.times(seconds / cost.seconds) }
     }
 
-    /// A factorisation that does not fit the card, with each update that gains there offloaded.
+    fn cost(&self, operation: &Operation, machine: &Machine) -> Option<Cost> {
+        let price = machine.price(operation).ok()?;
+        Some(Cost::new(price, self.device.emulates(operation, machine.device.ok()?.copy_threads)))
+    }
+
+    /// A factorisation by the recursion, with each update that gains on the card offloaded.
     fn by_updates(&self, problem: &Problem, machine: &Machine) -> Option<Cost> {
         let on_host = machine.host.seconds(&Operation::Lapack(*problem));
-        let mut total = Cost { seconds: on_host, exclusive_seconds: 0.0 };
+        let mut total = Cost { seconds: on_host, host_seconds: on_host, ..Cost::new(Price::default(), false) };
         for (update, count) in typical_updates(problem, self.rules.panel) {
-            let cost = Cost::from(machine.price(&Operation::Blas(update)).ok()?);
-            let gain_seconds = update.flops() / machine.host.flops[problem.elem as usize] - cost.seconds;
-            if gain_seconds > 0.0 {
-                total.seconds -= count * gain_seconds;
-                total.exclusive_seconds += count * cost.exclusive_seconds;
+            let cost = self.cost(&Operation::Blas(update), machine)?.times(count);
+            let spared_seconds = count * update.flops() / machine.host.flops[problem.elem as usize];
+            if spared_seconds > cost.seconds {
+                total.seconds += cost.seconds - spared_seconds;
+                total.host_seconds -= spared_seconds;
+                total.kernel_seconds += cost.kernel_seconds;
+                total.exclusive_seconds += cost.exclusive_seconds;
+                total.is_emulated |= cost.is_emulated;
             }
         }
         (total.exclusive_seconds > 0.0).then_some(total)
     }
 
-    fn plain_each(&self, group: &Group, machine: &Machine) -> Option<f64> {
+    fn plain_each(&self, group: &Group, machine: &Machine) -> Option<Cost> {
         let operation = &group.work.operation();
         let machine = &machine.for_operation(operation);
         policy::screen(operation, &self.rules, || machine.host).ok()?;
         if machine.fixes(operation) && !policy::decide(operation, machine).verdict.goes() {
             return None;
         }
-        let cost = match (&group.work, machine.price(operation)) {
-            (CallKind::Product(_) | CallKind::Lapack(_), Ok(price)) => price.into(),
-            (CallKind::Lapack(problem), Err(_)) if problem.can_recurse() => self.by_updates(problem, machine)?,
-            (CallKind::Product(_) | CallKind::Lapack(_), Err(_)) | (CallKind::Vector(_), _) => return None,
+        let cost = match (&group.work, machine.lapack_path) {
+            (CallKind::Vector(_), _) => return None,
+            (CallKind::Lapack(problem), LapackPath::Updates) => self.by_updates(problem, machine)?,
+            (CallKind::Product(_) | CallKind::Batch(..) | CallKind::Lapack(_), _) => self.cost(operation, machine)?,
         };
         Some(self.in_company(group, cost))
     }
 
-    fn kept_each(&self, group: &Group, plain_each: Option<f64>) -> Option<f64> {
+    fn kept_each(&self, group: &Group, plain_each: Option<Cost>) -> Option<Cost> {
         let (CallKind::Product(call) | CallKind::Vector(call)) = &group.work else { return None };
         let largest = if call.block(Operand::A).packed_bytes() >= call.block(Operand::B).packed_bytes() {
             Operand::A
@@ -142,16 +165,17 @@ impl Model {
         }
         let operation = &group.work.operation();
         let price = self.device.price_keeping(operation, copy_threads, Kept::of(|operand| operand == largest))?;
-        let hit = self.in_company(group, price.into());
-        let unkept = plain_each.unwrap_or(f64::INFINITY).min(group.host_seconds / group.count);
+        let hits =
+            self.in_company(group, Cost::new(price, self.device.emulates(operation, copy_threads))).times(repeats);
+        let unkept = plain_each.map_or(f64::INFINITY, |cost| cost.seconds).min(group.host_seconds / group.count);
         let miss = unkept + self.device.keeping_seconds(operation, copy_threads, &matrix);
-        Some(repeats * hit + (1.0 - repeats) * miss)
+        Some(Cost { seconds: hits.seconds + (1.0 - repeats) * miss, ..hits })
     }
 
     pub fn prospect(&self, group: &Group) -> Prospect {
         let plain_each = self.plain_each(group, &self.machine(group.host_speed(self.threads), group.callers));
-        let whole = |each: f64| group.count * each;
-        Prospect { plain_seconds: plain_each.map(whole), kept_seconds: self.kept_each(group, plain_each).map(whole) }
+        let whole = |each: Cost| each.times(group.count);
+        Prospect { plain: plain_each.map(whole), kept: self.kept_each(group, plain_each).map(whole) }
     }
 
     /// What a process loses before its GPU runs, if its calls are like those of `group`, which gains

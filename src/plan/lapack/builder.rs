@@ -1,7 +1,7 @@
 //! Writing the plan of a LAPACK call, in terms of whole arrays.
 
 use super::array::{Array, Triangle};
-use crate::op::{Block, Call, Factoring, Fill, Origin, Primitive, Problem, SolverCall, cuts};
+use crate::op::{Block, Call, Factoring, Fill, Goal, Origin, Primitive, Problem, SolverCall, cuts};
 use crate::plan::limits::{ELEMENT_LIMIT, Limits};
 use crate::plan::step::{Action, Download, DownloadId, Kernel, Location, PerQueue, Requirement, Source, Upload};
 use crate::plan::unit::{Arrangement, Output, Unit};
@@ -22,10 +22,12 @@ type Operator = (Array, Trans);
 pub struct Builder<'a> {
     pub problem: Problem,
     plan: &'a mut Plan,
-    limits: &'a Limits,
+    pub limits: &'a Limits,
     /// The array that each slot holds. Pivots have the format of a double: no integer is wider.
     arrays: Vec<Block<()>>,
     outputs: Vec<Output>,
+    /// Where the last probe was left. The next of its length goes there too.
+    last_probe: Option<Array>,
     last_steps: PerQueue<Option<usize>>,
 }
 
@@ -37,6 +39,7 @@ impl<'a> Builder<'a> {
             limits,
             arrays: Vec::new(),
             outputs: Vec::new(),
+            last_probe: None,
             last_steps: PerQueue::default(),
         }
     }
@@ -45,13 +48,14 @@ impl<'a> Builder<'a> {
     pub fn finish(self) -> Option<()> {
         for output in &self.outputs {
             match *output {
+                Output::List(_, Role::Pivots, _) if self.problem.goal() == Goal::FactorIndefinite => {}
                 Output::List(id, Role::Pivots, _) => self.plan.require(Requirement::PivotsInRange(id)),
                 Output::List(id, ..) | Output::Rank(id) => self.plan.require(Requirement::Finite(id)),
                 Output::Eigenvalues(spectrum) => {
                     self.plan.require(Requirement::Finite(spectrum.scaled));
                     self.plan.require(Requirement::Finite(spectrum.probe));
                 }
-                Output::Matrix(..) => {}
+                Output::Matrix(..) | Output::LinpackForm(_) | Output::SchurForm(_) => {}
             }
         }
         self.plan.units.push(Unit::Results(self.outputs));
@@ -59,10 +63,12 @@ impl<'a> Builder<'a> {
         self.arrays.iter().all(|array| array.packed_ld().saturating_mul(array.cols) < ELEMENT_LIMIT).then_some(())
     }
 
-    /// Adds a step that follows all before it. An upload need not, since it is the first to use its slot.
+    /// Adds a step that follows all before it. The first upload to a slot need not, since nothing has used that.
     fn push(&mut self, action: Action) {
         let queue = action.queue().expect("only what is queued is added here");
-        let needs = if let Action::Upload(_) = action { PerQueue::default() } else { self.last_steps };
+        let is_first = |upload: &Upload| self.plan.uploads().all(|earlier| earlier.slot != upload.slot);
+        let needs =
+            if matches!(&action, Action::Upload(it) if is_first(it)) { PerQueue::default() } else { self.last_steps };
         self.last_steps[queue] = Some(self.plan.push(action, needs));
     }
 
@@ -206,7 +212,10 @@ impl<'a> Builder<'a> {
     /// Downloads the product of an array with a random vector. That has about the size of the array's rows,
     /// and is not finite if any element is not.
     fn probe(&mut self, array: Array) -> DownloadId {
-        let (random, product) = (self.array(array.cols, 1), self.array(array.rows, 1));
+        let product =
+            self.last_probe.filter(|last| last.rows == array.rows).unwrap_or_else(|| self.array(array.rows, 1));
+        self.last_probe = Some(product);
+        let random = self.array(array.cols, 1);
         self.fill(random, Source::Random);
         self.multiply(product, (array, Trans::N), (random, Trans::N));
         self.download(product)

@@ -6,7 +6,7 @@
 use super::array::{Array, Triangle};
 use super::builder::Builder;
 use crate::op::{Block, Diagonal, Factoring, Fill, Job, Jobs, Layout, Origin, Pencil, Primitive, Vectors};
-use crate::plan::step::{DownloadId, Requirement};
+use crate::plan::step::{DownloadId, Requirement, SchurForm, Source};
 use crate::plan::unit::{Arrangement, Output, Spectrum};
 use crate::plan::variant::Method;
 use crate::routine::{Kind, Operand, Role, Side, Trans, Uplo};
@@ -164,6 +164,14 @@ impl Builder<'_> {
         }
         if self.problem.has_vectors() {
             self.give(right, Operand::C, Arrangement::Plain);
+        }
+        // No solver gives the Schur form, but the Schur vectors are the eigenvectors made orthogonal.
+        if self.problem.has_schur_form() {
+            self.fill(a, Source::Matrix(self.whole(Operand::A)));
+            self.change_basis(a, right);
+            let schur = SchurForm { roots, matrix: self.download(a) };
+            self.require(Requirement::Triangular(schur));
+            self.output(Output::SchurForm(schur));
         }
     }
 }

@@ -8,7 +8,7 @@ use super::array::{Array, Triangle};
 use super::builder::Builder;
 use crate::op::{Block, Diagonal, Factoring, Fill, Layout, Origin, Primitive, Stage};
 use crate::plan::step::{Requirement, Source};
-use crate::plan::unit::Arrangement;
+use crate::plan::unit::{Arrangement, Output};
 use crate::routine::{Diag, Kind, Operand, Role, Side, Trans, Uplo};
 
 /// A factored matrix on the device.
@@ -45,6 +45,18 @@ impl Builder<'_> {
         self.give_factors(a, Operand::A, factoring);
         self.leave_factors(a);
         factors
+    }
+
+    pub fn factor_indefinite(&mut self) {
+        let Layout { n, uplo, .. } = self.problem.layout;
+        let (a, pivots) = (self.upload(self.whole(Operand::A)), self.pivots());
+        self.call(match self.problem.kind.row().is_hermitian() {
+            true => Primitive::Hetrf { uplo, n, a, pivots },
+            false => Primitive::Sytrf { uplo, n, a, pivots },
+        });
+        let (factors, pivots) = (self.give(a, Operand::A, Arrangement::Plain), self.download(pivots));
+        self.require(Requirement::NonsingularD { factors, pivots });
+        self.output(Output::List(pivots, Role::Pivots, 0));
     }
 
     /// Uploads A, if it has no zero on a diagonal that is stored.

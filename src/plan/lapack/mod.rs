@@ -15,16 +15,17 @@ pub use values::{normalizer, rank};
 use super::limits::Limits;
 use super::variant::Method;
 use super::whole::Plan;
-use crate::op::{Goal, Job, Problem};
+use crate::op::{Conditions, Goal, Job, Problem};
 use builder::Builder;
 
 impl Method {
     /// Those to try for a problem, in order. With none, no solver can compute it.
     pub fn all_for(problem: &Problem) -> &'static [Self] {
+        let jobs = problem.layout.jobs;
         match problem.goal() {
             Goal::Svd => &[Self::Polar, Self::Plain],
             Goal::LeastSquaresOfAnyRank => &[Self::Polar, Self::Plain, Self::Truncated],
-            Goal::GeneralEigen if problem.layout.jobs.left != Job::Skip => &[],
+            Goal::GeneralEigen if jobs.left != Job::Skip || jobs.conditions != Conditions::None => &[],
             _ => &[Self::Plain],
         }
     }
@@ -45,9 +46,11 @@ pub fn write(plan: &mut Plan, problem: &Problem, limits: &Limits) -> Option<()> 
             builder.substitute(factors);
         }
         Goal::Invert(factoring) => builder.invert(factoring),
+        Goal::FactorIndefinite => builder.factor_indefinite(),
         Goal::TriangularSolve => builder.triangular_solve(),
         Goal::TriangularInvert => builder.triangular_invert(),
-        Goal::Qr => builder.qr(),
+        Goal::Qr => builder.qr()?,
+        Goal::LinpackQr => builder.linpack_qr()?,
         Goal::FormQ => builder.form_q(),
         Goal::ApplyQ => builder.apply_q(),
         Goal::LeastSquares => builder.least_squares(),

@@ -5,11 +5,20 @@
 
 use super::array::{Array, Triangle};
 use super::builder::Builder;
-use crate::op::{Block, Diagonal, Fill, Job, Layout, Primitive};
-use crate::plan::step::{Requirement, Source};
+use crate::op::{Block, Diagonal, Fill, Job, Layout, Origin, Primitive, cuts};
+use crate::plan::limits::{ELEMENT_LIMIT, Limits};
+use crate::plan::step::{DownloadId, Requirement, Source};
 use crate::plan::unit::{Arrangement, Output};
 use crate::plan::variant::Method;
 use crate::routine::{Kind, Operand, Role, Side, Trans, Uplo};
+use std::ops::Range;
+
+/// The part of the memory that QR's whole matrix may take, or else each of two panels. The rest is for the solver's
+/// workspace, which in cuSOLVER is about a third of a large matrix.
+const WHOLE_MATRIX_SHARE: f64 = 2.0 / 3.0;
+const PANEL_SHARE: f64 = 0.25;
+/// The uploads grow with the square of the panels. With more, they would take longer than any CPU.
+const MOST_PANELS: usize = 128;
 
 /// Reflectors on the device, with R above them if they have been found there.
 #[derive(Clone, Copy)]
@@ -40,11 +49,68 @@ impl Builder<'_> {
         Qr { a, tau }
     }
 
-    pub fn qr(&mut self) {
-        let a = self.upload(self.whole(Operand::A));
-        let Qr { tau, .. } = self.factor_qr(a);
-        self.give(a, Operand::A, Arrangement::Plain);
+    /// The columns of A that are on the device at once. `None` if so few fit that it is not worth trying.
+    fn panel_cols(&self) -> Option<usize> {
+        let (a, Limits { memory_bytes, largest_buffer_bytes, .. }) = (self.whole(Operand::A), *self.limits);
+        let cols_in = |bytes: usize| {
+            (bytes.min(largest_buffer_bytes) / a.packed_column_bytes()).min((ELEMENT_LIMIT - 1) / a.packed_ld())
+        };
+        if a.cols <= cols_in((WHOLE_MATRIX_SHARE * memory_bytes as f64) as usize) {
+            return Some(a.cols);
+        }
+        let most_cols = Some(cols_in((PANEL_SHARE * memory_bytes as f64) as usize)).filter(|&cols| cols > 0)?;
+        Some(a.cols.div_ceil(most_cols)).filter(|&panels| panels <= MOST_PANELS).map(|panels| a.cols.div_ceil(panels))
+    }
+
+    /// Factors A and gives it, a panel of columns at a time if it does not fit. Each panel meets the reflectors of all
+    /// before it, which go up again from where they wait on the host. The result is the array of `tau`.
+    fn qr_by_panels(&mut self, mut after_panel: impl FnMut(&mut Self, DownloadId, usize)) -> Option<Array> {
+        let (whole, width, short) = (self.whole(Operand::A), self.panel_cols()?, self.problem.shorter());
+        let (current, tau) = (self.array(whole.rows, width), self.array(short, 1));
+        let earlier = if width < whole.cols { self.array(whole.rows, width) } else { current };
+        let tau_of = |cols: &Range<usize>| tau.top(cols.end.min(short)).below(cols.start);
+        let mut factored: Vec<(DownloadId, Range<usize>)> = Vec::new();
+        for cols in cuts(whole.cols, width) {
+            let part = Block { place: Origin { col: cols.start, ..whole.place }, cols: cols.len(), ..whole };
+            let panel = self.fill(current.block(0..whole.rows, 0..cols.len()), Source::Matrix(part));
+            for (id, earlier_cols) in &factored {
+                let (tau, first) = (tau_of(earlier_cols), earlier_cols.start);
+                let a = self.fill(earlier, Source::Downloaded(*id)).below(first);
+                self.apply(Side::Left, Qr { a, tau }, self.problem.adjoint(), panel.below(first));
+            }
+            if cols.start < short {
+                let a = panel.below(cols.start);
+                self.call(Primitive::Geqrf { m: a.rows, n: a.cols, a, tau: tau_of(&cols) });
+            }
+            let id = self.give_part(panel, part, Arrangement::Plain);
+            after_panel(self, id, cols.start);
+            factored.extend((cols.start < short).then_some((id, cols)));
+        }
+        Some(tau)
+    }
+
+    pub fn qr(&mut self) -> Option<()> {
+        let tau = self.qr_by_panels(|_, _, _| ())?;
         self.give_list(tau, Role::Tau);
+        Some(())
+    }
+
+    /// R's QR is Householder's, as long as it moves no column.
+    pub fn linpack_qr(&mut self) -> Option<()> {
+        let tau = self.qr_by_panels(|builder, panel, first_col| {
+            builder.require(Requirement::IndependentColumns { panel, first_col })
+        })?;
+        let tau = self.download(tau);
+        self.require(Requirement::ClearSigns(tau));
+        self.output(Output::LinpackForm(tau));
+        Some(())
+    }
+
+    /// Overwrites a square `a` with Q^H A Q, where Q is that of the QR of `basis`, which is lost.
+    pub fn change_basis(&mut self, a: Array, basis: Array) {
+        let qr = self.factor_qr(basis);
+        self.apply(Side::Left, qr, self.problem.adjoint(), a);
+        self.apply(Side::Right, qr, Trans::N, a);
     }
 
     /// Uploads the caller's reflectors into the first of so many columns. The rest of A may hold anything.

@@ -4,10 +4,9 @@
 //! published 5.5, 9.0, 13.4 and 15.6 TFLOPS at orders 2000, 4000, 8000 and 16000. The fit stays below each of those.
 //! That other cards, other shapes and zgemm follow it is assumed.
 
-use super::speed::ByElem;
 use crate::config::Emulate;
 use crate::op::Call;
-use crate::routine::Elem;
+use crate::routine::{ByElem, Elem};
 
 /// The operations on 8-bit integers for each flop.
 const INT8_PER_FLOP: f64 = 22.5;

@@ -9,8 +9,8 @@ use crate::routine::{Elem, Kind, Routine, Uplo};
 /// The memory traffic of each flop in an update by a block of reflectors, and in a product with a vector.
 const NARROW_BYTES_PER_FLOP: f64 = 0.7;
 const STREAMED_BYTES_PER_FLOP: f64 = 2.0;
-/// LAPACK applies plane rotations on one core, without SIMD.
-const ROTATION_FLOPS: f64 = 6e9;
+/// LAPACK's plane rotations run at about this rate however many cores there are, and so does R's QR: 25 GFLOP in 4.3 s.
+const UNBLOCKED_FLOPS: f64 = 6e9;
 
 /// The rates of the card that [`Measured`] is of, as the priors have them.
 const H200_FLOPS: f64 = 57e12;
@@ -44,6 +44,10 @@ impl Measured {
                 (&[0.0001, 0.0002, 0.0004, 0.0009, 0.0018, 0.0073, 0.036], 0.0)
             }
             Primitive::Potrf { uplo: Uplo::Upper, .. } => (&[0.0002, 0.0004, 0.0009, 0.0021, 0.0048, 0.0139], 0.0),
+            // It takes 30 us for each row. The last two times, and hetrf's, are assumed to follow that.
+            Primitive::Sytrf { .. } | Primitive::Hetrf { .. } => {
+                (&[0.0072, 0.0151, 0.0296, 0.0601, 0.1239, 0.25, 0.5], 0.03)
+            }
             Primitive::Geqrf { .. } => (&[0.0007, 0.0017, 0.0041, 0.0098, 0.0245, 0.0735], 0.3),
             // Only orgqr was measured, and ormqr is the same updates.
             Primitive::Orgqr { .. } | Primitive::Ormqr { .. } => {
@@ -76,7 +80,9 @@ fn extent<P>(primitive: &Primitive<P>) -> (usize, usize) {
     match *primitive {
         Getrf { m, n, .. } | Geqrf { m, n, .. } | Gesvd { m, n, .. } | Gesvdp { m, n, .. } => (m.min(n), m * n),
         Orgqr { m, n, k, .. } | Ormqr { m, n, k, .. } => (k, m * n),
-        Getrs { n, .. } | Potrf { n, .. } | Syevd { n, .. } | Geev { n, .. } => (n, n * n),
+        Getrs { n, .. } | Potrf { n, .. } | Sytrf { n, .. } | Hetrf { n, .. } | Syevd { n, .. } | Geev { n, .. } => {
+            (n, n * n)
+        }
     }
 }
 
@@ -91,7 +97,7 @@ fn squared<P: Copy>(call: &SolverCall<P>, order: usize) -> SolverCall<P> {
         | Gesvdp { m, n, .. }
         | Getrs { n, nrhs: m, .. } => (*m, *n) = (order, order),
         Orgqr { m, n, k, .. } | Ormqr { m, n, k, .. } => (*m, *n, *k) = (order, order, order),
-        Potrf { n, .. } | Syevd { n, .. } | Geev { n, .. } => *n = order,
+        Potrf { n, .. } | Sytrf { n, .. } | Hetrf { n, .. } | Syevd { n, .. } | Geev { n, .. } => *n = order,
     }
     SolverCall::native(Elem::D, primitive)
 }
@@ -106,13 +112,13 @@ fn traffic_against_double(elem: Elem) -> f64 {
 }
 
 impl HostSpeed {
-    pub(super) fn arithmetic_seconds(&self, arithmetic: &Arithmetic, elem: Elem) -> f64 {
-        let Arithmetic { wide, narrow, streamed, rotations, serial_seconds } = *arithmetic;
+    pub(in crate::policy) fn arithmetic_seconds(&self, arithmetic: &Arithmetic, elem: Elem) -> f64 {
+        let Arithmetic { wide, narrow, streamed, unblocked, serial_seconds } = *arithmetic;
         let rate = self.flops[elem as usize];
         let bytes = narrow * NARROW_BYTES_PER_FLOP * traffic_against_double(elem) + streamed_bytes(arithmetic, elem);
         (wide + narrow + streamed) / rate
             + bytes / self.memory_rate
-            + rotations / rate.min(ROTATION_FLOPS)
+            + unblocked / rate.min(UNBLOCKED_FLOPS)
             + serial_seconds
     }
 }
@@ -129,7 +135,7 @@ impl DeviceSpeed {
             // MKL gathers rotations into blocks.
             SolverKind::Cpu => {
                 let plain = call.arithmetic();
-                let blocked = Arithmetic { narrow: plain.narrow + plain.rotations, rotations: 0.0, ..plain };
+                let blocked = Arithmetic { narrow: plain.narrow + plain.unblocked, unblocked: 0.0, ..plain };
                 Some(
                     HostSpeed { flops: self.flops, memory_rate: self.memory_rate }
                         .arithmetic_seconds(&blocked, call.elem),

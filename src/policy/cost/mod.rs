@@ -18,4 +18,4 @@ pub use emulated::EmulatedSpeed;
 pub use model::DeviceModel;
 pub use price::Price;
 pub use simulate::simulate;
-pub use speed::{ByElem, CopySpeed, DeviceSpeed, HostKind, HostSpeed, Overhead, Registering, SolverKind};
+pub use speed::{CopySpeed, DeviceSpeed, HostKind, HostSpeed, Overhead, Registering, SolverKind};

@@ -2,10 +2,10 @@
 
 use super::emulated::EmulatedSpeed;
 use super::gpus;
-use super::speed::{ByElem, CopySpeed, DeviceSpeed, HostSpeed, Overhead, Registering, SolverKind};
+use super::speed::{CopySpeed, DeviceSpeed, HostSpeed, Overhead, Registering, SolverKind};
 use crate::config::{Backend, Emulate};
 use crate::device::{Class, Info, Vendor};
-use crate::routine::Elem;
+use crate::routine::{ByElem, Elem};
 use crate::sys::simd::Simd;
 
 /// One core into staging, with non-temporal stores.

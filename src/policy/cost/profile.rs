@@ -1,10 +1,10 @@
 //! What `offblas tune` measured, as it is stored.
 
-use super::speed::{ByElem, CopySpeed, DeviceSpeed, HostKind, HostSpeed};
+use super::speed::{CopySpeed, DeviceSpeed, HostKind, HostSpeed};
 use crate::config::{Backend, Settings};
 use crate::device::{Info, detect};
 use crate::op::Call;
-use crate::routine::{Elem, Kind, Routine};
+use crate::routine::{ByElem, Elem, Kind, Routine};
 use crate::sys::{self, simd::Simd};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;

@@ -3,11 +3,8 @@
 use super::emulated::EmulatedSpeed;
 use crate::config::Emulate;
 use crate::op::{BatchedGemm, Call, Operation};
-use crate::routine::{Elem, Family, Kind, Routine};
+use crate::routine::{ByElem, Elem, Family, Kind, Routine};
 use crate::sys::simd::Simd;
-
-/// A number for each [`Elem`].
-pub type ByElem = [f64; Elem::ALL.len()];
 
 /// A kernel computes whole tiles, so a narrower output takes as long as one of this edge.
 const NARROWEST: f64 = 32.0;

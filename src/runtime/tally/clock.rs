@@ -4,7 +4,7 @@
 //! are the time during which any call was under way. Nothing here takes a lock, since a signal
 //! handler may jump out of a call.
 
-use crate::config::settings;
+use super::wanted::is_wanted;
 use crate::sys::guest;
 use crate::sys::process::PerProcess;
 use std::cell::Cell;
@@ -45,7 +45,7 @@ impl Clock {
 /// Runs one call of the program, so that its times are reported as its share of the wall time.
 #[inline]
 pub fn among_calls<T>(call: impl FnOnce() -> T) -> T {
-    if !settings().reports() || CALL_BEGAN.get().is_some() {
+    if !is_wanted() || CALL_BEGAN.get().is_some() {
         return call();
     }
     let clock = CLOCK.get();

@@ -4,14 +4,16 @@ use super::super::device::ManagedDevice;
 use super::super::devices::DEVICES;
 use super::super::rules::rules;
 use crate::config::{Mode, settings};
+use crate::host::Host;
 use crate::report::journal::{self, Journal, Record};
 use crate::report::store::Destination;
 use crate::report::{CountPage, Counts, DeviceEntry, Moment, Report, Row, Rows};
 use crate::sys::process::PerProcess;
+use crate::sys::simd::Simd;
 use crate::sys::{cores, identity, lock, threads};
 use crate::watch;
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 #[derive(Default)]
@@ -32,12 +34,32 @@ struct State {
     devices: usize,
     threads: usize,
     cores: usize,
+    host: Option<HostSeen>,
+}
+
+/// The best that any timed call has had of the CPU's libraries.
+#[derive(Clone, Copy, PartialEq)]
+struct HostSeen {
+    threads: usize,
+    is_tuned: bool,
+}
+
+/// The two fields of that. Without a timed call there are no threads.
+static HOST_THREADS: AtomicUsize = AtomicUsize::new(0);
+static HOST_IS_TUNED: AtomicBool = AtomicBool::new(false);
+
+/// Notes the library of a timed call. At the end of the process it may no longer be there to ask.
+pub fn note_host(host: &Host) {
+    HOST_IS_TUNED.fetch_or(host.simd() != Simd::None, Relaxed);
+    HOST_THREADS.fetch_max(host.threads(), Relaxed);
 }
 
 impl State {
     /// Counting the threads may take the loader's lock, so this is never called under ours.
     fn now() -> Self {
-        Self { mode: rules().mode(), devices: devices().len(), threads: threads::count(), cores: cores::count() }
+        let seen = HostSeen { threads: HOST_THREADS.load(Relaxed), is_tuned: HOST_IS_TUNED.load(Relaxed) };
+        let (mode, host) = (rules().mode(), Some(seen).filter(|seen| seen.threads > 0));
+        Self { mode, devices: devices().len(), threads: threads::count(), cores: cores::count(), host }
     }
 }
 
@@ -70,6 +92,8 @@ fn cover(state: State) -> Record {
         local_ranks: settings.rank.local_count,
         threads: state.threads,
         cores: state.cores,
+        host_threads: state.host.map(|host| host.threads),
+        host_is_tuned: state.host.map(|host| host.is_tuned),
         keep_refusal: settings.keep.then(keep_refusal).flatten(),
         fixed_routes: settings.fixing.map(|why| why.to_string()),
         ..Report::default()
@@ -85,7 +109,7 @@ fn keep_refusal() -> Option<String> {
 
 /// Small calls need no count of threads, and one that came before `MPI_Init` would be wrong.
 fn open_journal() -> Journal {
-    let state = State { mode: rules().mode(), devices: 0, threads: 0, cores: 0 };
+    let state = State { mode: rules().mode(), devices: 0, threads: 0, cores: 0, host: None };
     settings().run_dir.as_ref().map_or_else(Journal::default, |run| Journal::open(run, &cover(state)))
 }
 
@@ -111,12 +135,16 @@ pub fn add(call: Row, input: Option<usize>) {
     }
 }
 
-/// Writes the report, given each routine's calls, and the CPU libraries in use.
-pub fn publish(counts: BTreeMap<String, Counts>, host_blas: impl Iterator<Item = String>) {
+/// This process's record until now, given each routine's calls, and the CPU libraries in use.
+pub fn so_far(counts: BTreeMap<String, Counts>, host_blas: impl Iterator<Item = String>) -> Record {
     let mut record = cover(State::now());
     record.report.add_host_blas(host_blas);
-    let Stats { rows, journal, .. } = &mut *lock(STATS.get());
-    journal::fill(&mut record.report, counts, &rows.iter().collect::<Vec<_>>());
+    journal::fill(&mut record.report, counts, &lock(STATS.get()).rows.iter().collect::<Vec<_>>());
     record.report.end_at(Moment::now());
-    journal.get_or_insert_default().close(settings().run_dir.as_deref(), record);
+    record
+}
+
+/// Writes the last record wherever it was asked for.
+pub fn publish(record: Record) {
+    lock(STATS.get()).journal.get_or_insert_default().close(settings().run_dir.as_deref(), record);
 }

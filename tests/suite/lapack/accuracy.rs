@@ -15,6 +15,13 @@ fn equations_and_inverses_are_as_accurate_as_the_hosts(target: Target) {
     holds(target, "96 sdcz equations least_squares", 1100);
 }
 
+on_each!(indefinite_systems_are_as_accurate_as_the_hosts: Cuda Rocm6 Oneapi);
+fn indefinite_systems_are_as_accurate_as_the_hosts(target: Target) {
+    // rocSOLVER has no hetrf.
+    let types = if target == Target::Rocm6 { "sd" } else { "sdcz" };
+    holds(target, &format!("96 {types} indefinite"), 72 * types.len());
+}
+
 on_each!(eigenvalues_are_as_accurate_as_the_hosts_and_only_graded_ones_stay: Cuda Rocm6 Oneapi);
 fn eigenvalues_are_as_accurate_as_the_hosts_and_only_graded_ones_stay(target: Target) {
     let report = holds(target, "96 sdcz eigenvalues pencils", 1200).report();
@@ -72,7 +79,7 @@ fn a_failure_that_the_vendor_keeps_quiet_has_the_cpus_info() {
     let runs = [silent(Target::Cuda, "zero"), silent(Target::Cuda, "nan"), silent(Target::Rocm6, "nan")];
     for run in runs.into_iter().chain([weak_spot("failures", Target::Oneapi)]) {
         let report = run.ok().report();
-        for routine in ["spotrf", "zposv", "dsygvd", "dgetrf", "cgesv", "sgels"] {
+        for routine in ["spotrf", "zposv", "dsygvd", "dgetrf", "cgesv", "sgels", "dsytrf", "ssysv"] {
             assert!(report["routines"][routine]["reasons"]["unsolved"].as_u64() > Some(0), "{routine}: {report}");
         }
     }

@@ -21,6 +21,16 @@ fn on_device<const N: usize>(ended: &Ended, routines: [&str; N]) -> [u64; N] {
     routines.map(|routine| ended.counts(routine)[1])
 }
 
+/// Those that a target's solver can compute.
+fn lapack_routines(target: Target) -> impl Iterator<Item = Entry> {
+    let lacking: &[&str] = match target {
+        Target::Cuda => &[],
+        Target::Rocm5 | Target::Rocm6 => &["geev", "geevx", "hetrf", "hesv"],
+        Target::Oneapi | Target::Opencl | Target::Rusticl => &["geev", "geevx"],
+    };
+    Entry::all().filter(|entry| matches!(entry, Entry::Lapack(..)) && !lacking.contains(&entry.row().name))
+}
+
 const ROUTINES: [&str; 5] = ["dsyevd", "dsyevr", "dgesdd", "dgesv", "dpotri"];
 
 on_each!(only_what_lapack_writes_is_written: Cuda Rocm6 Oneapi);
@@ -35,12 +45,12 @@ fn every_array_may_have_its_least_length_and_none_where_it_is_not_referenced(tar
     let ended = run.on_solver(target).envs("OFFBLAS_PANEL=8 OFFBLAS_SKIP=gemm,trmm").end();
     let last_line = ended.stdout.lines().last().unwrap_or_default();
     assert!(ended.status.success(), "in {last_line}: {}\n{}", ended.status, ended.stderr);
-    // Only cuSOLVER has geev, which has two cases in each type.
-    let lacking = if target == Target::Cuda { 0 } else { 8 };
-    let lapack_routines = Entry::all().filter(|entry| matches!(entry, Entry::Lapack(..)));
-    let offloaded: Vec<_> = lapack_routines.map(|entry| ended.counts(&entry.to_string())[1]).collect();
-    assert!(offloaded.iter().sum::<u64>() + lacking >= last_line.parse().unwrap(), "{}", ended.report());
-    assert_eq!(offloaded.iter().filter(|&&count| count == 0).count() as u64, lacking / 2);
+    // Each of the script's lines but the last names a call.
+    let calls =
+        |entry: &Entry| ended.stdout.lines().filter(|line| line.starts_with(&format!("{entry} "))).count() as u64;
+    for entry in lapack_routines(target).filter(|entry| entry.row().name != "qrdc2") {
+        assert!(ended.counts(&entry.to_string())[1] >= calls(&entry).max(1), "{entry}: {}", ended.report());
+    }
 }
 
 #[test]
@@ -187,7 +197,7 @@ fn threads_may_call_at_once(target: Target) {
 fn a_program_with_no_lapack_gets_the_machines_or_a_message() {
     let program = build::program("routines.c", &format!("-Wl,--no-as-needed {} -lm -pthread", build::library()));
     let run = || Run::new(&program, "eigh unrouted");
-    assert_eq!(run().env("OFFBLAS_SYSROOT", "/").ok().counts("dsytrf"), [1, 0, 0]);
+    assert_eq!(run().env("OFFBLAS_SYSROOT", "/").ok().counts("dpstrf"), [1, 0, 0]);
     run().exits(1).says(&["called dsyevd", "Install one"]);
 }
 
@@ -195,7 +205,7 @@ fn a_program_with_no_lapack_gets_the_machines_or_a_message() {
 #[ignore = "needs tests/setup"]
 fn a_heavy_routine_that_is_not_routed_is_timed() {
     let report = steps("unrouted").on_solver(Target::Cuda).ok().report();
-    let tally = &report["routines"]["dsytrf"];
+    let tally = &report["routines"]["dpstrf"];
     assert!(tally["host_seconds"].as_f64().unwrap() > 0.0 && tally["reasons"]["not_routed"] == 1, "{tally}");
 }
 
@@ -203,9 +213,9 @@ on_each!(selftest_checks_every_lapack_routine: Cuda Rocm6 Oneapi);
 fn selftest_checks_every_lapack_routine(target: Target) {
     let result =
         Run::command("selftest --json").with_solver(target).env("OFFBLAS_BACKEND", target.backend()).ok().json();
-    let lapack_routines = result["drivers"].as_array().unwrap();
-    assert_eq!(lapack_routines.len(), if target == Target::Cuda { 100 } else { 96 });
-    assert!(lapack_routines.iter().all(|row| row["on_device"] == row["cases"]), "{result}");
+    let rows = result["drivers"].as_array().unwrap();
+    assert_eq!(rows.len(), lapack_routines(target).count());
+    assert!(rows.iter().all(|row| row["on_device"] == row["cases"]), "{result}");
 }
 
 #[test]
@@ -224,7 +234,7 @@ fn bench_times_every_family() {
     let run = Run::command("bench --json --backend cuda --types d --up-to 256").with_solver(Target::Cuda);
     let result = run.path(&system("openblas-pthread")).ok().json();
     let is_timed = |row: &&serde_json::Value| row["cpu_seconds"].is_f64() && row["offblas_seconds"].is_f64();
-    assert_eq!(result["drivers"].as_array().unwrap().iter().filter(is_timed).count(), 9, "{result}");
+    assert_eq!(result["drivers"].as_array().unwrap().iter().filter(is_timed).count(), 10, "{result}");
 }
 
 #[test]

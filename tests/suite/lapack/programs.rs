@@ -74,6 +74,15 @@ fn octave_offloads_eig_svd_and_qr() {
 
 #[test]
 #[ignore = "needs tests/setup"]
+fn octaves_general_eig_offloads_where_the_solver_has_geev() {
+    let script =
+        "randn('seed', 1); A = randn(260); [V, D] = eig(A); printf('eig %g\\n', norm(A * V - V * D, 1) / norm(A, 1))";
+    let octave = || Run::new("octave-cli", "--norc --no-history --quiet --eval").arg(script);
+    assert_all_offloaded(compared(octave, Target::Cuda), "dgeevx");
+}
+
+#[test]
+#[ignore = "needs tests/setup"]
 fn nan_extreme_scales_and_failures_reach_the_cpu() {
     let ended = compared(|| python("refused"), Target::Cuda);
     let reasons = |routine: &str, reason: &str| ended.report()["routines"][routine]["reasons"][reason].as_u64();

@@ -23,7 +23,8 @@ fn assert_passed(ended: Ended, elem: Elem, groups: usize, routines: &str) {
     assert!(!text.contains("failed") && !text.contains("***") && text.contains("End of tests"), "{text:.6000}");
     assert_eq!((text.matches("passed the threshold").count(), ended.stderr.as_str()), (groups, ""), "{text}");
     for name in routines.split(' ') {
-        let name = if elem.is_complex() { name.replace("sy", "he").replace("or", "un") } else { name.into() };
+        let has_twin = elem.is_complex() && !["sytrf", "sysv"].contains(&name);
+        let name = if has_twin { name.replace("sy", "he").replace("or", "un") } else { name.into() };
         let routine = format!("{}{name}", elem.prefix());
         let (tally, [host, device, recovered]) = (&ended.report()["routines"][&routine], ended.counts(&routine));
         let excuses = ["invalid", "degenerate", "query", "extreme_input", "graded", "unsolved"];
@@ -50,6 +51,18 @@ fn linear_equations_pass(target: Target) {
         let run = tester(elem.prefix(), Some(&["GE", "PO", "TR", "QR", "LS"])).path(&system("blas"));
         let routines = "getrf getrs gesv getri potrf potrs posv potri trtrs trtri geqrf orgqr ormqr gels gelsd";
         assert_passed(forced(run, target).exits(0), elem, 7, routines);
+    }
+}
+
+on_each!(indefinite_equations_pass: Cuda Rocm6 Oneapi);
+fn indefinite_equations_pass(target: Target) {
+    for &elem in types_for(target) {
+        let (paths, routines): (&[&str], _) = match elem.is_complex() && target != Target::Rocm6 {
+            true => (&["SY", "HE"], "sytrf sysv hetrf hesv"),
+            false => (&["SY"], "sytrf sysv"),
+        };
+        let run = tester(elem.prefix(), Some(paths)).path(&system("blas"));
+        assert_passed(forced(run, target).exits(0), elem, 2 * paths.len(), routines);
     }
 }
 
@@ -89,15 +102,15 @@ fn singular_values_pass(target: Target) {
 #[ignore = "needs tests/setup"]
 fn general_eigenvalues_pass_but_for_the_bitwise_comparisons_with_the_cpu() {
     for elem in Elem::STANDARD {
-        let routine = format!("{}geev", elem.prefix());
+        let routine = format!("{0}geev {0}geevx", elem.prefix());
         let ended =
             forced(eigenvalue_tester(elem, &format!("{}ed", elem.prefix())), Target::Cuda).ok().offloaded(&routine);
         let is_bitwise = |line: &&str| line.contains("test( 5)") || line.contains("test( 6)");
         let complaints = ended.stdout.lines().filter(|line| line.contains("test(") || line.contains("returned INFO"));
         assert_eq!(complaints.filter(|line| !is_bitwise(line)).collect::<Vec<_>>(), [""; 0]);
-        // The Schur and expert routines, whose inner calls are offloaded, pass whole.
+        // The Schur routines, whose inner calls are offloaded, pass whole.
         let passed =
             |path| ended.stdout.contains(&format!("{}{path} passed the threshold", elem.prefix().to_uppercase()));
-        assert!(["ES", "VX", "SX"].into_iter().all(passed), "{}", ended.stdout);
+        assert!(["ES", "SX"].into_iter().all(passed), "{}", ended.stdout);
     }
 }

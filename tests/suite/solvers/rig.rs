@@ -23,7 +23,7 @@ pub fn with_rig(prepare: impl FnOnce(Run) -> Run, body: impl FnOnce(&mut Rig)) -
         std::process::exit(0);
     }
     let (program, thread) = (std::env::current_exe().unwrap(), std::thread::current());
-    let run = Run::bare(program.to_str().unwrap(), "--nocapture --exact").arg(thread.name().unwrap());
+    let run = Run::bare(program.to_str().unwrap(), "--nocapture --include-ignored --exact").arg(thread.name().unwrap());
     let ended = prepare(run.in_process().env(CHILD, 1).env("OPENBLAS_NUM_THREADS", 1)).ok();
     assert!(ended.stdout.contains(DONE), "{ended}");
     ended

@@ -1,6 +1,6 @@
 //! The one sentence that answers "should I book a GPU?".
 
-use offblas::facade::{Forecast, RunEstimate, Shares, Workload, percent, seconds};
+use offblas::facade::{Forecast, RunEstimate, Shares, TimeUnit, Workload, percent};
 
 /// A smaller gain than this is within the noise of a run, and not worth a GPU's queue.
 const LEAST_SPEEDUP: f64 = 1.1;
@@ -16,21 +16,14 @@ pub fn keeping_helps(forecast: &Forecast) -> bool {
     forecast.keeping.speedup >= LEAST_SPEEDUP * forecast.plain.speedup
 }
 
-pub fn range(prediction: &RunEstimate) -> String {
-    format!("{} to {}", seconds(prediction.least_seconds), seconds(prediction.most_seconds))
-}
-
 fn gain(gpu: &str, prediction: &RunEstimate, workload: &Workload) -> String {
-    format!(
-        "on the {gpu} this run of {} is predicted to take {} ({})",
-        seconds(workload.elapsed_seconds),
-        seconds(prediction.seconds),
-        range(prediction)
-    )
+    let times = [workload.elapsed_seconds, prediction.seconds, prediction.least_seconds, prediction.most_seconds];
+    let [before, after, least, most] = times.map(|time| TimeUnit::for_all(times).show(time));
+    format!("on the {gpu} this run of {before} is predicted to take {after} ({least} to {most})")
 }
 
 fn why_not(workload: &Workload, best: &Forecast) -> String {
-    let wall_seconds = workload.report.wall_seconds;
+    let wall_seconds = workload.wall_seconds;
     let is_much = |seconds| seconds >= LEAST_SHARE * wall_seconds;
     let share = |seconds| percent(seconds, wall_seconds);
     let (movable_seconds, not_routed) = (workload.movable_seconds(), Shares::of(&workload.report).not_routed);
@@ -48,15 +41,19 @@ fn why_not(workload: &Workload, best: &Forecast) -> String {
     }
 }
 
-/// The forecasts are in order, the best first.
-pub fn headline(workload: &Workload, forecasts: &[Forecast]) -> String {
-    let (best, wall_seconds) = (&forecasts[0], workload.report.wall_seconds);
-    let best_keeping = forecasts.iter().min_by(|a, b| a.keeping.seconds.total_cmp(&b.keeping.seconds)).unwrap_or(best);
+/// `best` is the GPU to name, `best_keeping` the one to name for `OFFBLAS_KEEP`, and `own` this machine's.
+pub fn headline(workload: &Workload, best: &Forecast, best_keeping: &Forecast, own: Option<&str>) -> String {
+    let wall_seconds = workload.wall_seconds;
     let unpriced_seconds: f64 = workload.unpriced.values().sum();
     if wall_seconds <= 0.0 {
         "The report holds no times, so nothing can be predicted from it.".into()
     } else if helps(&best.plain) {
-        format!("A GPU would help: {}.", gain(best.gpu, &best.plain, workload))
+        let gain = gain(best.gpu, &best.plain, workload);
+        match own {
+            None => format!("A GPU would help: {gain}."),
+            Some(own) if own == best.gpu => format!("This machine's GPU would help: {gain}."),
+            Some(own) => format!("This machine's {own} would not help, but another GPU would: {gain}."),
+        }
     } else if helps(&best_keeping.keeping) {
         let gain = gain(best_keeping.gpu, &best_keeping.keeping, workload);
         format!("A GPU would help only with OFFBLAS_KEEP=1, and if the large matrices seldom change: then {gain}.")

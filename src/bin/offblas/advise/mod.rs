@@ -1,19 +1,25 @@
 //! `offblas advise`.
 
 mod advice;
+mod cpu;
 mod headline;
 mod page;
 
 use crate::Outcome;
 use crate::output::{FileKind, Output, write_file};
 use advice::Advice;
+use cpu::Cpu;
 use offblas::facade::{self, Forecast, Report, Workload};
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
-/// The cards that are shown unless others are asked for: three generations for double precision, one
-/// whose doubles are slow, and one of AMD's.
-const REPRESENTATIVE: [&str; 5] = ["B200", "H200", "A100", "L40S", "MI300X"];
+/// The commands that lead here, for others to suggest.
+pub const ASK_FOR_ADVICE: &str = "  offblas run --report job.json -- python job.py\n  offblas advise job.json";
+
+/// The cards that are shown unless others are asked for, from those that people own to those that they book.
+const SPREAD: [&str; 6] = ["RTX 4070", "RTX 5090", "RX 7900 XTX", "A100", "H200", "MI300X"];
+/// No process has more cores.
+const MOST_CORES: i64 = 4096;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -29,6 +35,12 @@ pub struct Options {
     /// The GPUs in each node, which its processes share
     #[arg(long, value_name = "N", default_value = "1")]
     gpus_per_node: NonZero<usize>,
+    /// Compare with a tuned BLAS on so many cores of the same kind in each process, and not with the run's threads
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MOST_CORES))]
+    cores: Option<u16>,
+    /// Also give M*N thresholds that would slow no call of this run, for those who cannot use auto
+    #[arg(long)]
+    thresholds: bool,
     /// Also write a self-contained page, with a plot of the calls against the crossover
     #[arg(long, value_name = "PATH")]
     html: Option<PathBuf>,
@@ -49,23 +61,34 @@ fn is_same_file(one: &Path, other: &Path) -> bool {
 }
 
 pub fn main(options: Options) -> Outcome {
-    let workload = Workload::of(options.reports.iter().map(|path| load(path)).collect::<Result<_, _>>()?);
+    let measured = Workload::of(options.reports.iter().map(|path| load(path)).collect::<Result<_, _>>()?);
+    let cpu = Cpu::of(&measured, options.cores.map(usize::from));
+    let workload = options.cores.map(|cores| measured.on_cores(cores.into())).unwrap_or(measured);
     for routine in workload.unpriced.keys() {
         eprintln!(
-            "offblas: calls of {routine:?} are batches, have an unknown routine or an impossible size, \
+            "offblas: calls of {routine:?} have an unknown routine or an impossible size, \
              or are the lightest of too many shapes; they are taken to stay on the CPU."
         );
     }
     let sharers = workload.on_one_node.div_ceil(options.gpus_per_node.get());
-    let is_brief = options.gpu.is_empty() && !options.all;
-    let wanted = facade::known_gpus()
-        .iter()
-        .map(|gpu| gpu.name)
-        .filter(|name| options.gpu.is_empty() || options.gpu.contains(name));
-    let wanted = wanted.filter(|name| !is_brief || options.output.is_json() || REPRESENTATIVE.contains(name));
-    let forecasts = Forecast::each(&workload, &wanted.collect::<Vec<_>>(), sharers);
+    let own_gpu = facade::own_gpu().map(|gpu| gpu.name);
+    // The answer is about the first of these that helps, or else about the best.
+    let mut preferred: Vec<_> =
+        own_gpu.into_iter().chain(SPREAD.into_iter().filter(|&it| Some(it) != own_gpu)).collect();
+    let wanted = if !options.gpu.is_empty() {
+        preferred.retain(|&name| Some(name) == own_gpu);
+        facade::known_gpus().iter().map(|gpu| gpu.name).filter(|name| options.gpu.contains(name)).collect()
+    } else if options.all || options.output.is_json() {
+        facade::known_gpus().iter().map(|gpu| gpu.name).collect()
+    } else {
+        preferred.clone()
+    };
+    let mut forecasts = Forecast::each(&workload, &wanted, sharers);
+    if wanted == preferred {
+        forecasts.sort_by_key(|forecast| preferred.iter().position(|&name| name == forecast.gpu));
+    }
 
-    let advice = Advice { workload, sharers, forecasts };
+    let advice = Advice { workload, cpu, sharers, own_gpu, preferred, forecasts, gives_thresholds: options.thresholds };
     let printed = options.output.print(&advice.json(), advice.text());
     if let Some(path) = &options.html {
         if options.reports.iter().any(|report| is_same_file(report, path)) {

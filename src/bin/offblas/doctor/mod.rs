@@ -1,6 +1,7 @@
 //! `offblas doctor`.
 
 mod settings;
+mod verdict;
 
 use crate::{Outcome, Output, library};
 use offblas::facade::{
@@ -9,6 +10,7 @@ use offblas::facade::{
 use serde_json::{Value, json};
 use settings::Setting;
 use std::collections::BTreeMap;
+use verdict::Verdict;
 
 const GIB: f64 = (1 << 30) as f64;
 
@@ -17,6 +19,9 @@ pub struct Options {
     /// Show the settings of the program that has this file name
     #[arg(long, value_name = "NAME")]
     program: Option<std::path::PathBuf>,
+    /// Also show the back ends whose hardware is not here, and the settings that have not been changed
+    #[arg(long, short)]
+    verbose: bool,
     #[command(flatten)]
     output: Output,
 }
@@ -148,7 +153,7 @@ fn emulation_json(emulation: &Emulation) -> Value {
     }
 }
 
-fn text(diagnosis: &Diagnosis, library: &str, settings: &Settings) -> String {
+fn text(diagnosis: &Diagnosis, library: &str, settings: &Settings, is_verbose: bool) -> String {
     let Diagnosis { cpu, hidden_gpus, selected, .. } = diagnosis;
     let mut gpus = if diagnosis.gpus.is_empty() { "Linux shows none".into() } else { gpu_names(diagnosis).join(", ") };
     if *hidden_gpus > 0 {
@@ -159,22 +164,31 @@ fn text(diagnosis: &Diagnosis, library: &str, settings: &Settings) -> String {
     let mut text = format!("Library:  {library}\n");
     text += &format!("CPU BLAS: {}, {} threads (a program that has its own keeps it)\n", cpu.name, cpu.threads);
     text += &format!("GPUs:     {gpus}\n");
-    text += &match settings.fixing {
-        Some(why) => format!("Routes:   all are fixed, since {why}\n"),
-        None => "Routes:   learnt from timings, but fixed for eigenvectors and their like\n".into(),
-    };
-    text += &format!("Keeping:  OFFBLAS_KEEP=1 {keeping}\n");
+    match settings.fixing {
+        Some(why) => text += &format!("Routes:   all are fixed, since {why}\n"),
+        None if is_verbose => text += "Routes:   learnt from timings, but fixed for eigenvectors and their like\n",
+        None => {}
+    }
+    if is_verbose || settings.keep {
+        text += &format!("Keeping:  OFFBLAS_KEEP=1 {keeping}\n");
+    }
     if let Some(blas) = &diagnosis.condas_blas {
         let cure = "preload offblas there, as \"offblas run\" does";
         text += &format!("Conda:    its programs load {} and never our libblas.so.3; {cure}\n", blas.display());
     }
-    text += "\nBack ends\n";
-    text.extend(diagnosis.backends.iter().map(backend_text));
+    // Where none has opened, the obstacles say all that there is to say of those that were tried.
+    let tried: Vec<_> = diagnosis.order.iter().take_while(|&backend| backend != selected).chain([selected]).collect();
+    let is_shown =
+        |state: &&BackendState| is_verbose || diagnosis.obstacles.is_empty() && tried.contains(&&state.backend);
+    let backends: String = diagnosis.backends.iter().filter(is_shown).map(backend_text).collect();
+    if !backends.is_empty() {
+        text += &format!("\nBack ends\n{backends}");
+    }
     text += &format!("\nSelected: {selected}\n");
     for (backend, Unusable { cause, cure, .. }) in &diagnosis.obstacles {
         text += &format!("  not {backend}\n    cause: {cause}\n    cure:  {cure}\n");
     }
-    text.extend(diagnosis.checks.iter().map(check_text));
+    text.extend(diagnosis.checks.iter().filter(|check| is_verbose || check.failure.is_some()).map(check_text));
     text.extend(diagnosis.emulation.as_ref().map(emulation_text));
     text.extend(diagnosis.solver.as_ref().map(solver_text));
     text
@@ -213,6 +227,10 @@ pub fn main(options: Options) -> Outcome {
         None => Settings::from_environment(),
     };
     let in_force = settings::in_force(&settings, diagnosis.threads);
-    let text = format!("{}\n{}", text(&diagnosis, &library, &settings), settings::text(&settings, &in_force));
+    let Verdict { sentence, next_step } = Verdict::of(&diagnosis, &settings);
+    let found = text(&diagnosis, &library, &settings, options.verbose);
+    let set = settings::text(&settings, &in_force, options.verbose);
+    let more = if options.verbose { "" } else { "\n\"offblas doctor --verbose\" shows every back end and setting." };
+    let text = format!("{sentence}\nNext, {next_step}\n\n{found}{set}{more}");
     options.output.print(&json(&diagnosis, &library, &settings, &in_force), text)
 }

@@ -4,6 +4,9 @@ use crate::table::{Align, Table};
 use offblas::facade::{DEFAULT_IDLE, Devices, Emulate, Entry, HostChoice, Memory, Profile, Settings, Source};
 use std::path::PathBuf;
 
+/// The source of a setting that nobody has made.
+const DEFAULT: &str = "default";
+
 /// One of them.
 pub struct Setting {
     /// In the JSON.
@@ -84,7 +87,7 @@ fn values(settings: &Settings, threads: usize) -> Vec<(&'static str, String)> {
 /// Every setting, for a process that may use so many threads.
 pub fn in_force(settings: &Settings, threads: usize) -> Vec<Setting> {
     let setting = |name: String, key: String, value| {
-        let source = settings.sources.get(&key).map_or("default".into(), Source::to_string);
+        let source = settings.sources.get(&key).map_or(DEFAULT.into(), Source::to_string);
         Setting { name, key, value, source }
     };
     let threshold = |routine: Entry| {
@@ -95,23 +98,25 @@ pub fn in_force(settings: &Settings, threads: usize) -> Vec<Setting> {
     plain.chain(Entry::all().filter_map(threshold)).collect()
 }
 
-/// The files, the settings and what is wrong with them.
-pub fn text(settings: &Settings, in_force: &[Setting]) -> String {
-    let mut text = String::from("Settings files\n");
+/// The files, the settings and what is wrong with them. Unless it `is_verbose`, only what somebody has set.
+pub fn text(settings: &Settings, in_force: &[Setting], is_verbose: bool) -> String {
+    let mut text = String::new();
+    if is_verbose || !settings.files.is_empty() {
+        text += if settings.files.is_empty() { "\nSettings files\n  none\n" } else { "\nSettings files\n" };
+    }
     for file in &settings.files {
         text += &format!("  {}\n", file.path.display());
         if !file.programs().is_empty() {
             text += &format!("    has tables for {}; --program NAME shows their settings\n", or_none(file.programs()));
         }
     }
-    if settings.files.is_empty() {
-        text += "  none\n";
-    }
     let mut table = Table::with_headings(["key", "from", "value"].map(|heading| (heading, Align::Left)));
-    for Setting { key, value, source, .. } in in_force {
+    for Setting { key, value, source, .. } in in_force.iter().filter(|it| is_verbose || it.source != DEFAULT) {
         table.push([key.clone(), source.clone(), value.clone()]);
     }
-    text += &format!("\nSettings\n{table}");
+    if table.rows().len() > 1 || !settings.problems.is_empty() {
+        text += &format!("\nSettings\n{table}");
+    }
     text.extend(settings.problems.iter().map(|problem| format!("  wrong: {problem}\n")));
     text
 }
