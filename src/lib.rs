@@ -2,7 +2,7 @@
 //!
 //! The product is `liboffblas.so` and its C interface. The Rust items are public only for the
 //! `offblas` command, the tests and the benchmarks, and may change in any release.
-//! `docs/architecture.md` follows a call through the modules; each uses only those listed before it.
+//! `docs/contributing/architecture.md` follows a call through the modules; each uses only those listed before it.
 
 #[cfg(not(all(target_os = "linux", target_endian = "little", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 compile_error!("offblas runs on Linux, on x86-64 and aarch64");

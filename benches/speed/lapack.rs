@@ -97,7 +97,7 @@ pub fn ordinary_jobs() {
     output(Command::new(pack).arg("card.tar.gz").arg(built).current_dir(folder));
     output(Command::new("tar").args(["-xf", "card.tar.gz"]).current_dir(folder));
     let mut check = Command::new(support::dependency("python/bin/python"));
-    check.args(["card/check", "--only", "ordinary"]).current_dir(folder);
+    check.args(["card/check", "--only", "ordinary", "--rounds", "3"]).current_dir(folder);
     println!("measured");
     assert!(support::on_backend(&mut check, "oneapi").status().unwrap().success());
 }

@@ -1,4 +1,4 @@
-//! The benchmarks behind `docs/performance.md` and `docs/model.md`: `cargo bench -- NAME...`.
+//! The benchmarks that `docs/contributing/benchmarks.md` lists: `cargo bench -- NAME...`.
 //! Each figure is a ratio to a peer in the same run. They use what `tests/setup` installs.
 
 mod advice;

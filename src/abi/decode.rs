@@ -9,6 +9,7 @@ use crate::op::{
     Balance, Batch, Call, Conditions, Goal, Job, Layout, Matrix, Pencil, Problem, Series, Subset, Task, Valid,
     ValidBatch, ValidCall,
 };
+use crate::policy::SMALL_WORK;
 use crate::routine::{
     Adapted, Arg, Diag, Elem, Entry, Family, Format, Kind, LapackKind, Operand, Role, Routine, Row, Scalar, Side,
     Space, Trans, Uplo,
@@ -54,6 +55,8 @@ pub enum Request<'a> {
     /// A level-3 call, made column-major.
     Blas(ValidCall<'a>),
     Batch(ValidBatch<'a>),
+    /// A batch that has been left unread, since that would take longer than its products.
+    SmallBatch,
     Level2(VectorProduct),
     Lapacke(LapackeCall),
     Lapack(Task<'a>, Workspaces),
@@ -105,22 +108,31 @@ struct Reader<'f> {
     arguments: Arguments,
 }
 
-/// Reads a call, and checks it as the reference BLAS and LAPACK do.
+/// Reads a call, and checks it as the reference BLAS and LAPACK do. A small batch is left unread if
+/// `passes_small_batches`.
 ///
 /// # Safety
 /// The frame holds the arguments of `entry` in this convention and width, and its arrays are as the routine requires.
 #[inline]
-pub unsafe fn decode(frame: &Frame, entry: Entry, convention: Convention, width: Width) -> Decoded<'_> {
+pub unsafe fn decode(
+    frame: &Frame,
+    entry: Entry,
+    convention: Convention,
+    width: Width,
+    passes_small_batches: bool,
+) -> Decoded<'_> {
     let mut reader = Reader::new(frame, convention, width);
     if let Entry::Adapted(_, Adapted::GemmBatch) = entry {
         // SAFETY: the frame is gemm_batch's, and none of its arguments has been read yet.
-        return Decoded { request: unsafe { reader.groups(entry) }, arguments: reader.arguments, info: None };
+        let request = unsafe { reader.groups(entry, passes_small_batches) };
+        return Decoded { request, arguments: reader.arguments, info: None };
     }
     // SAFETY: the frame holds the arguments of this row.
     let values = unsafe { reader.read(entry.row(), entry.elem()) };
     reader.check(entry, &values);
     let request = match reader.first_invalid {
         Some(position) => Request::Invalid(position),
+        None if passes_small_batches && values.is_small_batch(entry) => Request::SmallBatch,
         // SAFETY: the arguments are valid, so the arrays are those that the table describes.
         None => unsafe { values.request(entry, convention, width) },
     };
@@ -128,6 +140,12 @@ pub unsafe fn decode(frame: &Frame, entry: Entry, convention: Convention, width:
 }
 
 impl Values {
+    fn is_small_batch(&self, entry: Entry) -> bool {
+        let sizes = [self.layout.m, self.layout.n, self.layout.k, self.members];
+        matches!(entry, Entry::Adapted(_, Adapted::GemmBatchStrided))
+            && sizes.into_iter().fold(1, |work: u64, size| work.saturating_mul(size as u64)) < SMALL_WORK
+    }
+
     /// The column-major level-3 call on these places.
     #[inline]
     fn call<P: Copy>(&self, routine: Routine, places: [P; Operand::ALL.len()]) -> Call<P> {
@@ -210,7 +228,7 @@ impl<'f> Reader<'f> {
 
     /// # Safety
     /// The frame holds the arguments of gemm_batch, and its arrays are as that requires for `'a`.
-    unsafe fn groups<'a>(&mut self, entry: Entry) -> Request<'a> {
+    unsafe fn groups<'a>(&mut self, entry: Entry, passes_small: bool) -> Request<'a> {
         let (convention, width) = (self.convention, self.width);
         // SAFETY: gemm_batch's arguments come next, and each is a word. The program's arrays have an entry for each
         // group.
@@ -220,7 +238,11 @@ impl<'f> Reader<'f> {
             if let Some(position) = self.first_invalid {
                 return Request::Invalid(position);
             }
-            match (Groups { words, entry, convention, width, row_major }).read() {
+            let groups = Groups { words, entry, convention, width, row_major };
+            if passes_small && groups.has_less_work_than(SMALL_WORK) {
+                return Request::SmallBatch;
+            }
+            match groups.read() {
                 Ok(batch) => Request::Batch(batch.promised()),
                 Err(Bad(place)) => Request::Invalid(place + 1),
             }
@@ -530,7 +552,7 @@ mod tests {
     fn first_invalid(name: &str, values: &[i64]) -> Option<Position> {
         with_frame(values, |frame| {
             // SAFETY: the values are the routine's list, and no array is touched.
-            match unsafe { decode(frame, name.parse().unwrap(), Convention::Fortran, Width::Ilp64) }.request {
+            match unsafe { decode(frame, name.parse().unwrap(), Convention::Fortran, Width::Ilp64, false) }.request {
                 Request::Invalid(position) => Some(position),
                 _ => None,
             }

@@ -7,10 +7,11 @@ use super::lapack::Interface;
 use super::outcome::{Position, Then, account};
 use super::symbol::Symbol;
 use super::{bind, blas, lapack, lapacke, level2, xerbla};
+use crate::config::Mode;
 use crate::policy::Reason;
 use crate::routine::{Elem, Entry, LapackKind};
-use crate::runtime;
 use crate::runtime::tally::{Subject, among_calls, stayed};
+use crate::runtime::{self, Counts};
 use crate::sys::dl::Address;
 use crate::sys::{self, guest::Guest};
 
@@ -69,9 +70,10 @@ pub unsafe extern "C-unwind" fn dispatch(symbol: Symbol, frame: &Frame) -> Next 
 /// # Safety
 /// As for [`dispatch`], where `binding` is the caller's.
 unsafe fn handle(called: Entry, binding: &'static Binding, frame: &Frame, guest: &mut Guest) -> Then {
+    let passes_small_batches = binding.target().is_some() && runtime::rules().mode() == Mode::Auto;
     // SAFETY: the frame holds this binding's arguments, and the program's arrays outlive the call.
     let Decoded { request, arguments, info } =
-        unsafe { decode(frame, called, binding.spelling.convention, binding.width) };
+        unsafe { decode(frame, called, binding.spelling.convention, binding.width, passes_small_batches) };
     // SAFETY: the target takes the caller's own arguments.
     let forward = binding.target().map(|target| move || _ = unsafe { arguments.call(target) });
     // SAFETY: `info` is an integer of the caller's width.
@@ -79,6 +81,10 @@ unsafe fn handle(called: Entry, binding: &'static Binding, frame: &Frame, guest:
     match request {
         Request::Blas(call) => blas::handle(binding, &call, forward, guest),
         Request::Batch(batch) => blas::handle_batch(binding, &batch, forward, guest),
+        Request::SmallBatch => {
+            binding.count(Counts { host: 1, ..Counts::default() });
+            Then::Jump(binding.target().expect("only a batch that can be passed on is left unread"))
+        }
         // SAFETY: `call` and `arguments` were both decoded from this frame.
         Request::Lapacke(call) => unsafe { lapacke::handle(binding, &call, arguments, guest) },
         Request::Level2(product) => level2::handle(binding, &product, forward, guest),

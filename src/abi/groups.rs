@@ -38,6 +38,36 @@ impl Groups {
     /// # Safety
     /// The words are this routine's in this convention and width, and each array has an entry for each group.
     pub unsafe fn read(&self) -> Result<Batch, Bad> {
+        let (mut batch, mut first_member) = (Batch::new(self.entry), 0);
+        // SAFETY: the words are this routine's.
+        for group in 0..unsafe { self.count() }? {
+            // SAFETY: there is such a group.
+            let (call, members) = unsafe { (self.call(group, first_member)?, self.size(GROUP_SIZES, group)?) };
+            batch.push(&if self.row_major { call.folded() } else { call }, members);
+            first_member += members;
+        }
+        Ok(batch)
+    }
+
+    /// Whether its sizes are valid, and the sum of m n k over its members is below `work`. This allocates nothing.
+    ///
+    /// # Safety
+    /// As for [`read`](Self::read).
+    pub unsafe fn has_less_work_than(&self, work: u64) -> bool {
+        let add = |sum: u64, group| {
+            // SAFETY: there is such a group.
+            let size = |at| unsafe { self.size(at, group) }.ok().map(|size| size as u64);
+            let own =
+                [M, N, K, GROUP_SIZES].into_iter().try_fold(1, |product: u64, at| product.checked_mul(size(at)?))?;
+            sum.checked_add(own).filter(|&sum| sum < work)
+        };
+        // SAFETY: the words are this routine's.
+        unsafe { self.count() }.is_ok_and(|count| (0..count).try_fold(0, add).is_some())
+    }
+
+    /// # Safety
+    /// As for [`read`](Self::read).
+    unsafe fn count(&self) -> Result<usize, Bad> {
         let count = match self.convention {
             // SAFETY: in Fortran it is the address of an integer.
             Convention::Fortran => unsafe { self.width.read(self.words[GROUP_COUNT]) },
@@ -45,14 +75,7 @@ impl Groups {
                 self.width.narrow(self.words[GROUP_COUNT])
             }
         };
-        let (mut batch, mut first_member) = (Batch::new(self.entry), 0);
-        for group in 0..usize::try_from(count).map_err(|_| Bad(GROUP_COUNT))? {
-            // SAFETY: there is such a group.
-            let (call, members) = unsafe { (self.call(group, first_member)?, self.size(GROUP_SIZES, group)?) };
-            batch.push(&if self.row_major { call.folded() } else { call }, members);
-            first_member += members;
-        }
-        Ok(batch)
+        count.try_into().map_err(|_| Bad(GROUP_COUNT))
     }
 
     /// # Safety

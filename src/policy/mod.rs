@@ -1,4 +1,4 @@
-//! Where a call goes; `docs/model.md` explains it. [`decide`] is pure, and real calls, `explain`, `tune`, `advise` and
+//! Where a call goes; `docs/contributing/model.md` explains it. [`decide`] is pure, and real calls, `explain`, `tune`, `advise` and
 //! the benchmarks all ask it.
 
 mod cost;

@@ -1,4 +1,4 @@
-//! Whether a range of the program's memory has been written; `docs/keep.md` explains it.
+//! Whether a range of the program's memory has been written; `docs/contributing/decisions.md` explains it.
 //!
 //! The kernel marks each page as protected, and takes the mark off at the first write, with no
 //! signal and no handler. Whatever is in doubt counts as written.

@@ -193,6 +193,15 @@ fn thresholds_are_held_against_all_outputs_of_a_batch_together() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
+fn in_auto_a_small_batch_is_right_and_counts_once_whether_or_not_its_library_has_the_name() {
+    for library in [Library::mkl(), Library::mkl_64(), Library::reference()] {
+        let ended = agreeing(&library, "6 5 3 dgemm_batch cgemm_batch_strided", |run| run.env("OFFBLAS_MODE", "auto"));
+        assert_eq!(["dgemm_batch", "cgemm_batch_strided"].map(|routine| ended.counts(routine)), [[6, 0, 0]; 2]);
+    }
+}
+
+#[test]
 fn auto_leaves_a_batch_to_a_cpu_that_is_faster() {
     let route = |order: usize| {
         let question = format!("explain dgemm_batch {order} {order} {order} --gpu H200 --host-gflops 200 --json");

@@ -4,7 +4,7 @@ use crate::support::build::{self, system};
 use crate::support::machine::Machine;
 use crate::support::run::{Run, Target};
 
-/// `OVERLAPPED_CALLS=300000` makes the long run that `docs/backends.md` gives.
+/// `OVERLAPPED_CALLS=300000` makes the long run that `docs/contributing/testing.md` gives.
 #[test]
 #[ignore = "needs tests/setup"]
 fn overlapped_onemkl_calls_are_never_stale() {

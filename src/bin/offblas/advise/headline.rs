@@ -1,6 +1,6 @@
 //! The one sentence that answers "should I book a GPU?".
 
-use offblas::facade::{Forecast, RunEstimate, Shares, TimeUnit, Workload, percent};
+use offblas::facade::{Forecast, RunEstimate, Shares, Workload, percent, seconds};
 
 /// A smaller gain than this is within the noise of a run, and not worth a GPU's queue.
 const LEAST_SPEEDUP: f64 = 1.1;
@@ -17,8 +17,8 @@ pub fn keeping_helps(forecast: &Forecast) -> bool {
 }
 
 fn gain(gpu: &str, prediction: &RunEstimate, workload: &Workload) -> String {
-    let times = [workload.elapsed_seconds, prediction.seconds, prediction.least_seconds, prediction.most_seconds];
-    let [before, after, least, most] = times.map(|time| TimeUnit::for_all(times).show(time));
+    let [before, after, least, most] =
+        [workload.elapsed_seconds, prediction.seconds, prediction.least_seconds, prediction.most_seconds].map(seconds);
     format!("on the {gpu} this run of {before} is predicted to take {after} ({least} to {most})")
 }
 
