@@ -70,7 +70,7 @@ impl Updates<'_> {
         if self.total.recovered > 0 || stay.is_some_and(Stay::is_after_fault) {
             Tally { recovered: 1, ..Tally::default() }
         } else if self.total.device > 0 {
-            Tally { device: 1, ..Tally::default() }
+            Tally { device: 1, emulated: self.total.emulated.min(1), ..Tally::default() }
         } else {
             // If it was split in the hope of a device, its updates say why none took them.
             stayed(stay.map(|stay| stay.reason).or(self.reason).unwrap_or(Reason::Small))

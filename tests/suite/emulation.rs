@@ -23,6 +23,19 @@ fn eager(run: Run) -> Run {
     capable(run).env("OFFBLAS_EMULATE", "always")
 }
 
+/// With a profile that gives the card these rates, and a core 10 GFLOPS.
+fn measured_at(run: Run, native_gflops: u32, emulated_gflops: u32) -> Run {
+    let mut profile = tuned();
+    for (field, value) in [("tuned", json!(true)), ("threads", json!(1)), ("gflops", json!({ "d": 10 }))] {
+        profile["host"][field] = value;
+    }
+    profile["device"] = json!({
+        "backend": "cuda", "name": GAMING_CARD, "gflops": { "d": native_gflops }, "link_gbs": 50, "copy_gbs": 20,
+        "call_seconds": 1e-4, "start_seconds": 1, "emulated": [{ "type": "d", "order": 4096, "gflops": emulated_gflops }],
+    });
+    run.file("p.json", profile.to_string()).env("OFFBLAS_PROFILE", "p.json")
+}
+
 /// The calls of a routine that the report says were emulated.
 fn emulated(ended: &Ended, routine: &str) -> u64 {
     ended.report()["routines"][routine]["emulated"].as_u64().unwrap_or(0)
@@ -149,14 +162,27 @@ fn a_solver_without_the_mode_or_wrong_in_it_computes_natively() {
 
 #[test]
 #[ignore = "needs tests/setup"]
+fn in_auto_lu_takes_emulated_updates_where_those_beat_the_solver() {
+    // At these rates that begins at an order that the mock can compute.
+    let run = capable(Run::python("large_lu.py")).envs("OFFBLAS_MODE=auto OFFBLAS_LEARN=0 OFFBLAS_LEAST_SAVING=0");
+    let ended = measured_at(run, 1, 200).ok();
+    assert_eq!([emulated(&ended, "dgetrf"), ended.stat("solver_calls")], [1, 0], "{}", ended.report());
+}
+
+#[test]
+#[ignore = "needs tests/setup"]
 fn doctor_says_that_it_is_on_or_what_to_install() {
     let machine = Machine::new().nvidia(GAMING_CARD);
     let doctor = |arguments, settings| {
         capable(Run::command(arguments)).env("OFFBLAS_SYSROOT", machine.root()).envs(settings).exits(0)
     };
     assert!(doctor("doctor", "").stdout.contains("emulated doubles: on"));
+    let script = format!("mkdir lib64; cp {}/libcublas.so.13 lib64/libcublas.so.12", build::cusolver_mock());
+    let toolkit = build::once("cuda-12", |folder| _ = build::shell(folder, &script));
+    let old_driver = format!("MOCK_DRIVER=12080 CUDA_HOME={toolkit}");
     let cases = [
         ("MOCK_CUBLAS_MINOR=1", "cuBLAS 13.1", Some("nvidia-cublas>=13.7")),
+        (&old_driver, "driver is too old", Some("driver to 580")),
         ("OFFBLAS_MEMORY=100M", "workspace", Some("OFFBLAS_MEMORY")),
         ("OFFBLAS_EMULATE=0", "OFFBLAS_EMULATE", None),
         ("MOCK_FIXED_BITS=55", "fail their check", None),
@@ -178,13 +204,7 @@ fn bench_times_both_kernels_and_a_measured_rate_overrules_the_table() {
     assert!(cases.as_array().unwrap().iter().any(has_both), "{cases}");
 
     let with_rate = |gflops: u32| {
-        let mut profile = tuned();
-        profile["device"] = json!({
-            "backend": "cuda", "name": GAMING_CARD, "gflops": { "d": 800 }, "link_gbs": 50, "copy_gbs": 20,
-            "call_seconds": 1e-4, "start_seconds": 1, "emulated": [{ "type": "d", "order": 4096, "gflops": gflops }],
-        });
-        let run = capable(Run::scenario("product:640")).file("p.json", profile.to_string());
-        emulated(&run.env("OFFBLAS_PROFILE", "p.json").ok().offloaded("dgemm"), "dgemm")
+        emulated(&measured_at(capable(Run::scenario("product:640")), 800, gflops).ok().offloaded("dgemm"), "dgemm")
     };
     assert_eq!([9000, 900].map(with_rate), [1, 0]);
 }
