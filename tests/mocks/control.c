@@ -66,6 +66,8 @@ void mock_arm(long step, enum Fault fault) {
     __atomic_store_n(mock_number("countdown"), step, __ATOMIC_SEQ_CST);
 }
 
+int mock_disarm(void) { return __atomic_exchange_n(mock_number("countdown"), 0, __ATOMIC_SEQ_CST) > 0; }
+
 enum Fault mock_step(void) {
     if (mock_stat("countdown") <= 0 || __atomic_sub_fetch(mock_number("countdown"), 1, __ATOMIC_SEQ_CST) != 0) return NONE;
     const enum Fault fault = mock_stat("armed");

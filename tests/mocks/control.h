@@ -12,6 +12,8 @@ enum Fault { NONE, OUT_OF_MEMORY, LOST, LATE, HANG, REFUSED, KILL, CRASH, STOP }
 
 /* Makes the `step`th allocation, copy, kernel or wait from now fail. */
 void mock_arm(long step, enum Fault fault);
+/* Calls that off, and says whether its step was still to come. */
+int mock_disarm(void);
 /* Counts a step, and gives its fault. */
 enum Fault mock_step(void);
 /* control.c lists the names. Any other aborts the process. */

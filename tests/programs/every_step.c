@@ -39,7 +39,8 @@ static void in_child(void (*work)(void), long step, enum Fault fault) {
     work();
     mock_arm(step, fault);
     work();
-    if (!mock_stat("faults")) _exit(BEYOND_THE_LAST);
+    /* The device process takes a call's last steps after it has returned. None may fail once this child says none did. */
+    if (mock_disarm()) _exit(BEYOND_THE_LAST);
     if (step == 1 && fault != CRASH) work(), expect(work == solve ? "dgesv" : "dgemm", 2, 1);
     _exit(0);
 }
