@@ -664,8 +664,12 @@ Fault wait(Event *event) {
 }
 
 Fault wait(Stream *stream) {
+    // Another thread's wait may be running this stream's work.
+    auto lock = enter();
     stream->check();
-    return run_until(stream->end());
+    const Position end = stream->end();
+    lock.unlock();
+    return run_until(end);
 }
 
 } // namespace gpu
