@@ -267,7 +267,7 @@ impl<'s> Memory<'s> {
         let limits = &Limits { most_kernel_flops: planner.limits().most_kernel_flops, ..*limits };
         let room = Limits { memory_bytes: limits.room_bytes.unwrap_or(usize::MAX).min(limits.memory_bytes), ..*limits };
         let priced = planner.plan(operation, variant).filter(|plan| plan.fits(&room));
-        let plan = priced.or_else(|| planner.plan_within(operation, limits, variant)).ok_or(Stop::NoRoom)?;
+        let plan = priced.or_else(|| Plan::new(operation, limits, variant).map(Arc::new)).ok_or(Stop::NoRoom)?;
         let mut sizes = plan.slot_bytes.clone();
         sizes.extend(self.workspace_bytes(&plan)?);
         let fits = sizes.iter().sum::<usize>() <= limits.memory_bytes || operation.call().is_some();

@@ -354,7 +354,8 @@ impl Engine<'_> {
             // Which kernels it has does not depend on the memory.
             let limits = Limits::of_memory(usize::MAX);
             let (planner, operation) = (request.planner, request.operation);
-            let plan = planner.plan(operation, variant).or_else(|| planner.plan_within(operation, &limits, variant));
+            let plan =
+                planner.plan(operation, variant).or_else(|| Plan::new(operation, &limits, variant).map(Arc::new));
             blas_kernels(&*plan.ok_or(Stop::NoRoom)?)
                 .into_iter()
                 .try_for_each(|kernel| self.pass(Subject::Kernel(kernel)))?;

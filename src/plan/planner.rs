@@ -35,7 +35,7 @@ impl Plan {
 pub struct Planner {
     limits: Limits,
     /// The one that was used last comes last.
-    recent: Mutex<Vec<(Limits, Arc<Plan>)>>,
+    recent: Mutex<Vec<Arc<Plan>>>,
 }
 
 impl Planner {
@@ -49,28 +49,22 @@ impl Planner {
         &self.limits
     }
 
-    /// The plan within them.
+    /// The plan within them. One within tighter limits is never priced and may be very long, so it is not made here.
     pub fn plan(&self, operation: &Operation, variant: Variant) -> Option<Arc<Plan>> {
-        self.plan_within(operation, &self.limits, variant)
-    }
-
-    /// The plan within others, when that one does not fit.
-    pub fn plan_within(&self, operation: &Operation, limits: &Limits, variant: Variant) -> Option<Arc<Plan>> {
-        let is_it =
-            |(its, plan): &(Limits, Arc<Plan>)| (plan.variant, its, &plan.operation) == (variant, limits, operation);
+        let is_it = |plan: &Arc<Plan>| (plan.variant, &plan.operation) == (variant, operation);
         let mut recent = lock(&self.recent);
         if let Some(index) = recent.iter().rposition(is_it) {
             recent[index..].rotate_left(1);
-            return recent.last().map(|(_, plan)| plan.clone());
+            return recent.last().cloned();
         }
         drop(recent);
-        let plan = Arc::new(Plan::new(operation, limits, variant)?);
+        let plan = Arc::new(Plan::new(operation, &self.limits, variant)?);
         let mut recent = lock(&self.recent);
-        recent.retain(|(_, older)| older.steps.len() <= MOST_REMEMBERED_STEPS);
+        recent.retain(|older| older.steps.len() <= MOST_REMEMBERED_STEPS);
         if recent.len() == MOST_PLANS {
             recent.remove(0);
         }
-        recent.push((*limits, plan.clone()));
+        recent.push(plan.clone());
         Some(plan)
     }
 }
