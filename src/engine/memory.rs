@@ -75,6 +75,12 @@ fn if_room<T>(allocated: Result<T, Fault>) -> Result<Option<T>, Fault> {
     }
 }
 
+/// The plan that was priced, if it fits `limits`.
+fn priced_plan(planner: &Planner, operation: &Operation, variant: Variant, limits: &Limits) -> Option<Arc<Plan>> {
+    let room = Limits { memory_bytes: limits.room_bytes.unwrap_or(usize::MAX).min(limits.memory_bytes), ..*limits };
+    planner.plan(operation, variant).filter(|plan| plan.fits(&room))
+}
+
 impl<'s> Memory<'s> {
     pub fn new(
         device: OpenDevice,
@@ -122,7 +128,7 @@ impl<'s> Memory<'s> {
     /// The limits of the whole device that the current job is cut for.
     pub fn job_limits(&mut self) -> Limits {
         match self.sizing {
-            Sizing::AsFound => *self.limits(),
+            Sizing::AsFound | Sizing::AsFoundUnlessShort => *self.limits(),
             Sizing::Fixed => self.fixed_limits,
         }
     }
@@ -180,7 +186,7 @@ impl<'s> Memory<'s> {
     pub fn provision(&mut self, planner: &Planner, operation: &Operation, variant: Variant) -> Result<Provision, Stop> {
         let pinned_bytes = self.pin()?.block_bytes();
         let provision = match self.sizing {
-            Sizing::AsFound => self.fit(planner, operation, variant, pinned_bytes),
+            Sizing::AsFound | Sizing::AsFoundUnlessShort => self.fit(planner, operation, variant, pinned_bytes),
             Sizing::Fixed => self.fit_fixed(planner, operation, variant, pinned_bytes),
         };
         self.budget.settle(self.share, self.bytes());
@@ -211,6 +217,12 @@ impl<'s> Memory<'s> {
         let mut whole = *self.limits();
         loop {
             let limits = Limits { memory_bytes: self.claim(whole.memory_bytes), block_bytes, ..whole };
+            if self.sizing == Sizing::AsFoundUnlessShort
+                && sizing::is_short(&whole)
+                && priced_plan(planner, operation, variant, &limits).is_none()
+            {
+                return Err(Stop::NoRoom);
+            }
             let (plan, sizes) = self.plan(planner, operation, variant, &limits)?;
             if let Some(buffers) = if_room(self.provide(&sizes, limits.memory_bytes))? {
                 return Ok(Provision { plan, buffers });
@@ -265,8 +277,7 @@ impl<'s> Memory<'s> {
     ) -> Result<(Arc<Plan>, Vec<usize>), Stop> {
         // How long a kernel may be goes by speeds, which only the planner's owner knows.
         let limits = &Limits { most_kernel_flops: planner.limits().most_kernel_flops, ..*limits };
-        let room = Limits { memory_bytes: limits.room_bytes.unwrap_or(usize::MAX).min(limits.memory_bytes), ..*limits };
-        let priced = planner.plan(operation, variant).filter(|plan| plan.fits(&room));
+        let priced = priced_plan(planner, operation, variant, limits);
         let plan = priced.or_else(|| Plan::new(operation, limits, variant).map(Arc::new)).ok_or(Stop::NoRoom)?;
         let mut sizes = plan.slot_bytes.clone();
         sizes.extend(self.workspace_bytes(&plan)?);

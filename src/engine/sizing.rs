@@ -9,6 +9,10 @@ use crate::routine::Format;
 
 /// Holding less than this leaves a vendor's library no better off, and makes tiles uselessly small.
 pub(super) const LEAST_USEFUL_BYTES: usize = 1 << 20;
+/// With less memory, or smaller buffers, tiles of doubles have edges below about 512 and go up many times. A simulated
+/// H200 then multiplies at under 800 GFLOPS, which a large CPU reaches too.
+const SHORT_MEMORY_BYTES: usize = 16 << 20;
+const SHORT_BUFFER_BYTES: usize = 2 << 20;
 /// A further stream worker's blocks are at most this large, which keeps its staging to 24 MiB.
 const FURTHER_BLOCK_BYTES: usize = 8 << 20;
 /// The most rows that aligning a column adds.
@@ -19,6 +23,9 @@ const PADDING_ROWS: usize = 32;
 pub enum Sizing {
     /// The memory that is free just then.
     AsFound,
+    /// The same, but the job went because of its price. If the plan that was priced does not fit, and the memory is
+    /// [short](is_short), it is left to the CPU.
+    AsFoundUnlessShort,
     /// The [`fixed_limits`]. Only the first stream worker has those.
     Fixed,
 }
@@ -51,6 +58,11 @@ pub fn fixed_limits(info: &Info, settings: &Settings) -> Limits {
     // A kernel's last bits may depend on where a matrix lies.
     let limits = Limits { memory_bytes: idle.memory_bytes - further_bytes, in_place: false, ..idle };
     Limits { block_bytes: block_bytes(&limits, Share::First), ..limits }
+}
+
+/// Whether a call that is cut for these limits may well be slower than on the CPU.
+pub(super) fn is_short(limits: &Limits) -> bool {
+    limits.memory_bytes < SHORT_MEMORY_BYTES || limits.largest_buffer_bytes < SHORT_BUFFER_BYTES
 }
 
 /// The size of the staging's blocks that suits these limits.

@@ -174,7 +174,7 @@ impl ManagedDevice {
     /// The model that a job is priced and cut by.
     pub fn model_for(&self, sizing: Sizing) -> &DeviceModel {
         match sizing {
-            Sizing::AsFound => &self.model,
+            Sizing::AsFound | Sizing::AsFoundUnlessShort => &self.model,
             Sizing::Fixed => &self.fixed.model,
         }
     }

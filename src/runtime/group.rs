@@ -86,7 +86,7 @@ impl DeviceGroup {
         }
         // On a fixed route, a device may take the place only of one of its own make, which gives the same bits.
         let make = |device: &ManagedDevice| match sizing {
-            Sizing::AsFound => None,
+            Sizing::AsFound | Sizing::AsFoundUnlessShort => None,
             Sizing::Fixed => devices.iter().position(|other| other.info.label() == device.info.label()),
         };
         members.sort_by_cached_key(|device| (make(device), device.queue_seconds().to_bits()));
@@ -109,7 +109,7 @@ impl DeviceGroup {
     /// The threads that are taken to copy for each member.
     pub fn copy_threads(&self) -> usize {
         match self.sizing {
-            Sizing::AsFound => self.pace.copy_threads,
+            Sizing::AsFound | Sizing::AsFoundUnlessShort => self.pace.copy_threads,
             Sizing::Fixed => (cost_model().fixed_copy_threads() / self.members.len()).max(1),
         }
     }

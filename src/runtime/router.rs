@@ -218,11 +218,19 @@ impl<'a> Router<'a> {
         DeviceGroup::pick(devices, operation, concurrency::pace(self.host, self.callers), self.callers, sizing)
     }
 
+    /// For a route that is not fixed.
+    fn sizing_as_found(&self) -> Sizing {
+        match self.mode {
+            Mode::Auto => Sizing::AsFoundUnlessShort,
+            Mode::Never | Mode::Always | Mode::Threshold => Sizing::AsFound,
+        }
+    }
+
     /// The machine as it is now, and the devices that would take `operation`.
     fn survey(&self, operation: &Operation) -> (Option<DeviceGroup>, Machine<'static>) {
         let Snapshot { estimates, saved_seconds } =
             if self.mode == Mode::Auto { cost_model().snapshot(self.class) } else { Snapshot::default() };
-        let group = DEVICES.get().ready().map(|devices| self.pick(devices, operation, Sizing::AsFound));
+        let group = DEVICES.get().ready().map(|devices| self.pick(devices, operation, self.sizing_as_found()));
         let device = activity::obstacle().and_then(|()| match &group {
             Some(group) => Ok(self.running(group.as_ref().map_err(|&reason| reason)?, operation)),
             None => {
@@ -253,7 +261,7 @@ impl<'a> Router<'a> {
             Readiness::Cold | Readiness::Running => DEVICES.get().ready()?,
         };
         let keeper = keeper::choose(devices, operation.judged_call().routine, lookups)?;
-        let mut group = self.pick(std::slice::from_ref(keeper), operation, Sizing::AsFound).ok()?;
+        let mut group = self.pick(std::slice::from_ref(keeper), operation, self.sizing_as_found()).ok()?;
         let mut device = self.running(&group, operation);
         if device.readiness == Readiness::Running {
             device.queue_seconds = keeper.keeping_queue_seconds();

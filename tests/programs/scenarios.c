@@ -44,6 +44,13 @@ static void do_sleep(void) { usleep(1000 * x); }
 static void do_exit(void) { exit(x); }
 static void do_arm(void) { ((void (*)(long, int))of_control("mock_arm"))(x, y); }
 static void do_reset(void) { ((void (*)(void))of_mock("mock_reset"))(); }
+/* Another program comes to hold x MiB of the mock's memory. We notice within a second. */
+static void do_occupy(void) {
+    char bytes[32];
+    sprintf(bytes, "%ld", x << 20);
+    CHECK(setenv("MOCK_OCCUPIED", bytes, 1) == 0);
+    usleep(1100000);
+}
 static void do_held(void) { printf("%ld\n", stat_of("held") + stat_of("pinned")); }
 static void do_allocations(void) { printf("%ld\n", stat_of("allocations")); }
 static void do_allocate(void) { void *volatile memory = malloc(x << 20); CHECK(memory); }
@@ -393,7 +400,7 @@ static const struct { const char *name; void (*run)(void); } steps[] = {
     STEP(huge_lda), STEP(hidden_lengths), STEP(other_triangle), STEP(wild_values), STEP(background), STEP(exit_on_thread),
     STEP(threads), STEP(small_threads), STEP(small_during_hang), STEP(fork), STEP(atexit), STEP(plugin), STEP(guest), STEP(round_up),
     STEP(break_stderr), STEP(until_offloaded), STEP(overwrite), STEP(read_only_into_fresh), STEP(flags), STEP(jump), STEP(overlap),
-    STEP(idle), STEP(change_mode_soon), STEP(load_runtime), STEP(start_runtime), STEP(start_runtime_in_child),
+    STEP(idle), STEP(change_mode_soon), STEP(load_runtime), STEP(start_runtime), STEP(start_runtime_in_child), STEP(occupy),
 };
 
 int main(int count, char **arguments) {

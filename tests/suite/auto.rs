@@ -122,6 +122,24 @@ fn a_slow_first_kernel_is_not_learnt_as_the_devices_speed() {
 
 #[test]
 #[ignore = "needs tests/setup"]
+fn a_call_stays_while_the_card_has_room_only_for_tiny_tiles() {
+    let machine = Machine::new().nvidia("NVIDIA H100 80GB HBM3");
+    // Under strictness the device starts at the first call, and has 1024 MiB free then.
+    let run = |steps| auto(&machine, &format!("product:2 {steps}")).in_process().env("OFFBLAS_STRICT", 1);
+    let stays = |run: Run| run.ok().report()["routines"]["dgemm"]["reasons"]["unsupported"].as_u64().unwrap_or(0);
+    assert_eq!(stays(run("occupy:1020 product:600")), 1);
+    assert_eq!(stays(run("product:600").env("MOCK_LARGEST_BUFFER", 100_000)), 1);
+
+    // The room comes back, a plan still fits, tiles are still large, or the mode does not ask what is faster.
+    run("occupy:1020 product:600 occupy:0 product:600").ok().offloaded("dgemm");
+    for steps in ["occupy:1010 product:500", "occupy:998 product:1200"] {
+        assert_eq!(run(steps).ok().counts("dgemm"), [1, 1, 0], "{steps}");
+    }
+    assert_eq!(run("occupy:1020 product:600").env("OFFBLAS_MODE", "always").ok().counts("dgemm"), [0, 2, 0]);
+}
+
+#[test]
+#[ignore = "needs tests/setup"]
 fn a_device_that_is_slower_than_its_name_is_left_unless_learning_is_off() {
     let profile = flattering_pocl();
     let run = || {
