@@ -95,7 +95,10 @@ fn can_peel(operation: &Operation) -> bool {
 /// The CPU computes while the device gets ready: in pieces if the call is long, so that the device can take the rest.
 fn before_running(operation: &Operation, prediction: Prediction, machine: &Machine, device: &DeviceState) -> Decision {
     let (seconds, speed) = (machine.estimates.corrected(prediction), device.model.speed());
-    let start_left_seconds = if device.readiness == Readiness::Cold { 0.0 } else { speed.start_seconds };
+    let start_left_seconds = match device.readiness {
+        Readiness::Stopped { .. } | Readiness::Starting | Readiness::Restarting => speed.start_seconds,
+        Readiness::Cold | Readiness::Running => 0.0,
+    };
     if !can_peel(operation) && is_worth_waiting(seconds, start_left_seconds + first_use_seconds(operation, speed)) {
         return once_ready(device, 0.0);
     }
@@ -359,6 +362,18 @@ mod tests {
             .start
         };
         assert_eq!([1024, 8192].map(stopped), [None, Some(Start::AndWait)]);
+    }
+
+    #[test]
+    fn a_call_that_would_wait_for_its_kernels_does_not_wait_for_a_new_process() {
+        let goes = |readiness| {
+            let decision = decided("auto", Operation::Blas(dgemm(500, 500, 500)), |machine, device| {
+                (machine.learning, device.readiness) = (Learning::Active, readiness);
+                machine.host.flops = [2e9; Elem::ALL.len()];
+            });
+            decision.verdict.goes()
+        };
+        assert_eq!([Readiness::Cold, Readiness::Restarting].map(goes), [true, false]);
     }
 
     #[test]

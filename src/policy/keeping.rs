@@ -26,7 +26,7 @@ impl DeviceState<'_> {
             Readiness::Stopped { .. } | Readiness::Starting => {
                 Limits { memory_bytes: usize::MAX, ..*self.model.limits() }
             }
-            Readiness::Cold | Readiness::Running => *self.model.limits(),
+            Readiness::Restarting | Readiness::Cold | Readiness::Running => *self.model.limits(),
         };
         let kept = Kept::of(|operand| chosen.iter().any(|candidate| candidate.operand == operand));
         let (mut first_seconds, mut fewest_calls) = (0.0, None);

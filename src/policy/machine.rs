@@ -17,6 +17,8 @@ pub enum Readiness {
     },
     /// It is starting.
     Starting,
+    /// It has been opened, but its process has died, and another has yet to start.
+    Restarting,
     /// It is running, but the kernels of this routine have not been loaded and checked.
     Cold,
     /// It can take the call.

@@ -79,6 +79,8 @@ pub struct ManagedDevice {
     /// The routines whose first use has been queued, and those whose first use is over.
     warming: RoutineSet,
     warm: RoutineSet,
+    /// From the death of its process until another has seen a job through.
+    restarting: AtomicBool,
 }
 
 impl ManagedDevice {
@@ -107,6 +109,7 @@ impl ManagedDevice {
             refused: RoutineSet::new(),
             warming: RoutineSet::new(),
             warm: RoutineSet::new(),
+            restarting: AtomicBool::new(false),
         });
         let (first, ()) = device.workers.begin_opening(1, || Some(())).expect("none has been opened");
         device.workers.come_free(first, None);
@@ -199,7 +202,12 @@ impl ManagedDevice {
         self.warm.has(routine)
     }
 
-    /// Begins to load and check those of `operation`, unless that has begun.
+    /// Whether a job would first wait for a new device process.
+    pub fn is_restarting(&self) -> bool {
+        self.restarting.load(Relaxed)
+    }
+
+    /// Begins to load and check the kernels of `operation`, unless that has begun.
     pub fn warm_up(&self, operation: &Operation) {
         let entry = operation.entry();
         if !self.is_warm(entry) && self.runs(entry.routine()) && self.warming.add(entry) {
@@ -283,6 +291,7 @@ impl ManagedDevice {
             return self.retire(&Fault::Died(death.clone()));
         }
         if self.deaths.fetch_max(death.number, Relaxed) < death.number {
+            self.restarting.store(true, Relaxed);
             self.warm.clear();
             self.warming.clear();
             let later = death.kernel.map(|kernel| format!(", and for {kernel} from now on")).unwrap_or_default();
@@ -320,6 +329,7 @@ impl ManagedDevice {
                 // Not sooner, or a call could be priced as waiting for a warm-up that is over.
                 if !matches!(completion.result, Err(Stop::Fault(Fault::Died(_)))) {
                     self.warm.add(job.entry);
+                    self.restarting.store(false, Relaxed);
                 }
                 job.end(completion);
                 self.give_back(number, &mut engine, |engine| engine.is_crowding().then_some(Release::Everything));

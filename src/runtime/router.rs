@@ -156,7 +156,8 @@ impl<'a> Router<'a> {
         let (group, machine) = self.keeping(operation, lookups, &machine).unwrap_or((group, machine));
         let decision = policy::decide(operation, &machine);
         cost_model().note(self.class, &decision);
-        let is_cold = machine.device.is_ok_and(|device| device.readiness == Readiness::Cold);
+        let is_cold =
+            machine.device.is_ok_and(|device| matches!(device.readiness, Readiness::Restarting | Readiness::Cold));
         let mut verdict = decision.verdict;
         match decision.start {
             // A product that looks slower on the device is made ready too, so that it can be tried. A solver is too
@@ -258,7 +259,7 @@ impl<'a> Router<'a> {
             Readiness::Stopped { .. } | Readiness::Starting => {
                 return Some((None, plain.keeping(operation, expected, &keeper::candidates(None, lookups))?));
             }
-            Readiness::Cold | Readiness::Running => DEVICES.get().ready()?,
+            Readiness::Restarting | Readiness::Cold | Readiness::Running => DEVICES.get().ready()?,
         };
         let keeper = keeper::choose(devices, operation.judged_call().routine, lookups)?;
         let mut group = self.pick(std::slice::from_ref(keeper), operation, self.sizing_as_found()).ok()?;
@@ -278,7 +279,11 @@ impl<'a> Router<'a> {
         let is_cold = self.mode == Mode::Auto && !settings().strict && !is_warm;
         DeviceState {
             model: &group.leader().model,
-            readiness: if is_cold { Readiness::Cold } else { Readiness::Running },
+            readiness: match (is_cold, group.members().iter().any(|device| device.is_restarting())) {
+                (true, true) => Readiness::Restarting,
+                (true, false) => Readiness::Cold,
+                (false, _) => Readiness::Running,
+            },
             copy_threads: group.copy_threads(),
             speedup: group.speedup(operation),
             // What is queued on a cold device is its warm-up, and no call waits for that.

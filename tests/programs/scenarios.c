@@ -76,6 +76,9 @@ static void do_until_offloaded(void) {
     while (!offloaded()) product(x);
 }
 
+/* Products until the mock has begun y starts. */
+static void do_until_started(void) { while (stat_of("starts") < y) product(x); }
+
 /* Another thread sets the mode to x as soon as the mock begins its start. */
 static void *set_mode_at_the_start(void *mode) {
     while (!stat_of("starts")) usleep(1000);
@@ -401,6 +404,7 @@ static const struct { const char *name; void (*run)(void); } steps[] = {
     STEP(threads), STEP(small_threads), STEP(small_during_hang), STEP(fork), STEP(atexit), STEP(plugin), STEP(guest), STEP(round_up),
     STEP(break_stderr), STEP(until_offloaded), STEP(overwrite), STEP(read_only_into_fresh), STEP(flags), STEP(jump), STEP(overlap),
     STEP(idle), STEP(change_mode_soon), STEP(load_runtime), STEP(start_runtime), STEP(start_runtime_in_child), STEP(occupy),
+    STEP(until_started),
 };
 
 int main(int count, char **arguments) {

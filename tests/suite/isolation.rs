@@ -128,7 +128,8 @@ fn several_callers_get_one_warning_and_one_new_process() {
 #[test]
 #[ignore = "needs tests/setup"]
 fn auto_does_not_wait_for_the_new_process() {
-    let run = Run::scenario(&format!("until_offloaded:400:0 arm:1:{KILL} repeat:400:20")).on(Target::Cuda);
+    let steps = format!("until_offloaded:400:0 arm:1:{KILL} until_started:400:2 repeat:400:3");
+    let run = Run::scenario(&steps).on(Target::Cuda);
     let ended = run.envs("OFFBLAS_MODE=auto MOCK_START_MS=3000").warns(&["was killed"]);
     assert_eq!((ended.counts("dgemm")[1], ended.counts("dgemm")[2], ended.stat("starts")), (1, 1, 2));
 }
